@@ -1,0 +1,341 @@
+/* redlock: locks on a majority of independent Redis nodes, from a libuv loop.
+ *
+ * These rules hold for every function here.
+ *
+ * Threads.   Call from the thread that runs the loop, unless a declaration says otherwise.
+ * Callbacks. A call either returns an error or completes later through its callback, never both.
+ *            No callback runs inside a call. A callback may call anything, release and close
+ *            included, and must ignore enum values that it does not know.
+ * Arguments. Strings and option structs are copied. Pointers are not NULL unless stated.
+ * Fork.      A child must not use, close or run an inherited client, lock or loop. It may open
+ *            a new client on a new loop.
+ */
+#ifndef REDLOCK_REDLOCK_H
+#define REDLOCK_REDLOCK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define REDLOCK_API __attribute__((visibility("default")))
+
+#define REDLOCK_VERSION_MAJOR 1
+#define REDLOCK_VERSION_MINOR 0
+#define REDLOCK_VERSION_PATCH 0
+
+#define REDLOCK_NODES_MAX 31
+#define REDLOCK_NAME_MAX 1024
+#define REDLOCK_TTL_MIN_MS UINT64_C(10)
+#define REDLOCK_TTL_MAX_MS UINT64_C(2592000000) /* 30 days */
+#define REDLOCK_FOREVER UINT64_MAX
+
+struct uv_loop_s; /* uv_loop_t */
+typedef struct redlock_client redlock_client;
+typedef struct redlock_lock redlock_lock;
+
+/* ---- Results ---------------------------------------------------------------------------- */
+
+typedef enum redlock_status {
+    REDLOCK_OK = 0,
+    REDLOCK_BUSY = 1,         /* the nodes answer, and someone else has the lock or is next */
+    REDLOCK_NO_QUORUM = 2,    /* too few nodes answer */
+    REDLOCK_RESTARTED = 3,    /* too many nodes are inside the restart guard */
+    REDLOCK_EXPIRED = 4,      /* the validity ran out, or the keys are gone */
+    REDLOCK_UNCONFIRMED = 5,  /* too few nodes confirmed a release or a sweep */
+    REDLOCK_BAD_ARGUMENT = 6, /* nothing was sent */
+    REDLOCK_BAD_CONFIG = 7,   /* addresses, credentials, TLS or the nodes' setup need fixing */
+    REDLOCK_OVERLOADED = 8,   /* too much is in progress: try again later */
+    REDLOCK_NO_MEMORY = 9,    /* this process is out of memory or descriptors */
+    REDLOCK_CLOSED = 10
+} redlock_status;
+
+/* What one node answered, or why it did not. */
+typedef enum redlock_cause {
+    REDLOCK_NODE_OK = 0,
+    REDLOCK_NODE_PENDING = 1,   /* no answer yet, or none was needed */
+    REDLOCK_NODE_TAKEN = 2,     /* another holder or waiter has the key */
+    REDLOCK_NODE_ABSENT = 3,    /* it does not have this lock's key */
+    REDLOCK_NODE_RESTARTED = 4, /* inside the restart guard, so its vote does not count */
+    REDLOCK_NODE_SLOW = 5,      /* silent, or too far behind */
+    REDLOCK_NODE_UNREACHABLE = 6,
+    REDLOCK_NODE_TLS = 7,
+    REDLOCK_NODE_PROTOCOL = 8, /* it sent something that Redis would not */
+    REDLOCK_NODE_AUTH = 9,     /* WRONGPASS, NOAUTH */
+    REDLOCK_NODE_DENIED = 10,  /* NOPERM, or a command or database that it does not offer */
+    REDLOCK_NODE_REPLICA = 11, /* READONLY, MASTERDOWN */
+    REDLOCK_NODE_CLUSTER = 12, /* MOVED, CROSSSLOT, or any mode but standalone */
+    REDLOCK_NODE_DUPLICATE = 13,
+    REDLOCK_NODE_LOADING = 14,
+    REDLOCK_NODE_SCRIPT_BUSY = 15, /* BUSY */
+    REDLOCK_NODE_OOM = 16,
+    REDLOCK_NODE_MISCONF = 17,
+    REDLOCK_NODE_MAX_CLIENTS = 18,
+    REDLOCK_NODE_ERROR = 19,    /* any other error reply */
+    REDLOCK_NODE_NO_MEMORY = 20 /* this process had no memory to ask it */
+} redlock_cause;
+
+/* A message for calls that have no handle to ask. The caller owns it. */
+typedef struct redlock_error {
+    char message[1024];
+} redlock_error;
+
+/* Any thread. These return static strings: "no quorum", "unreachable", "1.0.0". */
+REDLOCK_API const char *redlock_status_name(redlock_status status);
+REDLOCK_API const char *redlock_cause_name(redlock_cause cause);
+REDLOCK_API const char *redlock_version(void);
+
+/* ---- Clients ---------------------------------------------------------------------------- */
+
+typedef enum redlock_log_level {
+    REDLOCK_LOG_INFO = 0,
+    REDLOCK_LOG_WARNING = 1,
+    REDLOCK_LOG_ERROR = 2
+} redlock_log_level;
+
+/* `line` lasts for the call. It is printable ASCII and holds no password or token. */
+typedef void (*redlock_log_cb)(redlock_log_level level, const char *line, void *data);
+typedef void (*redlock_quorum_cb)(bool has_quorum, void *data);
+typedef void (*redlock_close_cb)(void *data);
+
+/* Zero or NULL means the default. Only `nodes` is required. */
+typedef struct redlock_client_options {
+    size_t size; /* set by the macros below */
+
+    /* Up to 31 of redis://[user:password@]host[:port][/db], rediss://..., unix:///path[?db=N]
+     * or host[:port], separated by commas or white space. */
+    const char *nodes;
+    const char *prefix;      /* put before every name; at most 256 bytes */
+    const char *user;        /* for nodes whose URL names none */
+    const char *password;    /* for nodes whose URL has none */
+    const char *client_name; /* shown by CLIENT LIST; default "redlock" */
+
+    const char *tls_ca_file;     /* default: the system's trust store */
+    const char *tls_cert_file;   /* a client certificate, in PEM */
+    const char *tls_key_file;    /* default: the key is in tls_cert_file */
+    const char *tls_server_name; /* the name to send and verify; default: each node's host */
+    bool tls_skip_verify;
+
+    /* A node's vote counts once it has been up for the guard, which must cover the longest TTL
+     * that anyone uses for the name. Default: each lock's own TTL. Turn it off only for new test
+     * nodes, or for nodes that fsync every write. */
+    bool restart_guard_off;
+    uint64_t restart_guard_ms;
+
+    /* The longest wait for a round of replies, from 10 ms to 1 hour; default 1,000. A node that
+     * is silent for half of it is passed over until it answers. */
+    uint64_t timeout_ms;
+    uint32_t drift_ppm; /* how far clock rates may differ; default 10,000 (1%), at most 500,000 */
+    uint32_t max_locks; /* handles alive at once; default 1,000,000 */
+
+    redlock_log_cb on_log;       /* default: silence */
+    redlock_quorum_cb on_quorum; /* a quorum of usable nodes was gained or lost; none at first */
+    void *data;                  /* passed to both */
+} redlock_client_options;
+
+/* In C:   redlock_client_open(loop, REDLOCK_CLIENT_OPTIONS(.nodes = "a,b,c"), ...)
+ * In C++: redlock_client_options options = REDLOCK_CLIENT_OPTIONS_INIT; */
+#define REDLOCK_CLIENT_OPTIONS(...)                                                                \
+    (&(redlock_client_options){.size = sizeof(redlock_client_options), __VA_ARGS__})
+#define REDLOCK_CLIENT_OPTIONS_INIT                                                                \
+    {                                                                                              \
+        sizeof(redlock_client_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,      \
+            false, false, 0, 0, 0, 0, NULL, NULL, NULL                                             \
+    }
+
+/* Opens a client, which connects in the background and keeps `loop` alive until it is closed.
+ * TLS files are read here; nothing else blocks. On failure `*client` is NULL, the loop is
+ * untouched, and `error`, which may be NULL, has the cause. */
+REDLOCK_API redlock_status redlock_client_open(struct uv_loop_s *loop,
+                                               const redlock_client_options *options,
+                                               redlock_client **client, redlock_error *error);
+
+/* Fails pending acquires, tells holders LOST, and for a bounded time sends the releases made so
+ * far and in those callbacks. It deletes no key that its holder did not release.
+ * `on_closed`, which may be NULL, is the last callback: by then the client has left the loop and
+ * must not be used. Lock handles stay valid until they are released.
+ * Returns REDLOCK_CLOSED if the client is already closing. */
+REDLOCK_API redlock_status redlock_client_close(redlock_client *client, redlock_close_cb on_closed,
+                                                void *data);
+
+/* Why the latest refused call on this client, or on one of its locks, was refused. The client
+ * owns the text, and the next refusal replaces it. */
+REDLOCK_API const char *redlock_client_error(const redlock_client *client);
+
+/* Replaces every node's credentials for its next connections; open ones stay as they are.
+ * A NULL `user` keeps each node's user. A NULL `password` stops logging in. */
+REDLOCK_API redlock_status redlock_client_set_credentials(redlock_client *client, const char *user,
+                                                          const char *password);
+
+/* ---- Locks ------------------------------------------------------------------------------ */
+
+/* A handle gets FAILED, or else ACQUIRED, then AT_RISK and RECOVERED in turns, then LOST at most
+ * once. FAILED and LOST are final, and the handle must still be released. */
+typedef enum redlock_event {
+    REDLOCK_ACQUIRED = 0,
+    REDLOCK_FAILED = 1,
+    REDLOCK_AT_RISK = 2,   /* still valid, but for less than the margin */
+    REDLOCK_RECOVERED = 3, /* an extension lifted it above the margin again */
+    REDLOCK_LOST = 4
+} redlock_event;
+
+typedef void (*redlock_event_cb)(redlock_lock *lock, redlock_event event, void *data);
+typedef void (*redlock_done_cb)(redlock_lock *lock, redlock_status status, void *data);
+
+/* Zero means the default. */
+typedef struct redlock_options {
+    size_t size;          /* set by the macros below */
+    uint64_t ttl_ms;      /* 10 ms to 30 days; default 10,000 */
+    uint64_t wait_ms;     /* default: try once. REDLOCK_FOREVER waits without a limit */
+    bool renew;           /* extend by the TTL, every third of the TTL */
+    bool fence;           /* get a fencing token */
+    uint64_t max_hold_ms; /* stop renewing after this long; default: never */
+    uint64_t margin_ms;   /* AT_RISK fires with this much left; default: a third of the TTL */
+    size_t name_length;   /* for a name that holds NUL bytes; default: strlen(name) */
+} redlock_options;
+
+#define REDLOCK_OPTIONS(...) (&(redlock_options){.size = sizeof(redlock_options), __VA_ARGS__})
+#define REDLOCK_OPTIONS_INIT                                                                       \
+    { sizeof(redlock_options), 0, 0, false, false, 0, 0, 0 }
+
+/* Starts to acquire `name`: 1 to 1,024 bytes that do not end in ":redlock:queue" or
+ * "redlock:fences". Locks are not re-entrant. `options` may be NULL.
+ * On REDLOCK_OK the caller owns a handle and must release it once, whatever happens to it. The
+ * handle is passed to `on_event`, and stored in `*lock` unless `lock` is NULL. */
+REDLOCK_API redlock_status redlock_acquire(redlock_client *client, const char *name,
+                                           const redlock_options *options,
+                                           redlock_event_cb on_event, void *data,
+                                           redlock_lock **lock);
+
+/* Makes a held lock last for `ttl_ms` from now, or as long as before if that is longer. It tries
+ * once, and a failure leaves the validity as it was. `on_done` may be NULL.
+ * Returns REDLOCK_EXPIRED if the lock is not held, REDLOCK_OVERLOADED during another extend, and
+ * REDLOCK_BAD_ARGUMENT for a TTL that the restart guard does not cover. */
+REDLOCK_API redlock_status redlock_extend(redlock_lock *lock, uint64_t ttl_ms,
+                                          redlock_done_cb on_done, void *data);
+
+/* The one way out of every state: it cancels an acquire or gives the lock up, needs no memory,
+ * and takes the handle from the caller. No other callback of the lock fires afterwards, not even
+ * that of an extend in progress.
+ * `on_done`, which may be NULL, gets REDLOCK_OK, REDLOCK_EXPIRED if the lock had been lost, or
+ * REDLOCK_UNCONFIRMED if its keys may stay until their TTL. It may read the handle.
+ * Once a closing client has sent its last releases, this frees the handle and returns
+ * REDLOCK_CLOSED with no callback. */
+REDLOCK_API redlock_status redlock_release(redlock_lock *lock, redlock_done_cb on_done, void *data);
+
+/* Any thread, until the release. How long the lock is still valid, by the clock as it reads now.
+ * Zero unless it is held; once it has fallen to zero it never rises. */
+REDLOCK_API uint64_t redlock_remaining_ms(const redlock_lock *lock);
+
+/* Any thread, from ACQUIRED until the release. A number below 2^63 that is higher than that of
+ * every earlier grant of the name, or zero for a lock that did not ask for one. */
+REDLOCK_API uint64_t redlock_fence(const redlock_lock *lock);
+
+/* Why the lock FAILED, was LOST or is still waiting, or how its latest extension went. */
+REDLOCK_API redlock_status redlock_lock_status(const redlock_lock *lock);
+
+/* What node number `node`, counted from 0, answered in the lock's latest round. Unless `detail`
+ * is NULL it gets that node's latest text for this cause, or "". The text lasts until control
+ * returns to the loop. A node that does not exist is REDLOCK_NODE_UNREACHABLE. */
+REDLOCK_API redlock_cause redlock_lock_cause(const redlock_lock *lock, uint32_t node,
+                                             const char **detail);
+
+/* The lock's state and each node's cause, as one printable line with no password or token. The
+ * client owns the text, and the next call for any of its locks replaces it. */
+REDLOCK_API const char *redlock_describe(const redlock_lock *lock);
+
+/* ---- Monitoring ------------------------------------------------------------------------- */
+
+/* Counters run from the opening of the client. */
+typedef struct redlock_stats {
+    size_t size; /* the caller sets this to sizeof(redlock_stats) */
+    uint32_t nodes;
+    uint32_t usable_nodes;
+    uint64_t live_locks;
+    uint64_t acquired;
+    uint64_t failed_busy;
+    uint64_t failed_no_quorum; /* with REDLOCK_RESTARTED and REDLOCK_BAD_CONFIG */
+    uint64_t failed_other;
+    uint64_t extended; /* renewals included */
+    uint64_t extensions_failed;
+    uint64_t lost;
+    uint64_t released;
+    uint64_t releases_unconfirmed;
+} redlock_stats;
+
+/* Strings are printable, "" where unknown, and last until control returns to the loop. */
+typedef struct redlock_node_stats {
+    size_t size;         /* the caller sets this to sizeof(redlock_node_stats) */
+    const char *address; /* without credentials */
+    redlock_cause state; /* REDLOCK_NODE_OK if it is usable, the restart guard aside */
+    const char *detail;
+    uint64_t round_trip_us; /* of the latest ping */
+    uint64_t errors;        /* error replies and failed connections */
+    uint64_t reconnects;
+    uint64_t passed_over; /* rounds that left it out for being slow */
+
+    /* As of its latest handshake: */
+    const char *version;
+    const char *role;
+    const char *eviction_policy;
+    const char *denied_commands; /* separated by spaces */
+    int64_t uptime_s;            /* -1 where unknown */
+} redlock_node_stats;
+
+/* Both fill in a struct that the caller owns. `node` counts from 0, in the order of the list. */
+REDLOCK_API redlock_status redlock_client_stats(redlock_client *client, redlock_stats *stats);
+REDLOCK_API redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
+                                                     redlock_node_stats *stats);
+
+/* ---- Looking at keys -------------------------------------------------------------------- */
+
+typedef enum redlock_key_state {
+    REDLOCK_KEY_FREE = 0,
+    REDLOCK_KEY_HELD = 1,
+    REDLOCK_KEY_OFFERED = 2,    /* kept for the next waiter */
+    REDLOCK_KEY_NO_EXPIRY = 3,  /* a string that would block the name for ever */
+    REDLOCK_KEY_NOT_A_LOCK = 4, /* not a string */
+    REDLOCK_KEY_UNKNOWN = 5     /* the node did not say: see `cause` */
+} redlock_key_state;
+
+/* One key on one node. The library owns it, and it lasts for the callback. */
+typedef struct redlock_finding {
+    uint32_t node;
+    redlock_key_state state;
+    redlock_cause cause;
+    const char *detail;
+    const char *name; /* any bytes, without the client's prefix and with no final NUL */
+    size_t name_length;
+    uint64_t ttl_ms;  /* the key's time left */
+    uint64_t waiters; /* in the node's queue: one for each client that waits */
+    uint64_t holder;  /* equal on nodes that have the same value */
+} redlock_finding;
+
+/* Gets each finding with REDLOCK_OK, and last of all a NULL finding with the result. */
+typedef void (*redlock_finding_cb)(const redlock_finding *finding, redlock_status status,
+                                   void *data);
+
+/* Reports `name` on each node and changes nothing. A `name_length` of 0 means strlen(name).
+ * The result is REDLOCK_OK if it is free on a quorum, REDLOCK_BUSY if not, REDLOCK_NO_QUORUM if
+ * too few nodes said, or REDLOCK_CLOSED. */
+REDLOCK_API redlock_status redlock_inspect(redlock_client *client, const char *name,
+                                           size_t name_length, redlock_finding_cb on_finding,
+                                           void *data);
+
+/* Scans every node for string keys that match the glob `pattern` and have no expiry, as older
+ * clients leave when they crash. Unless `expire_ms` is 0, each gets that expiry in the same atomic
+ * step. The client's prefix and the pattern together must start with literal text.
+ * A key may be reported twice. A node whose scan fails gives one REDLOCK_KEY_UNKNOWN finding.
+ * The result is REDLOCK_OK if every node was scanned, REDLOCK_UNCONFIRMED or REDLOCK_CLOSED. */
+REDLOCK_API redlock_status redlock_sweep(redlock_client *client, const char *pattern,
+                                         uint64_t expire_ms, redlock_finding_cb on_finding,
+                                         void *data);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

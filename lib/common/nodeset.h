@@ -1,0 +1,24 @@
+/* A set of node numbers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef uint32_t nodeset;
+
+static inline nodeset nodeset_of(uint32_t node) {
+    return UINT32_C(1) << node;
+}
+
+static inline bool nodeset_has(nodeset set, uint32_t node) {
+    return (set & nodeset_of(node)) != 0;
+}
+
+static inline uint32_t nodeset_count(nodeset set) {
+    return (uint32_t)__builtin_popcount(set);
+}
+
+#define FOR_EACH_NODE(node, set)                                                                   \
+    for (uint32_t node##_rest = (set), node = 0;                                                   \
+         node##_rest != 0 && ((node) = (uint32_t)__builtin_ctz(node##_rest), true);                \
+         node##_rest &= node##_rest - 1)

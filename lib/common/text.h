@@ -1,0 +1,45 @@
+/* Builds messages in a fixed buffer. What does not fit is cut off. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <redlock/redlock.h>
+
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+/* Bytes that someone else owns, with no final NUL. */
+struct span {
+    const char *bytes;
+    size_t length;
+};
+
+struct text {
+    char *buffer;
+    size_t size;
+    size_t length;
+};
+
+#define TEXT_IN(array) text_in(array, sizeof(array))
+
+struct text text_in(char *buffer, size_t size);
+PRINTF_LIKE(2) void text_add(struct text *text, const char *format, ...);
+
+/* Adds foreign bytes as printable ASCII, so that they cannot forge a line of a log. */
+void text_add_escaped(struct text *text, struct span foreign);
+
+/* Writes the message, unless `error` is NULL, and returns `status`. */
+PRINTF_LIKE(3)
+redlock_status refuse(redlock_error *error, redlock_status status, const char *format, ...);
+
+struct span span_of(const char *string);
+bool span_is(struct span span, const char *string);
+bool span_starts_with(struct span span, const char *string);
+bool span_ends_with(struct span span, const char *string);
+
+/* Where `string` first stands in the span, or NULL. */
+const char *span_find(struct span span, const char *string);
+
+/* Accepts decimal digits alone, up to `most`. */
+bool span_to_number(struct span span, uint64_t most, uint64_t *number);

@@ -1,0 +1,109 @@
+script_dir = 'protocol' / 'scripts'
+scripts = []
+foreach name : ['claim', 'extend', 'fenced', 'heal', 'inspect', 'leave', 'probe', 'raise',
+                'release', 'sweep', 'ticket']
+  scripts += script_dir / name + '.lua'
+endforeach
+script_parts = []
+foreach name : ['each', 'mark', 'offer', 'offered']
+  script_parts += script_dir / 'parts' / name + '.lua'
+endforeach
+scripts_h = custom_target(
+  input: scripts,
+  output: 'scripts.h',
+  depend_files: script_parts,
+  command: [find_program(script_dir / 'embed.py'), '@OUTPUT@', '@INPUT@'],
+)
+
+sources = files(
+  'blocking.c',
+  'client.c',
+  'common/fault.c',
+  'common/pipeline.c',
+  'common/text.c',
+  'describe.c',
+  'handle.c',
+  'link.c',
+  'lock/acquire.c',
+  'lock/core.c',
+  'lock/hold.c',
+  'lock/notice.c',
+  'lock/release.c',
+  'lock/roster.c',
+  'lock/round.c',
+  'lock/timers.c',
+  'lock/validity.c',
+  'lock/wait.c',
+  'log.c',
+  'loop.c',
+  'net/address.c',
+  'net/connection.c',
+  'net/socket.c',
+  openssl.found() ? 'net/tls_openssl.c' : 'net/tls_none.c',
+  'options.c',
+  'protocol/answer.c',
+  'protocol/encode.c',
+  'protocol/handshake.c',
+  'protocol/keys.c',
+  'protocol/output.c',
+  'protocol/reply.c',
+  'protocol/session.c',
+  'survey.c',
+)
+
+public_headers = include_directories('../include')
+private_dependencies = [hiredis, uriparser, openssl]
+
+internals = static_library(
+  'redlock-internals', sources, scripts_h,
+  include_directories: public_headers,
+  dependencies: [libuv, threads, private_dependencies],
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+  override_options: ['b_lto=false'],
+)
+
+# For the tests that reach inside.
+internals_dep = declare_dependency(
+  link_with: internals,
+  sources: scripts_h,
+  include_directories: [public_headers, '.'],
+  dependencies: [libuv, threads, private_dependencies],
+)
+
+# Hidden symbols in an archive would still collide with the host's, so the library is linked into
+# one object first and they are made local.
+joined = custom_target(
+  input: internals,
+  output: 'joined.o',
+  command: [find_program('ld'), '-r', '-o', '@OUTPUT@', '--whole-archive', '@INPUT@'],
+)
+sealed = custom_target(
+  input: joined,
+  output: 'redlock.o',
+  command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'],
+)
+
+libredlock = library(
+  'redlock', sealed,
+  link_language: 'c',
+  dependencies: [libuv, threads, private_dependencies],
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'redlock.map',
+  link_depends: 'redlock.map',
+  version: meson.project_version(),
+  install: true,
+)
+
+redlock_dep = declare_dependency(
+  link_with: libredlock,
+  include_directories: public_headers,
+  dependencies: [libuv, threads],
+)
+meson.override_dependency('redlock', redlock_dep)
+
+install_headers('../include/redlock/blocking.h', '../include/redlock/redlock.h', subdir: 'redlock')
+import('pkgconfig').generate(
+  libredlock,
+  description: 'Distributed locks on a majority of independent Redis nodes',
+  requires: libuv,
+)

@@ -1,0 +1,258 @@
+#include "net/address.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/un.h>
+#include <uriparser/Uri.h>
+
+/* uriparser recurses for each character. Longer passwords can be given outside the URL. */
+enum { ENTRY_MAX = 2048, LIST_MAX = REDLOCK_NODES_MAX * 2 * ENTRY_MAX, DEFAULT_PORT = 6379 };
+
+static const char separators[] = ", \t\r\n\v\f";
+static const char no_memory[] = "no memory";
+
+static bool copy_secret(char **copy, const char *secret) {
+    const bool given = secret != NULL && secret[0] != '\0';
+    *copy = given ? strdup(secret) : NULL;
+    return !given || *copy != NULL;
+}
+
+bool credentials_copy(struct credentials *copy, const char *user, const char *password) {
+    *copy = (struct credentials){0};
+    return copy_secret(&copy->user, user) && copy_secret(&copy->password, password);
+}
+
+void credentials_destroy(struct credentials *credentials) {
+    if (credentials->password != NULL) {
+        explicit_bzero(credentials->password, strlen(credentials->password));
+    }
+    free(credentials->password);
+    free(credentials->user);
+}
+
+void address_destroy(struct address *address) {
+    credentials_destroy(&address->credentials);
+}
+
+void address_list_destroy(struct address_list *list) {
+    for (uint32_t i = 0; i < list->count; i++) {
+        address_destroy(&list->addresses[i]);
+    }
+}
+
+static struct span span_in(UriTextRangeA range) {
+    return range.first == NULL
+               ? span_of("")
+               : (struct span){range.first, (size_t)(range.afterLast - range.first)};
+}
+
+static bool scheme_is(const UriUriA *uri, const char *scheme) {
+    const struct span given = span_in(uri->scheme);
+    return given.length == strlen(scheme) && strncasecmp(given.bytes, scheme, given.length) == 0;
+}
+
+/* False if it does not fit, or holds an escaped NUL. */
+static bool unescape(char *buffer, size_t size, struct span escaped) {
+    char scratch[ENTRY_MAX + 1];
+    memcpy(scratch, escaped.bytes, escaped.length);
+    scratch[escaped.length] = '\0';
+    const size_t length = (size_t)(uriUnescapeInPlaceA(scratch) - scratch);
+    const bool usable = length < size && strlen(scratch) == length;
+    if (usable) {
+        memcpy(buffer, scratch, length + 1);
+    }
+    explicit_bzero(scratch, escaped.length);
+    return usable;
+}
+
+/* Each of these returns what is wrong, or NULL. */
+
+static const char *read_credentials(struct address *address, struct span info, const char *user,
+                                    const char *password) {
+    const char *colon = memchr(info.bytes, ':', info.length);
+    struct span url_user = info;
+    struct span url_password = span_of("");
+    if (colon != NULL) {
+        url_user.length = (size_t)(colon - info.bytes);
+        url_password = (struct span){colon + 1, info.length - url_user.length - 1};
+    } else if (password == NULL || password[0] == '\0') {
+        /* A lone word is the password, as in redis-cli, unless one is given apart. */
+        url_user = span_of("");
+        url_password = info;
+    }
+    char plain[2][ENTRY_MAX + 1];
+    const char *problem = NULL;
+    if (!unescape(plain[0], sizeof plain[0], url_user) ||
+        !unescape(plain[1], sizeof plain[1], url_password)) {
+        problem = "its user or password holds a NUL byte";
+    } else if (!credentials_copy(&address->credentials, url_user.length > 0 ? plain[0] : user,
+                                 url_password.length > 0 ? plain[1] : password)) {
+        problem = no_memory;
+    }
+    explicit_bzero(plain, sizeof plain);
+    return problem;
+}
+
+static const char *read_database(struct address *address, struct span number) {
+    uint64_t database = 0;
+    if (number.length > 0 && !span_to_number(number, INT32_MAX, &database)) {
+        return "its database is not a number";
+    }
+    address->database = number.length > 0 ? (uint32_t)database : address->database;
+    return NULL;
+}
+
+static const char *read_socket_path(struct address *address, const UriUriA *uri) {
+    address->is_path = true;
+    if (span_in(uri->hostText).length > 0 || uri->pathHead == NULL ||
+        (uri->hostText.first == NULL && !uri->absolutePath)) {
+        return "it needs an absolute path, as in unix:///run/redis.sock";
+    }
+    size_t length = 0;
+    const size_t size = sizeof((struct sockaddr_un){0}.sun_path);
+    for (const UriPathSegmentA *part = uri->pathHead; part != NULL; part = part->next) {
+        address->host[length++] = '/';
+        if (!unescape(address->host + length, size - length, span_in(part->text))) {
+            return "its path is too long for a socket, or holds a NUL byte";
+        }
+        length = strlen(address->host);
+    }
+    return NULL;
+}
+
+static const char *read_host(struct address *address, const UriUriA *uri) {
+    const struct span port_text = span_in(uri->portText);
+    uint64_t port = DEFAULT_PORT;
+    if (!unescape(address->host, sizeof address->host, span_in(uri->hostText))) {
+        return "its host is too long, or holds a NUL byte";
+    }
+    if (address->host[0] == '\0') {
+        return "it has no host";
+    }
+    if (port_text.length > 0 && (!span_to_number(port_text, UINT16_MAX, &port) || port == 0)) {
+        return "its port must be from 1 to 65535";
+    }
+    address->port = (uint16_t)port;
+    const UriPathSegmentA *path = uri->pathHead;
+    if (path != NULL && path->next != NULL &&
+        (path->next->next != NULL || span_in(path->next->text).length > 0)) {
+        return "its path must be just a database number";
+    }
+    return path == NULL ? NULL : read_database(address, span_in(path->text));
+}
+
+static const char *read_url(struct address *address, const UriUriA *uri) {
+    const struct span query = span_in(uri->query);
+    const bool is_unix = scheme_is(uri, "unix");
+    address->tls = scheme_is(uri, "rediss");
+    if (!is_unix && !address->tls && !scheme_is(uri, "redis")) {
+        return "its scheme must be redis, rediss or unix";
+    }
+    if (uri->fragment.first != NULL || (query.length > 0 && !span_starts_with(query, "db="))) {
+        return "only ?db=N may follow its path; in a password, write ? as %3F and # as %23";
+    }
+    const char *problem = is_unix ? read_socket_path(address, uri) : read_host(address, uri);
+    if (problem == NULL && query.length > 0) {
+        problem = read_database(address, (struct span){query.bytes + 3, query.length - 3});
+    }
+    return problem;
+}
+
+static void write_label(struct address *address) {
+    struct text label = TEXT_IN(address->label);
+    const bool brackets = !address->is_path && strchr(address->host, ':') != NULL;
+    text_add(&label, "%s", brackets ? "[" : "");
+    text_add_escaped(&label, span_of(address->host));
+    if (!address->is_path) {
+        text_add(&label, "%s:%u", brackets ? "]" : "", address->port);
+    }
+    if (address->database != 0) {
+        text_add(&label, address->is_path ? "?db=%u" : "/%u", address->database);
+    }
+}
+
+static const char *read_entry(struct address *address, struct span entry, const char *user,
+                              const char *password) {
+    if (entry.length > ENTRY_MAX) {
+        return "it is longer than 2048 bytes";
+    }
+    const bool has_scheme = span_find(entry, ":/") != NULL;
+    if (!has_scheme && span_find(entry, "@") != NULL) {
+        return "credentials need a redis:// URL; in a password, write a comma as %2C and a space "
+               "as %20";
+    }
+    char url[sizeof "redis://" + ENTRY_MAX];
+    struct text text = TEXT_IN(url);
+    const char *scheme = entry.bytes[0] == '/' ? "unix://" : has_scheme ? "" : "redis://";
+    text_add(&text, "%s%.*s", scheme, (int)entry.length, entry.bytes);
+
+    UriUriA uri;
+    const int parsed = uriParseSingleUriA(&uri, url, NULL);
+    const char *problem = parsed == URI_ERROR_MALLOC
+                              ? no_memory
+                              : "it is not host:port or a valid URL; ports are numbers, IPv6 goes "
+                                "in [brackets], and passwords need %-escapes";
+    if (parsed == URI_SUCCESS) {
+        problem = read_url(address, &uri);
+        if (problem == NULL) {
+            problem = read_credentials(address, span_in(uri.userInfo), user, password);
+        }
+        uriFreeUriMembersA(&uri);
+    }
+    explicit_bzero(url, text.length);
+    write_label(address);
+    return problem;
+}
+
+static redlock_status check_distinct(const struct address_list *list, redlock_error *error) {
+    for (uint32_t second = 1; second < list->count; second++) {
+        for (uint32_t first = 0; first < second; first++) {
+            const struct address *a = &list->addresses[first];
+            const struct address *b = &list->addresses[second];
+            if (a->port == b->port && (a->is_path ? strcmp : strcasecmp)(a->host, b->host) == 0) {
+                return refuse(error, REDLOCK_BAD_CONFIG,
+                              "entries %u (%s) and %u (%s) of the node list are the same server, "
+                              "which has one vote",
+                              first + 1, a->label, second + 1, b->label);
+            }
+        }
+    }
+    return REDLOCK_OK;
+}
+
+static redlock_status read_entries(struct address_list *list, const char *text, const char *user,
+                                   const char *password, redlock_error *error) {
+    if (strnlen(text, LIST_MAX + 1) > LIST_MAX) {
+        return refuse(error, REDLOCK_BAD_CONFIG, "the node list is longer than %d bytes", LIST_MAX);
+    }
+    for (text += strspn(text, separators); *text != '\0'; text += strspn(text, separators)) {
+        const struct span entry = {text, strcspn(text, separators)};
+        if (list->count == REDLOCK_NODES_MAX) {
+            return refuse(error, REDLOCK_BAD_CONFIG, "the node list has more than %d entries",
+                          REDLOCK_NODES_MAX);
+        }
+        struct address *address = &list->addresses[list->count++];
+        *address = (struct address){0};
+        const char *problem = read_entry(address, entry, user, password);
+        if (problem != NULL) {
+            return refuse(error, problem == no_memory ? REDLOCK_NO_MEMORY : REDLOCK_BAD_CONFIG,
+                          "entry %u of the node list: %s", list->count, problem);
+        }
+        text += entry.length;
+    }
+    if (list->count == 0) {
+        return refuse(error, REDLOCK_BAD_CONFIG, "the node list is empty");
+    }
+    return check_distinct(list, error);
+}
+
+redlock_status address_list_parse(struct address_list *list, const char *text, const char *user,
+                                  const char *password, redlock_error *error) {
+    list->count = 0;
+    const redlock_status status = read_entries(list, text, user, password, error);
+    if (status != REDLOCK_OK) {
+        address_list_destroy(list);
+    }
+    return status;
+}

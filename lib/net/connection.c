@@ -1,0 +1,321 @@
+#include "net/connection.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* The buffer holds a whole TLS record, so none is left where polling cannot see it. The limit
+ * on reads keeps a chatty peer from holding up the loop. */
+enum { READ_SIZE = 16384, READS_MAX = 16 };
+
+static void try_next_address(struct connection *connection, struct fault *fault);
+static void on_poll(uv_poll_t *poll, int status, int events);
+
+void network_release(struct network *network) {
+    if (--network->users == 0) {
+        network->on_unused(network->context);
+    }
+}
+
+void connection_init(struct connection *connection, struct network *network,
+                     const struct address *address, void *context) {
+    *connection = (struct connection){.network = network, .address = address, .context = context};
+    uv_timer_init(network->loop, &connection->timer);
+    connection->timer.data = connection->lookup.data = connection;
+    network->users++;
+}
+
+static void on_poll_closed(uv_handle_t *poll) {
+    struct network *network = ((struct connection *)poll->data)->network;
+    free(poll);
+    network_release(network);
+}
+
+void connection_close(struct connection *connection) {
+    uv_timer_stop(&connection->timer);
+    tls_close(connection->tls);
+    connection->tls = NULL;
+    if (connection->poll != NULL) {
+        uv_close((uv_handle_t *)connection->poll, on_poll_closed);
+        close(connection->fd);
+        connection->poll = NULL;
+    }
+    /* An address that takes connections and says nothing must not hide the others. */
+    connection->preferred += connection->state == CONNECTION_OPEN && !connection->heard;
+    connection->state = CONNECTION_CLOSED;
+}
+
+static void on_timer_closed(uv_handle_t *timer) {
+    struct connection *connection = timer->data;
+    network_release(connection->network);
+}
+
+void connection_destroy(struct connection *connection) {
+    connection_close(connection);
+    uv_freeaddrinfo(connection->found);
+    connection->found = NULL;
+    uv_close((uv_handle_t *)&connection->timer, on_timer_closed);
+    if (connection->looking_up) {
+        uv_cancel((uv_req_t *)&connection->lookup);
+    }
+}
+
+static void fail(struct connection *connection, const struct fault *fault) {
+    connection_close(connection);
+    connection->network->listener->failed(connection->context, fault);
+}
+
+static void watch(struct connection *connection, int events) {
+    if (events != connection->events) {
+        connection->events = events;
+        uv_poll_start(connection->poll, events, on_poll);
+    }
+}
+
+static void continue_opening(struct connection *connection) {
+    struct fault fault;
+    enum io_result result = IO_DONE;
+    if (connection->state == CONNECTION_CONNECTING) {
+        int error = 0;
+        getsockopt(connection->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+        if (error != 0) {
+            socket_fault(&fault, "cannot connect", error);
+            try_next_address(connection, &fault);
+            return;
+        }
+        connection->state = CONNECTION_SECURING;
+    }
+    if (connection->tls != NULL) {
+        result = tls_handshake(connection->tls, &fault);
+    }
+    if (result == IO_FAILED) {
+        try_next_address(connection, &fault);
+        return;
+    }
+    watch(connection, result == IO_WANT_WRITE ? UV_WRITABLE : UV_READABLE);
+    if (result == IO_DONE) {
+        uv_timer_stop(&connection->timer);
+        connection->state = CONNECTION_OPEN;
+        connection->preferred += connection->tried - 1;
+        connection->heard = false;
+        connection->network->listener->connected(connection->context);
+    }
+}
+
+void connection_receive(struct connection *connection) {
+    char buffer[READ_SIZE];
+    struct fault fault;
+    for (uint32_t reads = 0; reads < READS_MAX && connection->state == CONNECTION_OPEN; reads++) {
+        size_t length = sizeof buffer;
+        const bool secure = connection->tls != NULL;
+        const enum io_result result = secure ? tls_read(connection->tls, buffer, &length, &fault)
+                                             : socket_read(connection->fd, buffer, &length, &fault);
+        if (result == IO_FAILED) {
+            fail(connection, &fault);
+        }
+        if (result != IO_DONE) {
+            return;
+        }
+        connection->heard = true;
+        connection->network->listener->received(connection->context, (struct span){buffer, length});
+        if (!secure && length < sizeof buffer) {
+            return;
+        }
+    }
+}
+
+size_t connection_send(struct connection *connection, struct span bytes) {
+    struct fault fault;
+    size_t sent = 0;
+    while (sent < bytes.length && (connection->events & UV_WRITABLE) == 0) {
+        size_t length = bytes.length - sent;
+        const enum io_result result =
+            connection->tls != NULL
+                ? tls_write(connection->tls, bytes.bytes + sent, &length, &fault)
+                : socket_write(connection->fd, bytes.bytes + sent, &length, &fault);
+        if (result == IO_DONE) {
+            sent += length;
+        } else if (result == IO_FAILED) {
+            /* A server that hangs up often says why first. */
+            connection_receive(connection);
+            if (connection->state == CONNECTION_OPEN) {
+                fail(connection, &fault);
+            }
+            break;
+        } else {
+            watch(connection, UV_READABLE | UV_WRITABLE);
+        }
+    }
+    return sent;
+}
+
+static void on_poll(uv_poll_t *poll, int status, int events) {
+    struct connection *connection = poll->data;
+    /* On a socket error libuv stops watching, and leaves it to us to learn which. */
+    connection->events = status < 0 ? 0 : connection->events;
+    if (connection->state != CONNECTION_OPEN) {
+        continue_opening(connection);
+        return;
+    }
+    if (status < 0 || (events & UV_READABLE) != 0) {
+        connection_receive(connection);
+    }
+    if (connection->state == CONNECTION_OPEN && (status < 0 || (events & UV_WRITABLE) != 0)) {
+        watch(connection, UV_READABLE);
+        connection->network->listener->writable(connection->context);
+    }
+}
+
+static void on_timeout(uv_timer_t *timer);
+
+static void start_step(struct connection *connection, enum connection_state state) {
+    connection->state = state;
+    uv_update_time(connection->network->loop);
+    uv_timer_start(&connection->timer, on_timeout, connection->network->step_timeout_ms, 0);
+}
+
+static void on_timeout(uv_timer_t *timer) {
+    struct connection *connection = timer->data;
+    struct pollfd ready = {connection->fd, connection->events == UV_WRITABLE ? POLLOUT : POLLIN, 0};
+    struct fault fault;
+    if (connection->state == CONNECTION_RESOLVING) {
+        fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "looking up its name takes too long");
+    } else if (poll(&ready, 1, 0) == 1) {
+        /* It was the loop that was late. */
+        start_step(connection, connection->state);
+        return;
+    } else {
+        fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "%s timed out",
+                  connection->state == CONNECTION_SECURING ? "the TLS handshake" : "connecting");
+    }
+    try_next_address(connection, &fault);
+}
+
+static bool dial(struct connection *connection, const struct sockaddr *peer, socklen_t size,
+                 struct fault *fault) {
+    const int fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0) {
+        return socket_fault(fault, "cannot make a socket", errno);
+    }
+    if (peer->sa_family != AF_UNIX) {
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    }
+    if (connect(fd, peer, size) != 0 && errno != EINPROGRESS) {
+        socket_fault(fault, "cannot connect", errno);
+        close(fd);
+        return false;
+    }
+    uv_poll_t *poll = malloc(sizeof *poll);
+    if (poll == NULL || uv_poll_init(connection->network->loop, poll, fd) != 0) {
+        free(poll);
+        close(fd);
+        return fault_set(fault, REDLOCK_NODE_NO_MEMORY, "no memory to watch a socket");
+    }
+    poll->data = connection;
+    connection->network->users++;
+    connection->fd = fd;
+    connection->poll = poll;
+    connection->events = 0;
+    if (connection->address->tls) {
+        connection->tls = tls_open(connection->network->tls, fd, connection->address->host);
+        if (connection->tls == NULL) {
+            connection_close(connection);
+            return fault_set(fault, REDLOCK_NODE_NO_MEMORY, "no memory for TLS");
+        }
+    }
+    watch(connection, UV_WRITABLE);
+    start_step(connection, CONNECTION_CONNECTING);
+    return true;
+}
+
+/* Fails with `fault`, or a later address's, when none is left. */
+static void try_next_address(struct connection *connection, struct fault *fault) {
+    connection_close(connection);
+    uint32_t count = 0;
+    for (const struct addrinfo *each = connection->found; each != NULL; each = each->ai_next) {
+        count++;
+    }
+    while (connection->tried < count) {
+        const struct addrinfo *peer = connection->found;
+        for (uint32_t i = (connection->preferred + connection->tried++) % count; i > 0; i--) {
+            peer = peer->ai_next;
+        }
+        if (dial(connection, peer->ai_addr, peer->ai_addrlen, fault)) {
+            return;
+        }
+    }
+    fail(connection, fault);
+}
+
+/* When a lookup fails, the addresses of the last good one are still worth a try. */
+static void use_lookup(struct connection *connection, int status) {
+    struct fault fault;
+    char reason[96];
+    fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "cannot look up its name: %s",
+              uv_strerror_r(status, reason, sizeof reason));
+    try_next_address(connection, &fault);
+}
+
+static void on_lookup(uv_getaddrinfo_t *lookup, int status, struct addrinfo *found) {
+    struct connection *connection = lookup->data;
+    connection->looking_up = false;
+    if (status == 0 && !uv_is_closing((uv_handle_t *)&connection->timer)) {
+        struct addrinfo *stale = connection->found;
+        connection->found = found;
+        found = stale;
+    }
+    uv_freeaddrinfo(found);
+    if (connection->state == CONNECTION_RESOLVING) {
+        use_lookup(connection, status);
+    }
+    network_release(connection->network);
+}
+
+static void resolve(struct connection *connection) {
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    char port[sizeof "65535"];
+    (void)snprintf(port, sizeof port, "%u", connection->address->port);
+    start_step(connection, CONNECTION_RESOLVING);
+    if (connection->looking_up) {
+        return;
+    }
+    const int status = uv_getaddrinfo(connection->network->loop, &connection->lookup, on_lookup,
+                                      connection->address->host, port, &hints);
+    if (status != 0) {
+        use_lookup(connection, status);
+        return;
+    }
+    connection->looking_up = true;
+    connection->network->users++;
+}
+
+void connection_open(struct connection *connection) {
+    const struct address *address = connection->address;
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_un path;
+    } peer = {.path.sun_family = AF_UNIX};
+    socklen_t size = sizeof peer.path;
+    connection->tried = 0;
+    if (address->is_path) {
+        memcpy(peer.path.sun_path, address->host, strlen(address->host));
+    } else if (uv_ip4_addr(address->host, address->port, &peer.v4) == 0) {
+        size = sizeof peer.v4;
+    } else if (uv_ip6_addr(address->host, address->port, &peer.v6) == 0) {
+        size = sizeof peer.v6;
+    } else {
+        resolve(connection);
+        return;
+    }
+    struct fault fault;
+    if (!dial(connection, &peer.any, size, &fault)) {
+        fail(connection, &fault);
+    }
+}

@@ -1,0 +1,171 @@
+#include "options.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "protocol/handshake.h"
+
+enum {
+    STRUCT_SIZE_MAX = 4096,
+    TIMEOUT_MIN_MS = 10,
+    TIMEOUT_MAX_MS = 3600 * 1000,
+    DRIFT_MAX_PPM = 500000,
+};
+
+static size_t size_of(const void *sized) {
+    return *(const size_t *)sized;
+}
+
+/* The structs have had one size so far. One that grows must go on accepting this one. */
+static redlock_status check_size(const void *theirs, size_t our_size, redlock_error *error) {
+    if (theirs == NULL || size_of(theirs) < our_size || size_of(theirs) > STRUCT_SIZE_MAX) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT,
+                      "a struct is NULL, or its `size` is not set to its sizeof");
+    }
+    return REDLOCK_OK;
+}
+
+static redlock_status read_in(void *ours, size_t size, const void *theirs, redlock_error *error) {
+    const redlock_status status = check_size(theirs, size, error);
+    if (status != REDLOCK_OK) {
+        return status;
+    }
+    for (size_t i = size; i < size_of(theirs); i++) {
+        if (((const char *)theirs)[i] != 0) {
+            return refuse(error, REDLOCK_BAD_ARGUMENT, "an option is newer than redlock %s",
+                          redlock_version());
+        }
+    }
+    memcpy(ours, theirs, size);
+    return REDLOCK_OK;
+}
+
+redlock_status options_write_out(void *theirs, const void *ours, redlock_error *error) {
+    const size_t size = size_of(ours);
+    const redlock_status status = check_size(theirs, size, error);
+    if (status == REDLOCK_OK) {
+        memcpy((char *)theirs + sizeof size, (const char *)ours + sizeof size, size - sizeof size);
+        memset((char *)theirs + size, 0, size_of(theirs) - size);
+    }
+    return status;
+}
+
+static bool is_longer(const char *string, size_t most) {
+    return string != NULL && strnlen(string, most + 1) > most;
+}
+
+redlock_status options_check_credentials(const char *user, const char *password,
+                                         redlock_error *error) {
+    if (is_longer(user, CREDENTIAL_MAX) || is_longer(password, CREDENTIAL_MAX)) {
+        return refuse(error, REDLOCK_BAD_CONFIG, "a user or a password is longer than %d bytes",
+                      CREDENTIAL_MAX);
+    }
+    return REDLOCK_OK;
+}
+
+static bool is_client_name(const char *name) {
+    for (size_t i = 0; name[i] != '\0'; i++) {
+        if (i == CLIENT_NAME_MAX || name[i] <= ' ' || name[i] > '~') {
+            return false;
+        }
+    }
+    return true;
+}
+
+static redlock_status check_client(const redlock_client_options *options, redlock_error *error) {
+    const redlock_status bad = REDLOCK_BAD_CONFIG;
+    if (is_longer(options->prefix, PREFIX_MAX)) {
+        return refuse(error, bad, "the prefix is longer than %d bytes", PREFIX_MAX);
+    }
+    if (!is_client_name(options->client_name)) {
+        return refuse(error, bad, "client_name must be at most %d ASCII characters, with no spaces",
+                      CLIENT_NAME_MAX);
+    }
+    if (options->timeout_ms < TIMEOUT_MIN_MS || options->timeout_ms > TIMEOUT_MAX_MS) {
+        return refuse(error, bad, "the timeout is %" PRIu64 " ms; it must be from 10 ms to 1 hour",
+                      options->timeout_ms);
+    }
+    if (options->drift_ppm > DRIFT_MAX_PPM) {
+        return refuse(error, bad, "drift_ppm is %" PRIu32 "; it must be at most %d",
+                      options->drift_ppm, DRIFT_MAX_PPM);
+    }
+    if (options->restart_guard_ms > REDLOCK_TTL_MAX_MS) {
+        return refuse(error, bad, "the restart guard is longer than 30 days, the longest TTL");
+    }
+    if (options->restart_guard_ms != 0 && options->restart_guard_off) {
+        return refuse(error, bad, "restart_guard_ms is set, and so is restart_guard_off");
+    }
+    if (options->tls_key_file != NULL && options->tls_cert_file == NULL) {
+        return refuse(error, bad, "a TLS key file is given without its certificate file");
+    }
+    return options_check_credentials(options->user, options->password, error);
+}
+
+/* Settings often come from variables that are set but empty. */
+static const char *or_else(const char *string, const char *fallback) {
+    return string != NULL && string[0] != '\0' ? string : fallback;
+}
+
+redlock_status options_read_client(redlock_client_options *options,
+                                   const redlock_client_options *given, redlock_error *error) {
+    const redlock_status status = read_in(options, sizeof *options, given, error);
+    if (status != REDLOCK_OK) {
+        return status;
+    }
+    options->nodes = or_else(options->nodes, "");
+    options->prefix = or_else(options->prefix, "");
+    options->client_name = or_else(options->client_name, "redlock");
+    options->tls_ca_file = or_else(options->tls_ca_file, NULL);
+    options->tls_cert_file = or_else(options->tls_cert_file, NULL);
+    options->tls_key_file = or_else(options->tls_key_file, NULL);
+    options->tls_server_name = or_else(options->tls_server_name, NULL);
+    options->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : 1000;
+    options->drift_ppm = options->drift_ppm != 0 ? options->drift_ppm : 10000;
+    options->max_locks = options->max_locks != 0 ? options->max_locks : 1000000;
+    return check_client(options, error);
+}
+
+redlock_status options_check_ttl(const char *what, uint64_t ttl_ms, redlock_error *error) {
+    if (ttl_ms < REDLOCK_TTL_MIN_MS || ttl_ms > REDLOCK_TTL_MAX_MS) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT,
+                      "the %s is %" PRId64 " ms; it must be from 10 ms to 30 days", what,
+                      (int64_t)ttl_ms);
+    }
+    return REDLOCK_OK;
+}
+
+redlock_status options_read_lock(redlock_options *options, const redlock_options *given,
+                                 redlock_error *error) {
+    *options = (redlock_options){0};
+    redlock_status status =
+        given == NULL ? REDLOCK_OK : read_in(options, sizeof *options, given, error);
+    options->ttl_ms = options->ttl_ms != 0 ? options->ttl_ms : 10000;
+    options->margin_ms = options->margin_ms != 0 ? options->margin_ms : options->ttl_ms / 3;
+    if (status == REDLOCK_OK) {
+        status = options_check_ttl("TTL", options->ttl_ms, error);
+    }
+    if (status == REDLOCK_OK && options->margin_ms >= options->ttl_ms) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "margin_ms must be less than the TTL");
+    }
+    if (status == REDLOCK_OK && options->max_hold_ms != 0 && !options->renew) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "max_hold_ms limits renewal, and renew is off");
+    }
+    return status;
+}
+
+redlock_status options_read_name(struct span *name, const char *given, size_t length,
+                                 const struct keyspace *keyspace, redlock_error *error) {
+    if (given == NULL) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "the name is NULL");
+    }
+    *name = (struct span){given, length != 0 ? length : strnlen(given, REDLOCK_NAME_MAX + 1)};
+    if (name->length == 0 || name->length > REDLOCK_NAME_MAX) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "the name is %s; it must have 1 to %d bytes",
+                      name->length == 0 ? "empty" : "too long", REDLOCK_NAME_MAX);
+    }
+    if (keyspace_reserves(keyspace, *name)) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT,
+                      "names that end in \"" QUEUE_SUFFIX "\" or \"" MARKS_NAME "\" are reserved");
+    }
+    return REDLOCK_OK;
+}

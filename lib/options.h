@@ -1,0 +1,22 @@
+/* Checks what callers pass in, and fills in the defaults. */
+#pragma once
+
+#include "protocol/keys.h"
+
+redlock_status options_read_client(redlock_client_options *options,
+                                   const redlock_client_options *given, redlock_error *error);
+
+/* `given` may be NULL. */
+redlock_status options_read_lock(redlock_options *options, const redlock_options *given,
+                                 redlock_error *error);
+
+/* A `length` of 0 means that the name ends with NUL. */
+redlock_status options_read_name(struct span *name, const char *given, size_t length,
+                                 const struct keyspace *keyspace, redlock_error *error);
+
+redlock_status options_check_ttl(const char *what, uint64_t ttl_ms, redlock_error *error);
+redlock_status options_check_credentials(const char *user, const char *password,
+                                         redlock_error *error);
+
+/* Fills in a caller's size-prefixed struct from ours, which starts with its own size. */
+redlock_status options_write_out(void *theirs, const void *ours, redlock_error *error);

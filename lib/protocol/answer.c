@@ -1,0 +1,102 @@
+#include "protocol/answer.h"
+
+#include "common/units.h"
+
+/* Leaves fences room to rise below 2^63, where stores with signed integers can hold them. */
+static const uint64_t mark_max = INT64_MAX - (UINT64_C(1) << 56);
+
+/* A sorted set's scores are doubles. */
+static const uint64_t ticket_max = UINT64_C(1) << 52;
+
+bool answer_from_value(enum op op, const struct value *value, struct answer *answer) {
+    *answer = (struct answer){.cause = REDLOCK_NODE_OK};
+    const bool is_string = value->type == VALUE_STRING;
+    const bool is_integer = value->type == VALUE_INTEGER;
+    switch (op) {
+    case OP_SET:
+        answer->cause = value->type == VALUE_NIL ? REDLOCK_NODE_TAKEN : REDLOCK_NODE_OK;
+        return value->type == VALUE_NIL ||
+               (value->type == VALUE_STATUS && span_is(value->text, "OK"));
+    case OP_SET_FENCED:
+    case OP_CLAIM:
+        if (is_integer && value->integer <= 0) {
+            *answer = (struct answer){REDLOCK_NODE_TAKEN, -(uint64_t)value->integer};
+            return true;
+        }
+        if (is_string && !span_to_number(value->text, mark_max, &answer->number)) {
+            answer->cause = REDLOCK_NODE_ERROR;
+        }
+        return is_string;
+    case OP_TICKET:
+        if (is_string && !span_to_number(value->text, ticket_max, &answer->number)) {
+            answer->cause = REDLOCK_NODE_ERROR;
+        }
+        return is_string;
+    case OP_RAISE:
+    case OP_EXTEND:
+    case OP_HEAL:
+    case OP_RELEASE:
+    case OP_LEAVE:
+        answer->cause = value->integer == 1 ? REDLOCK_NODE_OK : REDLOCK_NODE_ABSENT;
+        return is_integer && (value->integer == 0 || value->integer == 1);
+    case OP_INSPECT:
+    case OP_SWEEP:
+        break;
+    }
+    return false;
+}
+
+static const struct {
+    const char *mark;
+    redlock_cause cause;
+} error_marks[] = {
+    {"NOPERM ", REDLOCK_NODE_DENIED},
+    {"WRONGPASS ", REDLOCK_NODE_AUTH},
+    {"NOAUTH ", REDLOCK_NODE_AUTH},
+    {"READONLY ", REDLOCK_NODE_REPLICA},
+    {"MASTERDOWN ", REDLOCK_NODE_REPLICA},
+    {"MOVED ", REDLOCK_NODE_CLUSTER},
+    {"ASK ", REDLOCK_NODE_CLUSTER},
+    {"CROSSSLOT ", REDLOCK_NODE_CLUSTER},
+    {"CLUSTERDOWN ", REDLOCK_NODE_CLUSTER},
+    {"LOADING ", REDLOCK_NODE_LOADING},
+    {"BUSY ", REDLOCK_NODE_SCRIPT_BUSY},
+    {"OOM ", REDLOCK_NODE_OOM},
+    {"MISCONF ", REDLOCK_NODE_MISCONF},
+    {"DENIED ", REDLOCK_NODE_DENIED},
+    /* These have no code of their own. */
+    {"max number of clients", REDLOCK_NODE_MAX_CLIENTS},
+    {"unknown command", REDLOCK_NODE_DENIED},
+    {"ACL failure in script", REDLOCK_NODE_DENIED},
+    {"The user executing the script", REDLOCK_NODE_DENIED},
+};
+
+/* Redis 6 puts words of its own before the code of an error in a script. The mark that stands
+ * first decides, since a key's name may follow it and hold anything. */
+static redlock_cause classify(struct span error) {
+    redlock_cause cause = REDLOCK_NODE_ERROR;
+    for (size_t i = 0; i < COUNT_OF(error_marks); i++) {
+        const char *found = span_find(error, error_marks[i].mark);
+        if (found != NULL) {
+            cause = error_marks[i].cause;
+            error.length = (size_t)(found - error.bytes);
+        }
+    }
+    return cause;
+}
+
+void fault_from_error(struct fault *fault, struct span error) {
+    /* "unknown command" goes on to repeat the arguments: a token or a password. */
+    const char *arguments = span_find(error, ", with args");
+    if (arguments != NULL) {
+        error.length = (size_t)(arguments - error.bytes);
+    }
+    fault->cause = classify(error);
+    struct text detail = TEXT_IN(fault->detail);
+    text_add_escaped(&detail, error);
+}
+
+bool fault_unfits_node(const struct fault *fault) {
+    return fault->cause != REDLOCK_NODE_DENIED && fault->cause != REDLOCK_NODE_OOM &&
+           fault->cause != REDLOCK_NODE_ERROR;
+}

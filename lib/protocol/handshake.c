@@ -1,0 +1,226 @@
+#include "protocol/handshake.h"
+
+#include <stdio.h>
+
+#include "common/units.h"
+#include "protocol/answer.h"
+#include "scripts.h"
+
+static void expect(struct handshake *handshake, enum handshake_step step) {
+    handshake->steps |= UINT32_C(1) << step;
+}
+
+void handshake_start(struct handshake *handshake, struct output *output, const struct login *login,
+                     const struct keyspace *keyspace, bool subscriber) {
+    *handshake = (struct handshake){.facts.uptime_s = -1};
+    if (login->password != NULL) {
+        if (login->user != NULL) {
+            OUTPUT_WORDS(output, "AUTH", login->user, login->password);
+        } else {
+            OUTPUT_WORDS(output, "AUTH", login->password);
+        }
+        expect(handshake, STEP_AUTH);
+    }
+    if (!subscriber) {
+        OUTPUT_WORDS(output, "HELLO", "2");
+        expect(handshake, STEP_HELLO);
+    }
+    if (!subscriber && login->database != 0) {
+        output_command(output, 2);
+        output_word(output, span_of("SELECT"));
+        output_number(output, login->database);
+        expect(handshake, STEP_SELECT);
+    }
+    OUTPUT_WORDS(output, "CLIENT", "SETNAME", login->client_name);
+    expect(handshake, STEP_NAME);
+    if (subscriber) {
+        OUTPUT_WORDS(output, "SUBSCRIBE", keyspace->channel);
+        expect(handshake, STEP_SUBSCRIBE);
+        return;
+    }
+    OUTPUT_WORDS(output, "INFO", "server");
+    expect(handshake, STEP_INFO_SERVER);
+    OUTPUT_WORDS(output, "INFO", "memory");
+    expect(handshake, STEP_INFO_MEMORY);
+    OUTPUT_WORDS(output, "PING");
+    expect(handshake, STEP_PING);
+    OUTPUT_WORDS(output, "EVAL", PROBE_LUA, "0", keyspace->marks_key);
+    expect(handshake, STEP_PROBE);
+}
+
+static void keep(char *buffer, size_t size, struct span foreign) {
+    struct text text = text_in(buffer, size);
+    text_add_escaped(&text, foreign);
+}
+
+/* HELLO's fields are pairs, and only the last, the modules, nests. */
+static struct span hello_field(struct reply reply, const char *name) {
+    for (size_t i = 1; i + 1 < reply.count && reply.values[i + 1].type != VALUE_ARRAY; i += 2) {
+        if (span_is(reply.values[i].text, name)) {
+            return reply.values[i + 1].text;
+        }
+    }
+    return span_of("");
+}
+
+bool hello_shows_primary(struct reply reply, struct server_facts *facts, struct fault *fault) {
+    char server[16];
+    char version[24];
+    char mode[16];
+    keep(server, sizeof server, hello_field(reply, "server"));
+    keep(version, sizeof version, hello_field(reply, "version"));
+    keep(mode, sizeof mode, hello_field(reply, "mode"));
+    keep(facts->role, sizeof facts->role, hello_field(reply, "role"));
+    if (mode[0] == '\0') {
+        return fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent an unexpected reply to HELLO");
+    }
+    (void)snprintf(facts->version, sizeof facts->version, "%s %s", server, version);
+    if (strcmp(mode, "standalone") != 0) {
+        return fault_set(fault, REDLOCK_NODE_CLUSTER,
+                         "it runs in %s mode; locks need independent standalone servers", mode);
+    }
+    if (strcmp(facts->role, "master") != 0) {
+        return fault_set(fault, REDLOCK_NODE_REPLICA,
+                         "it is a READONLY replica; locks need independent primaries");
+    }
+    return true;
+}
+
+/* `line_start` is a newline, the field's name and a colon. */
+static struct span info_field(struct span info, const char *line_start) {
+    const char *found = span_find(info, line_start);
+    if (found == NULL) {
+        return span_of("");
+    }
+    struct span rest = {found + strlen(line_start), 0};
+    rest.length = (size_t)(info.bytes + info.length - rest.bytes);
+    const char *end = span_find(rest, "\r");
+    return (struct span){rest.bytes, end == NULL ? rest.length : (size_t)(end - rest.bytes)};
+}
+
+static void read_identity(struct server_facts *facts, struct span info) {
+    const uint64_t century_s = UINT64_C(100) * 365 * 24 * 3600;
+    uint64_t uptime_s = 0;
+    keep(facts->run_id, sizeof facts->run_id, info_field(info, "\nrun_id:"));
+    if (span_to_number(info_field(info, "\nuptime_in_seconds:"), century_s, &uptime_s)) {
+        facts->uptime_s = (int64_t)uptime_s;
+    }
+}
+
+static void read_eviction(struct server_facts *facts, struct span info) {
+    const struct span policy = info_field(info, "\nmaxmemory_policy:");
+    keep(facts->eviction_policy, sizeof facts->eviction_policy, policy);
+    facts->evicts = policy.length > 0 && !span_is(policy, "noeviction");
+}
+
+static void note_denied(struct server_facts *facts, struct span command) {
+    const size_t length = strlen(facts->denied);
+    struct text text = {facts->denied, sizeof facts->denied, length};
+    text_add(&text, "%s", length > 0 && command.length > 0 ? " " : "");
+    text_add_escaped(&text, command);
+}
+
+bool facts_deny(const struct server_facts *facts, const char *command) {
+    for (const char *word = facts->denied; *word != '\0'; word += strspn(word, " ")) {
+        const size_t length = strcspn(word, " ");
+        if (span_is((struct span){word, length}, command)) {
+            return true;
+        }
+        word += length;
+    }
+    return false;
+}
+
+static bool take_error(struct handshake *handshake, enum handshake_step step, struct span error,
+                       struct fault *fault) {
+    struct fault said;
+    fault_from_error(&said, error);
+    *fault = said;
+    /* Refusals of AUTH are put in our own words, since the server's might repeat the password. */
+    if (said.cause == REDLOCK_NODE_AUTH) {
+        return fault_set(fault, said.cause, "%s",
+                         step == STEP_AUTH ? "WRONGPASS: wrong user or password, or the user is off"
+                                           : "NOAUTH: it wants a password");
+    }
+    if (fault_unfits_node(&said) || span_starts_with(error, "DENIED ")) {
+        return false;
+    }
+    switch (step) {
+    case STEP_AUTH:
+        return fault_set(fault, REDLOCK_NODE_AUTH, "it refused AUTH; it may have no password set");
+    case STEP_HELLO:
+        return fault_set(fault, REDLOCK_NODE_DENIED, "HELLO failed: %s", said.detail);
+    case STEP_SELECT:
+        return fault_set(fault, REDLOCK_NODE_DENIED, "SELECT failed: %s", said.detail);
+    case STEP_PROBE:
+        return fault_set(fault, REDLOCK_NODE_DENIED,
+                         "scripts do not run, so a lock could not be released: %s", said.detail);
+    case STEP_SUBSCRIBE:
+        return false;
+    case STEP_NAME:
+        note_denied(&handshake->facts, span_of("CLIENT|SETNAME"));
+        break;
+    case STEP_INFO_SERVER:
+        note_denied(&handshake->facts, span_of("INFO"));
+        break;
+    case STEP_PING:
+    case STEP_INFO_MEMORY:
+        break;
+    }
+    return true;
+}
+
+static bool read_probe(struct server_facts *facts, struct span denied, struct fault *fault) {
+    note_denied(facts, denied);
+    return (!facts_deny(facts, "MGET") && !facts_deny(facts, "DEL")) ||
+           fault_set(fault, REDLOCK_NODE_DENIED,
+                     "NOPERM: a lock could not be released without MGET and DEL; denied are %s",
+                     facts->denied);
+}
+
+static bool take_step(struct handshake *handshake, enum handshake_step step, struct reply reply,
+                      struct fault *fault) {
+    const struct value *value = reply.values;
+    if (value->type == VALUE_ERROR) {
+        return take_error(handshake, step, value->text, fault);
+    }
+    const bool is_string = value->type == VALUE_STRING;
+    bool expected = value->type == VALUE_STATUS;
+    switch (step) {
+    case STEP_HELLO:
+        return hello_shows_primary(reply, &handshake->facts, fault);
+    case STEP_INFO_SERVER:
+        read_identity(&handshake->facts, value->text);
+        expected = is_string;
+        break;
+    case STEP_INFO_MEMORY:
+        read_eviction(&handshake->facts, value->text);
+        expected = is_string;
+        break;
+    case STEP_PROBE:
+        if (is_string) {
+            return read_probe(&handshake->facts, value->text, fault);
+        }
+        expected = false;
+        break;
+    case STEP_SUBSCRIBE:
+        expected = reply.count == 4 && span_is(value[1].text, "subscribe");
+        break;
+    case STEP_AUTH:
+    case STEP_SELECT:
+    case STEP_NAME:
+    case STEP_PING:
+        break;
+    }
+    return expected || fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent an unexpected greeting");
+}
+
+void handshake_take(struct handshake *handshake, struct reply reply) {
+    assert(handshake->steps != 0);
+    const enum handshake_step step = (enum handshake_step)__builtin_ctz(handshake->steps);
+    handshake->steps &= handshake->steps - 1;
+    struct fault fault;
+    if (!take_step(handshake, step, reply, &fault) && handshake->fault.cause == REDLOCK_NODE_OK) {
+        handshake->fault = fault;
+    }
+}

@@ -1,0 +1,58 @@
+/* What a connection says and checks before it carries anything else. */
+#pragma once
+
+#include "common/fault.h"
+#include "protocol/keys.h"
+#include "protocol/output.h"
+#include "protocol/reply.h"
+
+/* Redis refuses longer words from a client that has not logged in. */
+enum { CREDENTIAL_MAX = 16384, CLIENT_NAME_MAX = 128 };
+
+struct login {
+    const char *user;     /* NULL for the default user */
+    const char *password; /* NULL to send no AUTH */
+    uint32_t database;
+    const char *client_name;
+};
+
+/* What a server says of itself. All printable, and "" where it does not say. */
+struct server_facts {
+    char run_id[41];
+    char version[48];
+    char role[16];
+    char eviction_policy[32];
+    char denied[128];
+    int64_t uptime_s; /* or -1 */
+    bool evicts;
+};
+
+enum handshake_step {
+    STEP_AUTH,
+    STEP_HELLO,
+    STEP_SELECT,
+    STEP_NAME,
+    STEP_INFO_SERVER,
+    STEP_INFO_MEMORY,
+    STEP_PING,
+    STEP_PROBE,
+    STEP_SUBSCRIBE,
+};
+
+struct handshake {
+    uint32_t steps; /* a bit for each that is still to be answered, the lowest first */
+    struct server_facts facts;
+    struct fault fault; /* the first reason to refuse the node, or REDLOCK_NODE_OK */
+};
+
+/* Writes all the steps at once. None of them does harm if an earlier one fails. */
+void handshake_start(struct handshake *handshake, struct output *output, const struct login *login,
+                     const struct keyspace *keyspace, bool subscriber);
+
+/* Takes the reply to the next step. It is over when no steps are left. */
+void handshake_take(struct handshake *handshake, struct reply reply);
+
+/* Whether a reply to HELLO shows a standalone primary. */
+bool hello_shows_primary(struct reply reply, struct server_facts *facts, struct fault *fault);
+
+bool facts_deny(const struct server_facts *facts, const char *command);

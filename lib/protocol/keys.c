@@ -1,0 +1,52 @@
+#include "protocol/keys.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* In ASCII order, so that later serials sort later, and all below the queue's last member "~". */
+static const char digits[] = "-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
+
+void keyspace_init(struct keyspace *keyspace, struct span prefix,
+                   const uint8_t random[CLIENT_RANDOM_SIZE]) {
+    assert(prefix.length <= PREFIX_MAX);
+    for (size_t i = 0; i < CLIENT_ID_LENGTH; i++) {
+        keyspace->id[i] = digits[random[i] % 64];
+    }
+    struct text channel = TEXT_IN(keyspace->channel);
+    text_add(&channel, CHANNEL_PREFIX "%.*s", CLIENT_ID_LENGTH, keyspace->id);
+    struct text marks_key = TEXT_IN(keyspace->marks_key);
+    text_add(&marks_key, "%.*s" MARKS_NAME, (int)prefix.length, prefix.bytes);
+    keyspace->prefix = (struct span){keyspace->marks_key, prefix.length};
+}
+
+void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token[TOKEN_LENGTH]) {
+    memcpy(token, keyspace->id, CLIENT_ID_LENGTH);
+    for (size_t i = TOKEN_LENGTH; i > CLIENT_ID_LENGTH; i--) {
+        token[i - 1] = digits[serial % 64];
+        serial /= 64;
+    }
+}
+
+static bool key_ends_with(struct span prefix, struct span name, const char *ending) {
+    const size_t length = strlen(ending);
+    if (name.length >= length) {
+        return span_ends_with(name, ending);
+    }
+    const size_t in_prefix = length - name.length;
+    return prefix.length >= in_prefix && memcmp(name.bytes, ending + in_prefix, name.length) == 0 &&
+           memcmp(prefix.bytes + prefix.length - in_prefix, ending, in_prefix) == 0;
+}
+
+bool keyspace_reserves(const struct keyspace *keyspace, struct span name) {
+    return key_ends_with(keyspace->prefix, name, QUEUE_SUFFIX) ||
+           key_ends_with(keyspace->prefix, name, MARKS_NAME);
+}
+
+/* 32-bit FNV-1a. It is part of the format: another hash would lose track of the marks. */
+uint32_t key_fence_slot(struct span key) {
+    uint32_t hash = UINT32_C(2166136261);
+    for (size_t i = 0; i < key.length; i++) {
+        hash = (hash ^ (uint8_t)key.bytes[i]) * UINT32_C(16777619);
+    }
+    return hash % FENCE_SLOTS;
+}

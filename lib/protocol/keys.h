@@ -1,0 +1,40 @@
+/* The names and values that a client puts on the nodes: format version 1. The scripts spell the
+ * same constants, and docs/format.md explains them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/text.h"
+
+#define QUEUE_SUFFIX ":redlock:queue"
+#define MARKS_NAME "redlock:fences"
+#define CHANNEL_PREFIX "redlock:wake:"
+
+enum {
+    PREFIX_MAX = 256,
+    KEY_MAX = PREFIX_MAX + REDLOCK_NAME_MAX,
+    CLIENT_RANDOM_SIZE = 22, /* bytes, of which 6 bits each are used */
+    CLIENT_ID_LENGTH = CLIENT_RANDOM_SIZE,
+    /* Lua 5.1 hashes only every other byte of a longer string, and tokens would collide. */
+    TOKEN_LENGTH = 31,
+    FENCE_SLOTS = 1024,
+};
+
+/* What makes one client's commands its own. */
+struct keyspace {
+    char id[CLIENT_ID_LENGTH];
+    char channel[sizeof CHANNEL_PREFIX + CLIENT_ID_LENGTH];
+    char marks_key[PREFIX_MAX + sizeof MARKS_NAME];
+    struct span prefix; /* the start of marks_key */
+};
+
+void keyspace_init(struct keyspace *keyspace, struct span prefix,
+                   const uint8_t random[CLIENT_RANDOM_SIZE]);
+
+/* The client's 132 random bits, then a serial that it never uses twice. */
+void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token[TOKEN_LENGTH]);
+
+/* Whether the prefix and this name would make a key that we keep for queues or marks. */
+bool keyspace_reserves(const struct keyspace *keyspace, struct span name);
+
+uint32_t key_fence_slot(struct span key);

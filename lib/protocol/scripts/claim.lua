@@ -1,0 +1,47 @@
+-- Puts each waiter in its key's queue, and takes the key if it is that waiter's turn.
+-- ARGV: marks, {key, token, ttl, slot, fence, waiter, ticket, last ticket}...
+-- Answers the old fence mark, or else the key's time left in ms, negated.
+--#include each
+--#include mark
+--#include offer
+--#include offered
+
+-- Leaves the key free only if this waiter is to have it.
+---@param key string
+---@param waiter string
+---@param ticket string
+---@param last_ticket string
+local function queue_up(key, waiter, ticket, last_ticket)
+    local queue, name = key .. ':redlock:queue', waiter:sub(1, -2)
+    -- The waiter may have begun or ceased to listen since it last came.
+    redis.call('ZREM', queue, name .. '+', name .. '-')
+    -- A queue must never be without an expiry, so find out first whether we may set one.
+    redis.call('PEXPIRE', queue, '2000')
+    redis.call('ZADD', queue, 'GT', ticket, waiter, last_ticket, '~')
+    redis.call('PEXPIRE', queue, '2000')
+
+    local value = redis.call('GET', key)
+    local their_ticket, them = offered(value)
+    if not value then
+        offer(key, waiter)
+    elseif them and them:sub(1, -2) == name then
+        redis.call('DEL', key)
+    elseif them and tonumber(ticket) <= tonumber(their_ticket) then
+        -- The set breaks ties in the same way on every node, which Lua's "<" would not.
+        redis.call('ZADD', queue, their_ticket, them)
+        if redis.call('ZRANGE', queue, '0', '0')[1] == waiter then
+            redis.call('DEL', key)
+        else
+            redis.call('ZREM', queue, them)
+        end
+    end
+end
+
+return each(2, 8, function(key, token, ttl, slot, fence, waiter, ticket, last_ticket)
+    -- Where the queue's commands are denied, a claim is a plain attempt.
+    pcall(queue_up, key, waiter, ticket, last_ticket)
+    if redis.call('SET', key, token, 'NX', 'PX', ttl) then
+        return raise_mark(slot, fence)
+    end
+    return -math.max(tonumber(redis.pcall('PTTL', key)) or 0, 0)
+end)

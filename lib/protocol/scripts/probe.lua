@@ -1,0 +1,27 @@
+-- Shows that scripts run, and names the commands that they may not use.
+-- ARGV: marks.  Answers the names, separated by spaces.
+
+local key, denied = ARGV[1], {}
+
+---@param ... string a command and its arguments
+---@return boolean
+local function allowed(...)
+    local known, answer = pcall(redis.acl_check_cmd, ...)
+    return known and answer
+end
+
+-- Redis 6 cannot tell. Nor can we tell a denied command from a denied key, if this key is one.
+if allowed('SET', key, '') then
+    for _, command in ipairs({
+        {'MGET', key}, {'DEL', key}, {'PTTL', key}, {'PEXPIRE', key, '1'},
+        {'HGET', key, ''}, {'HSET', key, '', ''},
+        {'GET', key}, {'EXISTS', key}, {'ZADD', key, '0', ''}, {'ZREM', key, ''},
+        {'ZRANGE', key, '0', '0'},
+        {'PUBLISH', 'redlock:wake:', ''},
+    }) do
+        if not allowed(unpack(command)) then
+            denied[#denied + 1] = command[1]
+        end
+    end
+end
+return table.concat(denied, ' ')

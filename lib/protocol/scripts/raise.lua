@@ -1,0 +1,12 @@
+-- Raises the fence mark of each key that still holds its token.
+-- ARGV: marks, {key, token, slot, fence}...  Answers 1 if it does and 0 if not.
+--#include each
+--#include mark
+
+return each(2, 4, function(key, token, slot, fence)
+    if redis.call('MGET', key)[1] ~= token then
+        return 0
+    end
+    raise_mark(slot, fence)
+    return 1
+end)

@@ -1,0 +1,196 @@
+#include "protocol/session.h"
+
+#include <stdlib.h>
+
+#include "protocol/answer.h"
+#include "protocol/encode.h"
+
+enum { PING_SIZE_MAX = 64 };
+
+struct session *session_open(const struct session_listener *listener, void *context,
+                             const struct keyspace *keyspace, struct pipeline *pipeline,
+                             const struct login *login) {
+    /* Not zeroed: most of its buffers' pages are never touched. */
+    struct session *session = malloc(sizeof *session);
+    if (session == NULL || !parser_open(&session->parser)) {
+        free(session);
+        return NULL;
+    }
+    session->listener = listener;
+    session->context = context;
+    session->keyspace = keyspace;
+    session->pipeline = pipeline;
+    session->ping_replies = session->before_ping = 0;
+    session->replies = 0;
+    session->output.sent = session->output.length = 0;
+    handshake_start(&session->handshake, &session->output, login, keyspace, pipeline == NULL);
+    return session;
+}
+
+void session_close(struct session *session) {
+    parser_close(&session->parser);
+    free(session);
+}
+
+static bool unexpected(struct fault *fault) {
+    return fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent a reply that does not fit the command");
+}
+
+static bool take_greeting(struct session *session, struct reply reply, struct fault *fault) {
+    struct handshake *handshake = &session->handshake;
+    handshake_take(handshake, reply);
+    /* A replica is heard out, for what it says of itself. */
+    const redlock_cause cause = handshake->fault.cause;
+    const bool hear_out = cause == REDLOCK_NODE_OK || cause == REDLOCK_NODE_REPLICA;
+    if (handshake->steps != 0 && hear_out) {
+        return true;
+    }
+    *fault = handshake->fault;
+    return cause == REDLOCK_NODE_OK && session->listener->greeted(session->context, fault);
+}
+
+static bool take_pong(struct session *session, struct reply reply, struct fault *fault) {
+    const bool is_hello = session->pipeline != NULL && session->ping_replies == 2;
+    if (--session->ping_replies == 0) {
+        session->listener->ponged(session->context);
+    }
+    if (reply.values->type == VALUE_ERROR) {
+        fault_from_error(fault, reply.values->text);
+        return !fault_unfits_node(fault);
+    }
+    return !is_hello || hello_shows_primary(reply, &session->handshake.facts, fault);
+}
+
+static void shift(struct session *session) {
+    pipeline_shift(session->pipeline);
+    session->before_ping -= session->before_ping > 0;
+}
+
+static bool take_item(struct session *session, const struct value *value, struct fault *fault) {
+    const struct command *command = pipeline_at(session->pipeline, 0);
+    struct answer answer = {0};
+    const struct fault *error = NULL;
+    if (value->type == VALUE_ERROR) {
+        fault_from_error(fault, value->text);
+        /* The command stays, so that a cleanup is sent again once the node is fit. */
+        if (fault_unfits_node(fault)) {
+            return false;
+        }
+        answer.cause = fault->cause;
+        error = fault;
+    } else if (!answer_from_value(command->op, value, &answer)) {
+        return unexpected(fault);
+    } else if (answer.cause == REDLOCK_NODE_ERROR) {
+        fault_set(fault, answer.cause, "its fence mark or ticket is not a number in range");
+        error = fault;
+    }
+    session->listener->answered(session->context, command, answer, error);
+    shift(session);
+    return true;
+}
+
+static bool take_answers(struct session *session, struct reply reply, struct fault *fault) {
+    const struct command *first = pipeline_at(session->pipeline, 0);
+    const uint32_t batch = first->batch;
+    const bool is_array = reply.values->type == VALUE_ARRAY;
+    if (first->op == OP_INSPECT || first->op == OP_SWEEP) {
+        if (!session->listener->surveyed(session->context, first, reply)) {
+            return unexpected(fault);
+        }
+        shift(session);
+        return true;
+    }
+    if (is_array &&
+        (first->op == OP_SET || !reply_is_flat_array(reply) || reply.count != 1 + batch)) {
+        return unexpected(fault);
+    }
+    /* Our scripts return their errors item by item, so this one is about EVAL itself. A node
+     * that cannot release locks must not be asked for more. */
+    if (first->op != OP_SET && reply.values->type == VALUE_ERROR) {
+        fault_from_error(fault, reply.values->text);
+        if (fault->cause == REDLOCK_NODE_DENIED) {
+            return false;
+        }
+    }
+    for (uint32_t i = 0; i < batch; i++) {
+        if (!take_item(session, &reply.values[is_array ? 1 + i : 0], fault)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool take_reply(struct session *session, struct reply reply, struct fault *fault) {
+    const struct value *values = reply.values;
+    session->replies++;
+    if (session->handshake.steps != 0) {
+        return take_greeting(session, reply, fault);
+    }
+    if (session->pipeline == NULL && reply.count == 4 && span_is(values[1].text, "message")) {
+        session->listener->offered(session->context, values[3].text);
+        return true;
+    }
+    if (session->ping_replies > 0 && session->before_ping == 0) {
+        return take_pong(session, reply, fault);
+    }
+    if (session->pipeline != NULL && session->pipeline->sent > 0) {
+        return take_answers(session, reply, fault);
+    }
+    if (values->type == VALUE_ERROR) {
+        fault_from_error(fault, values->text);
+        return false;
+    }
+    return fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent a reply that nothing asked for");
+}
+
+bool session_receive(struct session *session, struct span bytes, struct fault *fault) {
+    struct reply reply;
+    enum parse_result result = parser_feed(&session->parser, bytes) ? PARSE_REPLY : PARSE_NO_MEMORY;
+    while (result == PARSE_REPLY) {
+        result = parser_next(&session->parser, &reply);
+        if (result == PARSE_REPLY && !take_reply(session, reply, fault)) {
+            return false;
+        }
+    }
+    if (result == PARSE_BAD) {
+        return fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent %s", session->parser.problem);
+    }
+    return result == PARSE_MORE || fault_set(fault, REDLOCK_NODE_NO_MEMORY, "no memory to read");
+}
+
+struct span session_output(struct session *session, bool listening) {
+    struct output *output = &session->output;
+    if (session->pipeline != NULL && session->handshake.steps == 0) {
+        encode_commands(output, session->pipeline, session->keyspace, listening);
+    }
+    return (struct span){output->bytes + output->sent, output->length - output->sent};
+}
+
+void session_sent(struct session *session, size_t length) {
+    struct output *output = &session->output;
+    output->sent += length;
+    if (output->sent == output->length) {
+        output->sent = output->length = 0;
+    }
+}
+
+bool session_ping(struct session *session) {
+    struct output *output = &session->output;
+    if (session->handshake.steps != 0 || session->ping_replies != 0 ||
+        output_room(output) < PING_SIZE_MAX) {
+        return false;
+    }
+    if (session->pipeline != NULL) {
+        OUTPUT_WORDS(output, "HELLO", "2");
+        session->ping_replies++;
+        session->before_ping = session->pipeline->sent;
+    }
+    OUTPUT_WORDS(output, "PING");
+    session->ping_replies++;
+    return true;
+}
+
+bool session_is_waiting(const struct session *session) {
+    return session->handshake.steps != 0 || session->ping_replies != 0 ||
+           (session->pipeline != NULL && session->pipeline->sent != 0);
+}

@@ -1,0 +1,51 @@
+/* The conversation on one connection: its handshake, its commands and its pings. It turns
+ * commands into bytes and bytes into events, and does no I/O. */
+#pragma once
+
+#include "common/pipeline.h"
+#include "protocol/handshake.h"
+
+/* None of these may close the session. */
+struct session_listener {
+    /* The handshake found nothing wrong. Returns false to refuse the node all the same. */
+    bool (*greeted)(void *context, struct fault *fault);
+    /* `error` is NULL unless the answer is one. */
+    void (*answered)(void *context, const struct command *command, struct answer answer,
+                     const struct fault *error);
+    /* The reply to OP_INSPECT or OP_SWEEP. Returns false if it has the wrong shape. */
+    bool (*surveyed)(void *context, const struct command *command, struct reply reply);
+    void (*offered)(void *context, struct span key);
+    void (*ponged)(void *context);
+};
+
+struct session {
+    const struct session_listener *listener;
+    void *context;
+    const struct keyspace *keyspace;
+    struct pipeline *pipeline; /* NULL for a subscriber */
+    struct handshake handshake;
+    uint32_t ping_replies; /* still to come */
+    uint32_t before_ping;  /* commands to be answered ahead of them */
+    uint64_t replies;
+    struct output output;
+    struct parser parser;
+};
+
+/* Starts the handshake. NULL without memory. */
+struct session *session_open(const struct session_listener *listener, void *context,
+                             const struct keyspace *keyspace, struct pipeline *pipeline,
+                             const struct login *login);
+void session_close(struct session *session);
+
+/* Returns false, with the reason, if the connection must be dropped. */
+bool session_receive(struct session *session, struct span bytes, struct fault *fault);
+
+/* The bytes to send next, which may be none. Say how many went with session_sent. */
+struct span session_output(struct session *session, bool listening);
+void session_sent(struct session *session, size_t length);
+
+/* Asks for a sign of life and for the server's role. False if it cannot just now. */
+bool session_ping(struct session *session);
+
+/* Whether the server owes a reply. */
+bool session_is_waiting(const struct session *session);
