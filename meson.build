@@ -16,3 +16,7 @@ openssl = dependency('openssl', version: '>=1.1.1', required: get_option('tls'))
 threads = dependency('threads')
 
 subdir('lib')
+if get_option('tests')
+  subdir('tests/support')
+  subdir('tests')
+endif

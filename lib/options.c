@@ -9,7 +9,7 @@ enum {
     STRUCT_SIZE_MAX = 4096,
     TIMEOUT_MIN_MS = 10,
     TIMEOUT_MAX_MS = 3600 * 1000,
-    DRIFT_MAX_PPM = 500000,
+    DRIFT_MAX_PPM = 250000,
 };
 
 static size_t size_of(const void *sized) {
@@ -57,7 +57,7 @@ static bool is_longer(const char *string, size_t most) {
 redlock_status options_check_credentials(const char *user, const char *password,
                                          redlock_error *error) {
     if (is_longer(user, CREDENTIAL_MAX) || is_longer(password, CREDENTIAL_MAX)) {
-        return refuse(error, REDLOCK_BAD_CONFIG, "a user or a password is longer than %d bytes",
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "a user or a password is longer than %d bytes",
                       CREDENTIAL_MAX);
     }
     return REDLOCK_OK;
@@ -73,7 +73,7 @@ static bool is_client_name(const char *name) {
 }
 
 static redlock_status check_client(const redlock_client_options *options, redlock_error *error) {
-    const redlock_status bad = REDLOCK_BAD_CONFIG;
+    const redlock_status bad = REDLOCK_BAD_ARGUMENT;
     if (is_longer(options->prefix, PREFIX_MAX)) {
         return refuse(error, bad, "the prefix is longer than %d bytes", PREFIX_MAX);
     }

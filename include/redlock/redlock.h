@@ -47,7 +47,7 @@ typedef enum redlock_status {
     REDLOCK_EXPIRED = 4,      /* the validity ran out, or the keys are gone */
     REDLOCK_UNCONFIRMED = 5,  /* too few nodes confirmed a release or a sweep */
     REDLOCK_BAD_ARGUMENT = 6, /* nothing was sent */
-    REDLOCK_BAD_CONFIG = 7,   /* addresses, credentials, TLS or the nodes' setup need fixing */
+    REDLOCK_BAD_CONFIG = 7,   /* credentials, TLS, or the choice or setup of nodes is wrong */
     REDLOCK_OVERLOADED = 8,   /* too much is in progress: try again later */
     REDLOCK_NO_MEMORY = 9,    /* this process is out of memory or descriptors */
     REDLOCK_CLOSED = 10
@@ -128,7 +128,7 @@ typedef struct redlock_client_options {
     /* The longest wait for a round of replies, from 10 ms to 1 hour; default 1,000. A node that
      * is silent for half of it is passed over until it answers. */
     uint64_t timeout_ms;
-    uint32_t drift_ppm; /* how far clock rates may differ; default 10,000 (1%), at most 500,000 */
+    uint32_t drift_ppm; /* how far clock rates may differ; default 10,000 (1%), at most 250,000 */
     uint32_t max_locks; /* handles alive at once; default 1,000,000 */
 
     redlock_log_cb on_log;       /* default: silence */

@@ -102,7 +102,7 @@ static void judge_attempt(redlock_lock *lock, int64_t now_ns) {
 
 void acquire_confirm(redlock_lock *lock, int64_t now_ns) {
     assert(lock->state == LOCK_GRANTED);
-    if (attempt_end_ns(lock) - now_ns >= NS_PER_MS) {
+    if (attempt_end_ns(lock) - now_ns > LOSS_LEAD_NS) {
         wait_leave(lock);
         hold_begin(lock, attempt_end_ns(lock));
     } else {

@@ -5,9 +5,6 @@
 
 #include "common/jitter.h"
 
-/* The loop's timers count whole milliseconds, so LOST is due this much ahead of the end. */
-static const int64_t timer_lead_ns = 2 * NS_PER_MS;
-
 /* A third of the TTL after the start of the round that gave this validity. Counting from the
  * start, not from the answers, keeps slow rounds from eating into the margin. */
 static void plan_renewal(redlock_lock *lock, int64_t valid_until_ns) {
@@ -162,18 +159,18 @@ int64_t hold_advance(redlock_lock *lock, int64_t now_ns) {
         judge_extension(lock, now_ns);
     }
     const int64_t left_ns = validity_left_ns(lock, now_ns);
-    if (left_ns <= timer_lead_ns || !quorum_may_hold_token(lock)) {
+    if (left_ns <= LOSS_LEAD_NS || !quorum_may_hold_token(lock)) {
         become_lost(lock, REDLOCK_EXPIRED);
         return NEVER;
     }
     heal(lock);
 
-    const int64_t margin_ns = later(ms_to_ns(lock->margin_ms), timer_lead_ns + NS_PER_MS);
+    const int64_t margin_ns = later(ms_to_ns(lock->margin_ms), LOSS_LEAD_NS + NS_PER_MS);
     if (holding->at_risk != (left_ns <= margin_ns)) {
         holding->at_risk = !holding->at_risk;
         blame_missing_nodes(lock);
         lock_notify(lock);
     }
-    const int64_t notice_ns = now_ns + left_ns - (holding->at_risk ? timer_lead_ns : margin_ns);
+    const int64_t notice_ns = now_ns + left_ns - (holding->at_risk ? LOSS_LEAD_NS : margin_ns);
     return earlier(notice_ns, lock->round.running ? lock->round.deadline_ns : renew(lock, now_ns));
 }

@@ -88,6 +88,10 @@ struct redlock_lock {
 /* How many timeouts a first attempt or a release may spend behind others on answering nodes. */
 enum { PATIENCE = 30 };
 
+/* Timers and the remaining validity both count whole milliseconds. For LOST to come by the end of
+ * validity, it is due this much earlier. */
+#define LOSS_LEAD_NS (5 * NS_PER_MS / 2)
+
 /* core.c */
 void lock_changed(redlock_lock *lock);
 void lock_advance(redlock_lock *lock, int64_t now_ns);

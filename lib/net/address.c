@@ -224,25 +224,26 @@ static redlock_status check_distinct(const struct address_list *list, redlock_er
 static redlock_status read_entries(struct address_list *list, const char *text, const char *user,
                                    const char *password, redlock_error *error) {
     if (strnlen(text, LIST_MAX + 1) > LIST_MAX) {
-        return refuse(error, REDLOCK_BAD_CONFIG, "the node list is longer than %d bytes", LIST_MAX);
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "the node list is longer than %d bytes",
+                      LIST_MAX);
     }
     for (text += strspn(text, separators); *text != '\0'; text += strspn(text, separators)) {
         const struct span entry = {text, strcspn(text, separators)};
         if (list->count == REDLOCK_NODES_MAX) {
-            return refuse(error, REDLOCK_BAD_CONFIG, "the node list has more than %d entries",
+            return refuse(error, REDLOCK_BAD_ARGUMENT, "the node list has more than %d entries",
                           REDLOCK_NODES_MAX);
         }
         struct address *address = &list->addresses[list->count++];
         *address = (struct address){0};
         const char *problem = read_entry(address, entry, user, password);
         if (problem != NULL) {
-            return refuse(error, problem == no_memory ? REDLOCK_NO_MEMORY : REDLOCK_BAD_CONFIG,
+            return refuse(error, problem == no_memory ? REDLOCK_NO_MEMORY : REDLOCK_BAD_ARGUMENT,
                           "entry %u of the node list: %s", list->count, problem);
         }
         text += entry.length;
     }
     if (list->count == 0) {
-        return refuse(error, REDLOCK_BAD_CONFIG, "the node list is empty");
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "the node list is empty");
     }
     return check_distinct(list, error);
 }

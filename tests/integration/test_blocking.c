@@ -1,0 +1,189 @@
+/* The blocking API, from many threads. This one also runs under ThreadSanitizer. */
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include <redlock/blocking.h>
+
+#include "support/harness.h"
+
+enum { THREADS = 8, TURNS = 50 };
+
+static redlock_blocking *client;
+static redlock_error error;
+
+/* cmocka's assertions belong to the main thread, so threads return their status. */
+struct job {
+    pthread_t thread;
+    redlock_blocking_lock *lock;
+    int result;
+};
+
+static void open_blocking(uint32_t count) {
+    start_nodes(count);
+    assert_status(
+        redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = node_list(), .timeout_ms = 30000,
+                                                     .restart_guard_off = true),
+                              &client, &error),
+        REDLOCK_OK);
+}
+
+static redlock_blocking_lock *take(const redlock_options *options) {
+    redlock_blocking_lock *lock = NULL;
+    assert_status(redlock_blocking_acquire(client, "k", options, &lock, &error), REDLOCK_OK);
+    return lock;
+}
+
+static redlock_stats stats(void) {
+    redlock_stats result = {.size = sizeof result};
+    assert_status(redlock_blocking_stats(client, &result, &error), REDLOCK_OK);
+    return result;
+}
+
+static int join(struct job *job) {
+    pthread_join(job->thread, NULL);
+    return job->result;
+}
+
+static atomic_int inside;
+static atomic_int turns_alone;
+
+static void *take_turns(void *data) {
+    struct job *job = data;
+    const redlock_options *options =
+        REDLOCK_OPTIONS(LONG_TTL, .wait_ms = REDLOCK_FOREVER, .fence = true);
+    for (int i = 0; i < TURNS && job->result == REDLOCK_OK; i++) {
+        job->result = (int)redlock_blocking_acquire(client, "k", options, &job->lock, NULL);
+        if (job->result == REDLOCK_OK) {
+            const bool alone = inside++ == 0;
+            turns_alone += alone &&
+                           redlock_blocking_extend(job->lock, 600000, NULL) == REDLOCK_OK &&
+                           redlock_blocking_remaining_ms(job->lock) > 0 &&
+                           redlock_blocking_fence(job->lock) > 0;
+            inside--;
+            job->result = (int)redlock_blocking_release(job->lock, NULL);
+        }
+    }
+    return NULL;
+}
+
+TEST(threads_exclude_each_other) {
+    struct job jobs[THREADS] = {0};
+    open_blocking(3);
+    for (size_t i = 0; i < THREADS; i++) {
+        pthread_create(&jobs[i].thread, NULL, take_turns, &jobs[i]);
+    }
+    for (size_t i = 0; i < THREADS; i++) {
+        assert_int_equal(join(&jobs[i]), REDLOCK_OK);
+    }
+    assert_int_equal(turns_alone, THREADS * TURNS);
+    redlock_blocking_free(client);
+}
+
+TEST(renewal_goes_on_while_the_caller_computes_and_a_loss_is_told) {
+    open_blocking(1);
+    redlock_blocking_lock *lock = take(REDLOCK_OPTIONS(.ttl_ms = 2000, .renew = true));
+    while (stats().extended < 4) {
+        assert_true(redlock_blocking_remaining_ms(lock) > 0);
+    }
+    assert_int_not_equal(redlock_blocking_watch(lock, REDLOCK_ACQUIRED, 1), REDLOCK_LOST);
+    freeze_child(nodes[0].pid);
+    assert_int_equal(redlock_blocking_watch(lock, REDLOCK_ACQUIRED, REDLOCK_FOREVER),
+                     REDLOCK_AT_RISK);
+    assert_int_equal(redlock_blocking_watch(lock, REDLOCK_AT_RISK, REDLOCK_FOREVER), REDLOCK_LOST);
+    thaw_child(nodes[0].pid);
+    assert_status(redlock_blocking_extend(lock, 1000, &error), REDLOCK_EXPIRED);
+    assert_status(redlock_blocking_release(lock, &error), REDLOCK_EXPIRED);
+    redlock_blocking_free(client);
+}
+
+static void *watch(void *data) {
+    struct job *job = data;
+    job->result = (int)redlock_blocking_watch(job->lock, REDLOCK_ACQUIRED, REDLOCK_FOREVER);
+    return NULL;
+}
+
+TEST(close_wakes_blocked_callers_and_locks_outlive_the_client) {
+    struct job waiters[THREADS] = {0};
+    open_blocking(3);
+    struct job watcher = {.lock = take(REDLOCK_OPTIONS(LONG_TTL))};
+    pthread_create(&watcher.thread, NULL, watch, &watcher);
+    for (size_t i = 0; i < THREADS; i++) {
+        pthread_create(&waiters[i].thread, NULL, take_turns, &waiters[i]);
+    }
+    WAIT_FOR(stats().live_locks == 1 + THREADS);
+    redlock_blocking_close(client);
+    for (size_t i = 0; i < THREADS; i++) {
+        assert_int_equal(join(&waiters[i]), REDLOCK_CLOSED);
+    }
+    assert_int_equal(join(&watcher), REDLOCK_LOST);
+    assert_status(redlock_blocking_set_credentials(client, NULL, NULL, &error), REDLOCK_CLOSED);
+    redlock_blocking_free(client);
+    assert_int_equal(redlock_blocking_remaining_ms(watcher.lock), 0);
+    assert_status(redlock_blocking_release(watcher.lock, &error), REDLOCK_CLOSED);
+}
+
+static void *extend_once(void *data) {
+    struct job *job = data;
+    job->result = (int)redlock_blocking_extend(job->lock, 600000, NULL);
+    return NULL;
+}
+
+TEST(a_release_ends_another_threads_extend) {
+    start_nodes(1);
+    struct proxy_controls *proxy = add_proxy(0);
+    open_blocking(1);
+    struct job extender = {.lock = take(REDLOCK_OPTIONS(LONG_TTL))};
+    proxy->holds_replies = true;
+    pthread_create(&extender.thread, NULL, extend_once, &extender);
+    WAIT_FOR(server_info(&nodes[0], "commandstats", "cmdstat_pttl:calls=") == 1);
+    proxy->delay_us = 300000;
+    proxy->holds_replies = false;
+    assert_status(redlock_blocking_release(extender.lock, &error), REDLOCK_OK);
+    const int result = join(&extender);
+    assert_true(result == REDLOCK_EXPIRED || result == REDLOCK_OK);
+    redlock_blocking_free(client);
+}
+
+TEST(failures_come_with_their_message) {
+    redlock_blocking_lock *second = NULL;
+    assert_status(redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = "a:b"), &client, &error),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_contains(error.message, "entry 1");
+    open_blocking(1);
+    redlock_blocking_lock *lock = take(NULL);
+    assert_status(redlock_blocking_acquire(client, "k", NULL, &second, &error), REDLOCK_BUSY);
+    assert_contains(error.message, "busy");
+    assert_status(redlock_blocking_acquire(client, "", NULL, &second, &error),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_contains(error.message, "empty");
+    assert_null(second);
+    assert_status(redlock_blocking_set_credentials(client, "u", "p", &error), REDLOCK_OK);
+    assert_status(redlock_blocking_release(lock, &error), REDLOCK_OK);
+    redlock_blocking_free(client);
+}
+
+TEST(the_clients_thread_takes_no_signals) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    open_blocking(1);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    /* A thread that had it unblocked would get it, and the process would die. */
+    kill(getpid(), SIGUSR1);
+    assert_status(redlock_blocking_release(take(NULL), &error), REDLOCK_OK);
+    assert_int_equal(sigwaitinfo(&signals, NULL), SIGUSR1);
+    redlock_blocking_free(client);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        IT(threads_exclude_each_other),
+        IT(renewal_goes_on_while_the_caller_computes_and_a_loss_is_told),
+        IT(close_wakes_blocked_callers_and_locks_outlive_the_client),
+        IT(a_release_ends_another_threads_extend),
+        IT(failures_come_with_their_message),
+        IT(the_clients_thread_takes_no_signals),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,206 @@
+/* Fails each of the library's allocations in turn. The linker sends its calls here. */
+#include <errno.h>
+#include <hiredis.h>
+
+#include <redlock/blocking.h>
+
+#include "support/harness.h"
+
+static atomic_bool armed;
+static _Atomic int64_t countdown;
+static atomic_bool stays_out; /* once one has failed, all do */
+static atomic_bool has_failed;
+static _Atomic int64_t allocations;
+static _Atomic int64_t live;
+
+static bool fails(void) {
+    allocations++;
+    const bool failing = armed && (countdown-- == 0 || (stays_out && has_failed));
+    has_failed |= failing;
+    errno = failing ? ENOMEM : errno;
+    return failing;
+}
+
+static void *counted(void *block) {
+    live += block != NULL;
+    return block;
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the linker's names. */
+#define WRAP(type, name, parameters)                                                               \
+    type __real_##name parameters;                                                                 \
+    type __wrap_##name parameters;                                                                 \
+    type __wrap_##name parameters
+
+WRAP(void *, malloc, (size_t size)) {
+    return fails() ? NULL : counted(__real_malloc(size));
+}
+
+WRAP(void *, calloc, (size_t count, size_t size)) {
+    return fails() ? NULL : counted(__real_calloc(count, size));
+}
+
+WRAP(void *, reallocarray, (void *block, size_t count, size_t size)) {
+    void *moved = fails() ? NULL : __real_reallocarray(block, count, size);
+    return block == NULL ? counted(moved) : moved;
+}
+
+WRAP(char *, strdup, (const char *string)) {
+    return fails() ? NULL : counted(__real_strdup(string));
+}
+
+WRAP(void, free, (void *block)) {
+    live -= block != NULL;
+    __real_free(block);
+}
+
+WRAP(void *, tsearch, (const void *key, void **root, int (*compare)(const void *, const void *))) {
+    return fails() ? NULL : __real_tsearch(key, root, compare);
+}
+
+WRAP(redisReader *, redisReaderCreateWithFunctions, (redisReplyObjectFunctions * functions)) {
+    return fails() ? NULL : __real_redisReaderCreateWithFunctions(functions);
+}
+
+/* hiredis allocates here only while its buffer is growing, so its first feed stands for those. */
+WRAP(int, redisReaderFeed, (redisReader * reader, const char *bytes, size_t length)) {
+    return reader->len == 0 && reader->privdata != NULL && armed && fails()
+               ? REDIS_ERR
+               : __real_redisReaderFeed(reader, bytes, length);
+}
+/* NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses) */
+
+static uint32_t callbacks_owed;
+
+/* Returns whether the call was accepted, and so owes a callback. */
+static bool accepted(redlock_status status) {
+    assert_true(status == REDLOCK_OK || (status == REDLOCK_NO_MEMORY && has_failed));
+    callbacks_owed += status == REDLOCK_OK;
+    return status == REDLOCK_OK;
+}
+
+static void on_event(redlock_lock *lock, redlock_event event, void *data) {
+    (void)lock, (void)data;
+    callbacks_owed -= event == REDLOCK_ACQUIRED || event == REDLOCK_FAILED;
+}
+
+static void on_done(redlock_lock *lock, redlock_status status, void *data) {
+    (void)lock, (void)status, (void)data;
+    callbacks_owed--;
+}
+
+static void on_finding(const redlock_finding *finding, redlock_status status, void *data) {
+    (void)status, (void)data;
+    callbacks_owed -= finding == NULL;
+}
+
+static void on_closed(void *data) {
+    (void)data;
+    callbacks_owed--;
+}
+
+static void release_if_any(redlock_lock *lock) {
+    if (lock != NULL) {
+        assert_true(accepted(redlock_release(lock, on_done, NULL)));
+    }
+}
+
+static void live_an_async_life(void) {
+    const redlock_options *options =
+        REDLOCK_OPTIONS(.ttl_ms = 3000, .wait_ms = 300, .renew = true, .fence = true);
+    redlock_client *client = NULL;
+    redlock_lock *holder = NULL;
+    redlock_lock *waiter = NULL;
+    const char *list = format("redis://u:pw@%s localhost:%u unix://%s", nodes[0].address,
+                              nodes[1].port, nodes[2].socket_path);
+    if (!accepted(
+            redlock_client_open(&loop,
+                                REDLOCK_CLIENT_OPTIONS(.nodes = list, .user = "u", .password = "pw",
+                                                       .restart_guard_off = true),
+                                &client, NULL))) {
+        return;
+    }
+    callbacks_owed -= 1 + accepted(redlock_client_set_credentials(client, "u", "pw"));
+    accepted(redlock_acquire(client, "k", options, on_event, NULL, &holder));
+    WAIT_FOR(callbacks_owed == 0);
+    /* A renewal is an extension that a timer starts. */
+    if (holder != NULL && redlock_remaining_ms(holder) > 0) {
+        accepted(redlock_extend(holder, 3000, on_done, NULL));
+    }
+    accepted(redlock_acquire(client, "k", options, on_event, NULL, &waiter));
+    WAIT_FOR(callbacks_owed == 0 || strlen(server_run(&nodes[0], "PUBSUB CHANNELS")) > 0);
+    release_if_any(holder);
+    accepted(redlock_inspect(client, "k", 0, on_finding, NULL));
+    accepted(redlock_sweep(client, "stale*", 0, on_finding, NULL));
+    WAIT_FOR(callbacks_owed == 0);
+    release_if_any(waiter);
+    accepted(redlock_client_close(client, on_closed, NULL));
+    WAIT_FOR(callbacks_owed == 0);
+}
+
+static void live_a_blocking_life(void) {
+    redlock_blocking *client = NULL;
+    redlock_blocking_lock *lock = NULL;
+    redlock_status status = redlock_blocking_open(
+        REDLOCK_CLIENT_OPTIONS(.nodes = nodes[0].address, .restart_guard_off = true), &client,
+        NULL);
+    if (status == REDLOCK_OK) {
+        status = redlock_blocking_acquire(client, "k", NULL, &lock, NULL);
+    }
+    if (status == REDLOCK_OK) {
+        redlock_blocking_release(lock, NULL);
+    }
+    assert_true(status == REDLOCK_OK || has_failed);
+    redlock_blocking_free(client);
+}
+
+static int64_t fail_each_allocation(void (*life)(void)) {
+    start_nodes(3);
+    run_on_all("ACL SETUSER u on >pw ~* &* +@all");
+    int64_t nth = 0;
+    for (has_failed = true; has_failed; nth++) {
+        for (int persistent = 1; persistent >= 0; persistent--) {
+            run_on_all("FLUSHALL");
+            run_on_all("SET stale x");
+            const int64_t live_before = live;
+            countdown = nth;
+            stays_out = persistent;
+            has_failed = false;
+            armed = true;
+            life();
+            armed = false;
+            assert_int_equal(live, live_before);
+        }
+    }
+    return nth;
+}
+
+TEST(the_async_api_survives_any_failed_allocation) {
+    assert_true(fail_each_allocation(live_an_async_life) > 30);
+}
+
+TEST(the_blocking_api_survives_any_failed_allocation) {
+    assert_true(fail_each_allocation(live_a_blocking_life) > 8);
+}
+
+TEST(a_cycle_allocates_only_its_handle_and_a_release_nothing) {
+    start_nodes(1);
+    redlock_client *client = OPEN();
+    release(HOLD(client, "k", LONG_TTL));
+    const int64_t before = allocations;
+    for (int i = 0; i < 100; i++) {
+        struct holder *holder = HOLD(client, "k", LONG_TTL, .fence = true);
+        assert_status(extend(holder, 600000), REDLOCK_OK);
+        assert_status(release(holder), REDLOCK_OK);
+    }
+    assert_int_equal(allocations - before, 100);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        IT(the_async_api_survives_any_failed_allocation),
+        IT(the_blocking_api_survives_any_failed_allocation),
+        IT(a_cycle_allocates_only_its_handle_and_a_release_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

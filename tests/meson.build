@@ -1,0 +1,54 @@
+cmocka = dependency('cmocka', include_type: 'system')
+lua = dependency('lua5.1', 'lua-5.1', include_type: 'system')
+
+# The system's Python is the one that has python3-redis.
+redis_python = find_program('/usr/bin/python3', 'python3')
+
+paths = declare_dependency(
+  include_directories: '.',
+  compile_args: [
+    '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
+    '-DPROJECT_VERSION="@0@"'.format(meson.project_version()),
+    '-DREDIS_PYTHON="@0@"'.format(redis_python.full_path()),
+  ],
+)
+
+foreach name : ['address', 'core']
+  test(name, executable('test_' + name, 'unit/test_' + name + '.c', dependencies: [internals_dep, cmocka, paths]),
+       suite: 'unit')
+endforeach
+
+world = declare_dependency(
+  link_with: static_library('world', 'sim/node.c', 'sim/world.c', dependencies: [internals_dep, lua, paths]),
+  dependencies: [internals_dep, lua, paths],
+)
+test('timelines', executable('test_timelines', 'sim/test_timelines.c', dependencies: [world, cmocka]),
+     suite: 'sim', timeout: 300)
+simulate = executable('simulate', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
+test('seeds', simulate, args: ['--seeds', get_option('b_sanitize') == 'none' ? '2000' : '200'],
+     suite: 'sim', timeout: 600, priority: 2)
+
+harness = declare_dependency(
+  link_with: static_library('harness', 'support/harness.c', dependencies: [redlock_dep, cmocka]),
+  dependencies: [processes, cmocka, paths],
+)
+
+# These use the library as it ships, through its public headers.
+integration = ['blocking', 'dns', 'faults', 'holding', 'lifecycle', 'lock', 'servers', 'survey', 'waiting']
+if openssl.found()
+  integration += 'tls'
+endif
+foreach name : integration
+  test(name, executable('test_' + name, 'integration/test_' + name + '.c', export_dynamic: name == 'dns',
+                        dependencies: [harness, redlock_dep, cc.find_library('dl', required: false)]),
+       suite: 'integration', timeout: 600, priority: name == 'holding' ? 1 : 0)
+endforeach
+
+wrapped = []
+foreach name : ['malloc', 'calloc', 'reallocarray', 'strdup', 'free', 'tsearch',
+                'redisReaderCreateWithFunctions', 'redisReaderFeed']
+  wrapped += '-Wl,--wrap=' + name
+endforeach
+test('memory', executable('test_memory', 'integration/test_memory.c', 'support/harness.c', link_args: wrapped,
+                          dependencies: [internals_dep, processes, cmocka, paths]),
+     suite: 'integration', timeout: 600)

@@ -1,0 +1,66 @@
+/* Runs a range of seeds. A seed that fails is run again in a new process, with its timeline. */
+#include <getopt.h>
+#include <inttypes.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "story.h"
+
+static char current_seed[24];
+static bool tracing;
+
+static void replay(int signal_number) {
+    (void)signal_number;
+    if (!tracing) {
+        execl("/proc/self/exe", "simulate", "--trace", "--seeds=1", "--first", current_seed, NULL);
+    }
+    _exit(EXIT_FAILURE);
+}
+
+void world_failed(const char *problem) {
+    printf("FAILED: %s\nreplay with: simulate --trace --seeds 1 --first %s\n", problem,
+           current_seed);
+    replay(0);
+    abort();
+}
+
+int main(int argc, char **argv) {
+    static const struct option options[] = {
+        {"first", required_argument, NULL, 'f'},
+        {"seeds", required_argument, NULL, 's'},
+        {"trace", no_argument, NULL, 't'},
+        {0},
+    };
+    uint64_t first = 1;
+    uint64_t seeds = 2000;
+    for (int option = 0; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        tracing |= option == 't';
+        if (option == '?' || (option != 't' && !span_to_number(span_of(optarg), INT64_MAX,
+                                                               option == 'f' ? &first : &seeds))) {
+            puts("usage: simulate [--first SEED] [--seeds COUNT] [--trace]");
+            return 2;
+        }
+    }
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    (void)signal(SIGABRT, replay);
+    /* Sessions are large and short-lived here: keep them off mmap. */
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+
+    struct tally tally = {0};
+    for (uint64_t seed = first; seed < first + seeds; seed++) {
+        (void)snprintf(current_seed, sizeof current_seed, "%" PRIu64, seed);
+        if (tracing) {
+            printf("seed %s\n", current_seed);
+        }
+        story_run(seed, tracing, &tally);
+    }
+    printf("%" PRIu64 " seeds from %" PRIu64 ": %" PRIu64 " grants, %" PRIu64 " losses, %" PRIu64
+           " faults\n",
+           seeds, first, tally.grants, tally.losses, tally.faults);
+    return 0;
+}

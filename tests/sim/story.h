@@ -1,0 +1,59 @@
+/* One seed's story: users of the public API on a world full of faults, and then a calm one. */
+#pragma once
+
+#include "world.h"
+
+enum { NAMES = 2, USERS_PER_HOST = 3, USERS = WORLD_HOSTS_MAX * USERS_PER_HOST };
+
+/* Holds, or waits for, one lock at a time. */
+struct user {
+    struct story *story;
+    struct sim_host *host;
+    uint32_t id;
+    redlock_lock *lock;
+    uint32_t name;
+    redlock_options options;
+    int64_t next_ns; /* when it next acts */
+
+    bool in_call;
+    bool told_anything;
+    redlock_event told;
+    bool seen_zero; /* its validity has run out */
+    bool extending;
+    bool releasing;
+    bool closed; /* its client was closed or has crashed */
+};
+
+struct tally {
+    uint64_t grants;
+    uint64_t losses;
+    uint64_t faults;
+};
+
+struct story {
+    struct world world;
+    redlock_client_options client_options;
+    uint32_t host_count;
+    uint32_t name_count;
+    uint64_t ttl_ms[NAMES]; /* the longest of each name */
+    bool calm;
+    bool undisturbed; /* no client is ever paused */
+    struct user users[USERS];
+    uint64_t last_fence[NAMES];
+    uint32_t grant_order[USERS]; /* of the latest grants */
+    uint32_t grant_count;
+    struct tally *tally;
+};
+
+/* story.c */
+void story_run(uint64_t seed, bool tracing, struct tally *tally);
+
+/* user.c: every callback is checked against the API's contract. */
+void user_acquire(struct user *user, uint32_t name, const redlock_options *options);
+void user_release(struct user *user);
+
+/* Does whatever comes next, at random. */
+void user_act(struct user *user);
+
+/* Checks that no name has two valid holders, and that no validity comes back. */
+void users_check(struct world *world);

@@ -1,0 +1,110 @@
+/* A virtual clock, network and nodes, on which real clients run. Everything that happens follows
+ * from the seed and the calls made. */
+#pragma once
+
+#include "client.h"
+#include "common/units.h"
+
+enum { WORLD_NODES_MAX = 7, WORLD_HOSTS_MAX = 5, WIRES_MAX = 512 };
+
+struct packet;
+
+/* One direction of a connection. Packets arrive in order. */
+struct lane {
+    struct packet *first;
+    struct packet *last;
+};
+
+struct wire {
+    struct sim_host *host;
+    struct link *link; /* NULL once the client's end is closed */
+    uint32_t node;
+    bool served; /* the node's end is open */
+    struct lane to_node;
+    struct lane to_host;
+    struct redisReader *commands;
+    char channel[64];
+};
+
+struct sim_node {
+    bool up;
+    bool drops_messages;
+    int64_t frozen_until_ns;
+    int64_t fast_ppm;
+};
+
+/* A process with one client. */
+struct sim_host {
+    struct world *world;
+    uint32_t index;
+    redlock_client *client; /* NULL when there is none, or it has closed */
+    int64_t fast_ppm;
+    int64_t wall_skew_ns;
+    int64_t paused_until_ns;
+    int64_t cut_until_ns[WORLD_NODES_MAX];
+    int64_t delay_ns[WORLD_NODES_MAX]; /* each way, on top of the jitter */
+    int64_t turn_ns;
+    bool in_turn;
+    bool crashed;
+};
+
+struct world {
+    int64_t now_ns;
+    uint64_t random;
+    bool tracing;
+    int64_t jitter_ns;
+    uint32_t stall_odds; /* a client stalls before one write in this many; 0 for never */
+    int64_t stall_ns;
+    uint32_t node_count;
+    struct sim_node nodes[WORLD_NODES_MAX];
+    struct sim_host hosts[WORLD_HOSTS_MAX];
+    struct wire *wires[WIRES_MAX];
+    uint32_t wire_count;
+    uint64_t commands; /* that nodes have run, pings and handshakes aside */
+    void (*after_step)(struct world *world);
+};
+
+/* The program defines this. It does not return. */
+_Noreturn void world_failed(const char *problem);
+
+/* The nodes have been up for an hour. */
+void world_init(struct world *world, uint64_t seed, uint32_t node_count);
+
+/* Crashes the clients that are left. Their locks' handles must still be released. */
+void world_destroy(struct world *world);
+
+/* From 0 up to, but not including, `limit`. */
+int64_t world_draw(struct world *world, int64_t limit);
+PRINTF_LIKE(2) void world_trace(const struct world *world, const char *format, ...);
+void world_run_until(struct world *world, int64_t end_ns);
+
+/* `options` needs no nodes. */
+redlock_client *host_open(struct sim_host *host, const redlock_client_options *options);
+
+/* Nothing more leaves the host. Its locks get their last callbacks here, and not in a turn. */
+void host_crash(struct sim_host *host);
+
+/* Lets the world go on without a host that is in the middle of its turn. */
+void host_stall(struct sim_host *host, int64_t duration_ns);
+
+/* The client sees its connections to the node break; some of what it sent lands `late_ns` later. */
+void host_reset(struct sim_host *host, uint32_t node, int64_t late_ns);
+
+void node_kill(struct world *world, uint32_t node);
+
+/* Empty. */
+void node_start(struct world *world, uint32_t node);
+void node_deny(uint32_t node, const char *command);
+
+/* Runs a command whose words end with NULL. The reply is RESP, and lasts until the next one. */
+const char *node_run(struct world *world, uint32_t node, const char *const *words);
+#define NODE_RUN(world, node, ...) node_run(world, node, (const char *const[]){__VA_ARGS__, NULL})
+
+/* Some lock or queue key, or NULL. */
+const char *node_leftover(struct world *world, uint32_t node);
+
+/* ---- Between world.c and node.c. */
+
+void node_boot(struct world *world, uint32_t node, int64_t age_ns);
+void node_receive(struct world *world, struct wire *wire, struct span bytes);
+void wire_reply(struct wire *wire, struct span bytes);

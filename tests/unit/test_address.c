@@ -1,0 +1,132 @@
+/* Node lists, and the names and numbers of the format on the nodes. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/units.h"
+#include "net/address.h"
+#include "protocol/keys.h"
+#include "support/testing.h"
+
+/* Each entry as "label tls user password;", or the error. */
+static const char *parse(const char *text, const char *user, const char *password) {
+    static struct address_list list;
+    static redlock_error result;
+    const redlock_status status = address_list_parse(&list, text, user, password, &result);
+    if (status != REDLOCK_OK) {
+        assert_status(status, strstr(result.message, "same server") != NULL ? REDLOCK_BAD_CONFIG
+                                                                            : REDLOCK_BAD_ARGUMENT);
+        return result.message;
+    }
+    struct text out = TEXT_IN(result.message);
+    for (uint32_t i = 0; i < list.count; i++) {
+        const struct address *address = &list.addresses[i];
+        const struct credentials *login = &address->credentials;
+        text_add(&out, "%s%s", address->label, address->tls ? " tls" : "");
+        if (login->password != NULL) {
+            text_add(&out, " %s|%s", login->user != NULL ? login->user : "", login->password);
+        }
+        text_add(&out, ";");
+    }
+    address_list_destroy(&list);
+    return result.message;
+}
+
+TEST(reads_every_form) {
+    static const char *const cases[][2] = {
+        {"a", "a:6379;"},
+        {"a:1,b:2", "a:1;b:2;"},
+        {" a:1 ,\r\n\tb:2,, c:3,", "a:1;b:2;c:3;"},
+        {"REDIS://Host/", "Host:6379;"},
+        {"rediss://h:7/3", "h:7/3 tls;"},
+        {"redis://h/3/", "h:6379/3;"},
+        {"redis://h?db=4", "h:6379/4;"},
+        {"redis://u:p@h", "h:6379 u|p;"},
+        {"redis://:p@h", "h:6379 |p;"},
+        {"redis://p@h", "h:6379 |p;"},
+        {"redis://u%40x:p%2C%20:+q@h", "h:6379 u@x|p, :+q;"},
+        {"[::1]:7,redis://[2001:db8::1]/2", "[::1]:7;[2001:db8::1]:6379/2;"},
+        {"unix:///run/my%20redis.sock?db=2", "/run/my redis.sock?db=2;"},
+        {"unix://u:p@/run/a unix:/run/b /run/c", "/run/a u|p;/run/b;/run/c;"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_string_equal(parse(cases[i][0], NULL, NULL), cases[i][1]);
+    }
+}
+
+TEST(credentials_given_apart_fill_the_gaps) {
+    assert_string_equal(parse("a redis://u:p@b redis://v@c", "x", "y"),
+                        "a:6379 x|y;b:6379 u|p;c:6379 v|y;");
+}
+
+TEST(a_bad_entry_gives_its_position_and_cause_and_no_password) {
+    static const char *const cases[][2] = {
+        {" , ", "empty"},
+        {"a,http://:secret@b", "entry 2 of the node list: its scheme"},
+        {"a b redis://:secret@c:0", "entry 3 of the node list: its port"},
+        {"a:65536", "its port"},
+        {"a:x", "ports are numbers"},
+        {"::1", "[brackets]"},
+        {"redis://:secret@", "no host"},
+        {"redis://:secret@a/x", "database"},
+        {"redis://a/1/2", "path"},
+        {"redis://a?password=secret", "only ?db=N"},
+        {"redis://u:secret#1@a", "%-escapes"},
+        {"redis://u:secret,secret@a", "entry 1"},
+        {"redis://secret,secret@a", "entry 2 of the node list: credentials need"},
+        {"redis://:secret%00@a", "NUL"},
+        {"unix://relative/path", "absolute path"},
+        {"redis://:secret@A:1/1,a:1/2", "entries 1 (A:1/1) and 2 (a:1/2)"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *message = parse(cases[i][0], NULL, NULL);
+        assert_contains(message, cases[i][1]);
+        assert_lacks(message, "secret");
+    }
+}
+
+TEST(limits_are_refused) {
+    static char list[1 << 20];
+    struct text text = TEXT_IN(list);
+    for (int port = 1; port <= REDLOCK_NODES_MAX; port++) {
+        text_add(&text, "h:%d,", port);
+    }
+    assert_contains(parse(list, NULL, NULL), "h:31;");
+    text_add(&text, "h:32");
+    assert_contains(parse(list, NULL, NULL), "more than 31");
+
+    memset(list, 'x', sizeof list - 1);
+    assert_contains(parse(list, NULL, NULL), "the node list is longer");
+    list[3000] = '\0';
+    assert_contains(parse(list, NULL, NULL), "longer than 2048");
+    list[300] = '\0';
+    assert_contains(parse(list, NULL, NULL), "host is too long");
+    list[0] = '/';
+    assert_contains(parse(list, NULL, NULL), "too long for a socket");
+}
+
+/* Released clients have stored marks in these slots. */
+TEST(fence_slots_are_frozen) {
+    assert_int_equal(key_fence_slot(span_of("a")), 0xe40c292c % 1024);
+    assert_int_equal(key_fence_slot(span_of("foobar")), 0xbf9cf968 % 1024);
+}
+
+TEST(a_prefix_cannot_smuggle_in_a_reserved_key) {
+    struct keyspace keyspace;
+    keyspace_init(&keyspace, span_of("app:redlock:"), (uint8_t[CLIENT_RANDOM_SIZE]){0});
+    assert_true(keyspace_reserves(&keyspace, span_of("queue")));
+    assert_true(keyspace_reserves(&keyspace, span_of("fences")));
+    assert_true(keyspace_reserves(&keyspace, span_of("job:redlock:queue")));
+    assert_false(keyspace_reserves(&keyspace, span_of("queues")));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reads_every_form),
+        cmocka_unit_test(credentials_given_apart_fill_the_gaps),
+        cmocka_unit_test(a_bad_entry_gives_its_position_and_cause_and_no_password),
+        cmocka_unit_test(limits_are_refused),
+        cmocka_unit_test(fence_slots_are_frozen),
+        cmocka_unit_test(a_prefix_cannot_smuggle_in_a_reserved_key),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
