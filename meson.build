@@ -16,7 +16,14 @@ openssl = dependency('openssl', version: '>=1.1.1', required: get_option('tls'))
 threads = dependency('threads')
 
 subdir('lib')
-if get_option('tests')
+tests = get_option('tests')
+if get_option('cli') or tests
+  subdir('cli')
+endif
+if get_option('examples') or tests
+  subdir('examples')
+endif
+if tests
   subdir('tests/support')
   subdir('tests')
 endif

@@ -9,7 +9,7 @@ static void warn_of_short_guard(redlock_client *client, uint64_t ttl_ms) {
     const uint64_t guard_ms = client->core.config.guard_ms;
     if (guard_ms != 0 && ttl_ms > guard_ms && !client->warned_of_guard) {
         client->warned_of_guard = true;
-        log_add(&client->log, REDLOCK_LOG_WARNING, client_now_ns(client),
+        log_add(&client->log, REDLOCK_LOG_UNSAFE, client_now_ns(client),
                 "a TTL of %" PRIu64 " ms exceeds the restart guard of %" PRIu64
                 " ms: a node's restart could let in a second holder",
                 ttl_ms, guard_ms);

@@ -62,8 +62,8 @@ static void warn_of_setup(const struct link *link, const struct server_facts *fa
     };
     const struct server_facts *before = &member_of(link)->facts;
     if (facts->evicts && strcmp(facts->eviction_policy, before->eviction_policy) != 0) {
-        say(link, REDLOCK_LOG_WARNING,
-            "may evict locks; it needs noeviction, not maxmemory-policy ", facts->eviction_policy);
+        say(link, REDLOCK_LOG_UNSAFE, "may evict locks; it needs noeviction, not maxmemory-policy ",
+            facts->eviction_policy);
     }
     for (size_t i = 0; i < COUNT_OF(needs) && strcmp(facts->denied, before->denied) != 0; i++) {
         bool denied = false;

@@ -92,8 +92,9 @@ REDLOCK_API const char *redlock_version(void);
 
 typedef enum redlock_log_level {
     REDLOCK_LOG_INFO = 0,
-    REDLOCK_LOG_WARNING = 1,
-    REDLOCK_LOG_ERROR = 2
+    REDLOCK_LOG_WARNING = 1, /* a node is out, a feature is degraded, or a lock was lost */
+    REDLOCK_LOG_ERROR = 2,   /* there is no quorum */
+    REDLOCK_LOG_UNSAFE = 3   /* locking works, but the setup could let in a second holder */
 } redlock_log_level;
 
 /* `line` lasts for the call. It is printable ASCII and holds no password or token. */

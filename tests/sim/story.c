@@ -191,6 +191,15 @@ static void play_until_all_are_served(struct story *story, const struct weather 
     }
 }
 
+static bool anything_may_land_late(const struct world *world) {
+    for (uint32_t i = 0; i < world->wire_count; i++) {
+        if (world->wires[i]->link == NULL && world->wires[i]->served) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void require_clean_nodes(struct story *story, const char *problem) {
     for (uint32_t node = 0; node < story->world.node_count; node++) {
         const char *key = node_leftover(&story->world, node);
@@ -252,7 +261,9 @@ void story_run(uint64_t seed, bool tracing, struct tally *tally) {
     }
     /* The last fault runs out, with whatever it delayed, and then the guard and the queues do. */
     play_until_all_are_served(&story, &weather);
-    play_until(&story, later(weather.over_ns, world->now_ns + 10 * NS_PER_MS));
+    do {
+        play_until(&story, later(weather.over_ns, world->now_ns + 10 * NS_PER_MS));
+    } while (anything_may_land_late(world));
     revive(&story, &weather);
     play_until(&story, world->now_ns + 2100 * NS_PER_MS);
     revive(&story, &weather);

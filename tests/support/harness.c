@@ -94,7 +94,7 @@ const char *node_list(void) {
 static void on_log(redlock_log_level level, const char *line, void *data) {
     (void)data;
     const size_t length = strlen(logged);
-    (void)snprintf(logged + length, sizeof logged - length, "%c %s\n", "IWE"[level], line);
+    (void)snprintf(logged + length, sizeof logged - length, "%c %s\n", "IWEU"[level], line);
 }
 
 static void on_quorum(bool has_quorum, void *data) {

@@ -1,0 +1,11 @@
+/* Durations as people type them, for the command and the benchmark. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Reads "500ms", "1.5s", "2 M", "1h", "7d" or "0". A part of a millisecond counts as one. */
+bool duration_parse(const char *text, uint64_t *ms);
+
+/* Whether the text is this word, in any case and with any space around it. */
+bool is_word(const char *text, const char *word);

@@ -1,0 +1,206 @@
+#include "keeper.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+enum { EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALLED = 128, SIGNALLED_MAX = 32768 };
+
+int64_t keeper_clock_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
+}
+
+/* 0 if it is gone. */
+static pid_t parent_of(pid_t pid) {
+    char text[512] = "";
+    (void)snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    FILE *file = fopen(text, "re");
+    if (file == NULL) {
+        return 0;
+    }
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    (void)fclose(file);
+    /* "pid (name) state parent", where the name may hold anything. */
+    const char *name_end = strrchr(text, ')');
+    return name_end == NULL ? 0 : (pid_t)strtol(name_end + strlen(") S"), NULL, 10);
+}
+
+/* Returns how many got it. They are listed first, since a death changes who is whose parent. */
+static size_t signal_descendants(int signal_number) {
+    static pid_t found[SIGNALLED_MAX];
+    size_t count = 0;
+    const pid_t self = getpid();
+    DIR *processes = opendir("/proc");
+    for (const struct dirent *entry = NULL;
+         processes != NULL && count < SIGNALLED_MAX && (entry = readdir(processes)) != NULL;) {
+        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        pid_t ancestor = pid > 0 ? parent_of(pid) : 0;
+        while (ancestor > 1 && ancestor != self) {
+            ancestor = parent_of(ancestor);
+        }
+        if (ancestor == self) {
+            found[count++] = pid;
+        }
+    }
+    if (processes != NULL) {
+        closedir(processes);
+    }
+    size_t reached = 0;
+    for (size_t i = 0; i < count; i++) {
+        reached += kill(found[i], signal_number) == 0;
+    }
+    return reached;
+}
+
+void kill_descendants(void) {
+    /* Again and again, since one may fork between the listing and the signal. */
+    while (signal_descendants(SIGKILL) > 0) {
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        while (waitpid(-1, NULL, WNOHANG) > 0) {
+        }
+    }
+}
+
+static pid_t start_command(char **command, const sigset_t *mask, uint64_t fence) {
+    const pid_t keeper = getpid();
+    const pid_t pid = fork();
+    if (pid != 0) {
+        return pid;
+    }
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != keeper) {
+        _exit(EX_OSERR);
+    }
+    char number[24];
+    (void)snprintf(number, sizeof number, "%" PRIu64, fence);
+    if (fence != 0 ? setenv("REDLOCK_FENCE", number, 1) != 0 : unsetenv("REDLOCK_FENCE") != 0) {
+        _exit(EX_OSERR);
+    }
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    execvp(command[0], command);
+    const int error = errno;
+    say("cannot run %s: %s", command[0], strerror(error));
+    _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_RUNNABLE);
+}
+
+struct keeper {
+    int socket;
+    int child_signals;
+    pid_t command; /* 0 once it has ended */
+    struct order order;
+    struct outcome outcome;
+};
+
+/* Returns whether any descendant is left. */
+static bool reap(struct keeper *keeper) {
+    struct signalfd_siginfo ignored;
+    while (read(keeper->child_signals, &ignored, sizeof ignored) > 0) {
+    }
+    int status = 0;
+    pid_t pid = 0;
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+        if (pid == keeper->command) {
+            keeper->command = 0;
+            keeper->outcome.exit_status =
+                WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
+        }
+    }
+    return pid == 0;
+}
+
+/* Returns false once redlock is gone. */
+static bool take_orders(struct keeper *keeper) {
+    ssize_t size = 0;
+    while ((size = recv(keeper->socket, &keeper->order, sizeof keeper->order, MSG_DONTWAIT)) > 0) {
+        const int number = keeper->order.signal;
+        if (number == SIGUSR1 || number == SIGUSR2) {
+            if (keeper->command != 0) {
+                kill(keeper->command, number);
+            }
+        } else if (number != 0) {
+            signal_descendants(number);
+        }
+    }
+    return size < 0 && errno == EAGAIN;
+}
+
+static void supervise(struct keeper *keeper) {
+    /* What a command leaves behind when it ends by itself is its own affair. */
+    while (reap(keeper) && (keeper->command != 0 || keeper->outcome.stopped)) {
+        const bool alone = !take_orders(keeper);
+        const int64_t now_ms = keeper_clock_ms();
+        if (alone || now_ms >= keeper->order.kill_ms) {
+            keeper->outcome.stopped = true;
+            kill_descendants();
+            return;
+        }
+        if (!keeper->outcome.stopped && now_ms >= keeper->order.terminate_ms) {
+            keeper->outcome.stopped = true;
+            signal_descendants(SIGTERM);
+        }
+        const int64_t due_ms =
+            keeper->outcome.stopped ? keeper->order.kill_ms : keeper->order.terminate_ms;
+        const int64_t wait_ms = due_ms - keeper_clock_ms();
+        struct pollfd sources[] = {{keeper->socket, POLLIN, 0}, {keeper->child_signals, POLLIN, 0}};
+        poll(sources, 2, wait_ms < 0 ? 0 : wait_ms > 100 ? 100 : (int)wait_ms);
+    }
+}
+
+static void keep(int socket, char **command, const sigset_t *mask) {
+    sigset_t child_ended;
+    sigemptyset(&child_ended);
+    sigaddset(&child_ended, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_ended, NULL);
+    /* Another name, so that "pkill -9 redlock" leaves it to do its work. */
+    prctl(PR_SET_NAME, "lock-keeper");
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    struct keeper keeper = {
+        .socket = socket,
+        .child_signals = signalfd(-1, &child_ended, SFD_NONBLOCK | SFD_CLOEXEC),
+        .outcome.exit_status = EX_OSERR,
+    };
+    if (recv(socket, &keeper.order, sizeof keeper.order, 0) <= 0) {
+        return;
+    }
+    keeper.outcome.stopped = keeper_clock_ms() >= keeper.order.kill_ms;
+    if (!keeper.outcome.stopped) {
+        keeper.command = start_command(command, mask, keeper.order.fence);
+    }
+    if (keeper.command < 0) {
+        say("cannot start %s: %s", command[0], strerror(errno));
+    }
+    supervise(&keeper);
+    send(socket, &keeper.outcome, sizeof keeper.outcome, MSG_NOSIGNAL);
+    /* Ending with orders unread would reset the socket ahead of the outcome. */
+    while (recv(socket, &keeper.order, sizeof keeper.order, 0) > 0) {
+    }
+}
+
+int keeper_start(char **command, const sigset_t *mask) {
+    int sockets[2];
+    /* If the keeper itself is killed, its orphans come to us. */
+    if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0) {
+        return -1;
+    }
+    const pid_t pid = fork();
+    if (pid == 0) {
+        close(sockets[0]);
+        keep(sockets[1], command, mask);
+        _exit(EX_OK);
+    }
+    close(sockets[1]);
+    return pid < 0 ? -1 : sockets[0];
+}

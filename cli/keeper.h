@@ -1,0 +1,33 @@
+/* The keeper is a process between redlock and the command. It holds the command to the deadlines
+ * that it was last given, so they are kept even if redlock is stopped or killed.
+ *
+ * All stay in one process group, which leaves the terminal and job control as they were. The
+ * command's children are found by ancestry instead. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The first one starts the command. Times are on keeper_clock_ms. */
+struct order {
+    uint64_t fence;
+    int64_t terminate_ms;
+    int64_t kill_ms;
+    int signal; /* to pass on, or 0 */
+};
+
+/* Sent once, when the command is over. */
+struct outcome {
+    int exit_status;
+    bool stopped; /* a deadline passed */
+};
+
+int64_t keeper_clock_ms(void);
+
+/* Returns a socket for orders and the outcome, or -1. Closing it kills the command and its
+ * children. `mask` is the signal mask that the command is to have. */
+int keeper_start(char **command, const sigset_t *mask);
+
+/* Kills every descendant of this process, and waits until they are gone. */
+void kill_descendants(void);

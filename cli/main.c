@@ -1,0 +1,94 @@
+#include <locale.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uv.h>
+
+#include "cli.h"
+
+void say(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    (void)fputs("redlock: ", stderr);
+    (void)vfprintf(stderr, format, arguments);
+    (void)fputc('\n', stderr);
+    va_end(arguments);
+}
+
+int exit_status_of(redlock_status status) {
+    switch (status) {
+    case REDLOCK_OK:
+        return EX_OK;
+    case REDLOCK_BUSY:
+        return EXIT_BUSY;
+    case REDLOCK_BAD_ARGUMENT:
+        return EX_USAGE;
+    case REDLOCK_NO_MEMORY:
+        return EX_OSERR;
+    default:
+        return EX_UNAVAILABLE;
+    }
+}
+
+redlock_client *open_client(const redlock_client_options *options, bool json) {
+    redlock_client *client = NULL;
+    redlock_error error;
+    const redlock_status status = redlock_client_open(uv_default_loop(), options, &client, &error);
+    if (status != REDLOCK_OK) {
+        if (json) {
+            print_json("{\"error\":", error.message);
+            puts("}");
+        }
+        say("%s", error.message);
+        exit(exit_status_of(status));
+    }
+    return client;
+}
+
+void await_call(redlock_client *client, redlock_status started) {
+    if (started != REDLOCK_OK) {
+        say("%s", redlock_client_error(client));
+        close_client(client);
+        exit(exit_status_of(started));
+    }
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+}
+
+void close_client(redlock_client *client) {
+    redlock_client_close(client, NULL, NULL);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+}
+
+uint32_t node_count(redlock_client *client) {
+    redlock_stats stats = {.size = sizeof stats};
+    redlock_client_stats(client, &stats);
+    return stats.nodes;
+}
+
+redlock_node_stats node_stats(redlock_client *client, uint32_t node) {
+    redlock_node_stats stats = {.size = sizeof stats};
+    redlock_client_node_stats(client, node, &stats);
+    return stats;
+}
+
+int address_width(redlock_client *client) {
+    size_t width = strlen("NODE");
+    for (uint32_t node = 0; node < node_count(client); node++) {
+        const size_t length = strlen(node_stats(client, node).address);
+        width = length > width ? length : width;
+    }
+    return (int)width;
+}
+
+int main(int argc, char **argv) {
+    struct settings settings;
+    (void)setlocale(LC_CTYPE, "C.UTF-8");
+    (void)setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+    settings_read(&settings, argc, argv);
+    const int exit_status = settings.action(&settings);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        say("cannot write the output");
+        return EX_IOERR;
+    }
+    return exit_status;
+}

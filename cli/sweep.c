@@ -1,0 +1,68 @@
+/* redlock sweep: keys that never expire. They are printed as they are found. */
+#include <inttypes.h>
+#include <uv.h>
+
+#include "cli.h"
+
+struct tally {
+    const struct settings *settings;
+    redlock_client *client;
+    uint64_t keys;
+    bool printed;
+    redlock_status result;
+};
+
+static void begin_json(struct tally *tally) {
+    if (!tally->printed) {
+        print_json("{\"pattern\":", tally->settings->operand);
+        printf(",\"expire_ms\":%" PRIu64 ",\"keys\":[", tally->settings->expire_ms);
+    }
+    tally->printed = true;
+}
+
+static void on_finding(const redlock_finding *finding, redlock_status result, void *data) {
+    struct tally *tally = data;
+    if (finding == NULL) {
+        tally->result = result;
+        uv_stop(uv_default_loop());
+        return;
+    }
+    const char *address = node_stats(tally->client, finding->node).address;
+    if (finding->state == REDLOCK_KEY_UNKNOWN) {
+        say("%s was not scanned to the end: %s: %s", address, redlock_cause_name(finding->cause),
+            finding->detail);
+    } else if (tally->settings->json) {
+        begin_json(tally);
+        print_json(tally->keys++ == 0 ? "{\"address\":" : ",{\"address\":", address);
+        printf(",\"name\":");
+        print_json_bytes(finding->name, finding->name_length);
+        printf("}");
+    } else {
+        tally->keys++;
+        printf("%s  ", address);
+        print_name(finding->name, finding->name_length);
+        putchar('\n');
+    }
+}
+
+int sweep(const struct settings *settings) {
+    redlock_client *client = open_client(&settings->client, settings->json);
+    struct tally tally = {.settings = settings, .client = client};
+    await_call(client,
+               redlock_sweep(client, settings->operand, settings->expire_ms, on_finding, &tally));
+    close_client(client);
+    const char *plural = tally.keys == 1 ? "" : "s";
+    if (settings->json) {
+        begin_json(&tally);
+        printf("],\"complete\":%s}\n", tally.result == REDLOCK_OK ? "true" : "false");
+    } else if (settings->expire_ms != 0) {
+        (void)fflush(stdout);
+        say("gave %" PRIu64 " key%s an expiry of %s", tally.keys, plural,
+            duration_text(settings->expire_ms).text);
+    } else {
+        (void)fflush(stdout);
+        say("found %" PRIu64 " key%s with no expiry%s", tally.keys, plural,
+            tally.keys > 0 ? "; nothing was changed, as --expire was not given" : "");
+    }
+    return exit_status_of(tally.result);
+}

@@ -1,0 +1,84 @@
+/* Leader election. Start several: one leads and writes to a shared file, and when it dies or
+ * stalls another takes over. The file refuses a former leader by its fence.
+ *
+ * usage: leader NODES FILE
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+#include <uv.h>
+
+#include <redlock/redlock.h>
+
+static redlock_client *client;
+static uv_timer_t work;
+static int store;
+
+/* The store's side: comparing the fence and writing must be one atomic step. */
+static bool write_fenced(uint64_t fence) {
+    uint64_t highest = 0;
+    flock(store, LOCK_EX);
+    const bool accepted = pread(store, &highest, sizeof highest, 0) >= 0 && fence >= highest &&
+                          pwrite(store, &fence, sizeof fence, 0) == sizeof fence;
+    flock(store, LOCK_UN);
+    return accepted;
+}
+
+static void do_work(uv_timer_t *timer) {
+    if (!write_fenced(redlock_fence(timer->data))) {
+        puts("the store refused a stale write");
+    }
+}
+
+static void on_lock(redlock_lock *lock, redlock_event event, void *data);
+
+static bool stand_for_election(void) {
+    const redlock_options *options =
+        REDLOCK_OPTIONS(.ttl_ms = 2000, .wait_ms = REDLOCK_FOREVER, .renew = true, .fence = true);
+    return redlock_acquire(client, "leader", options, on_lock, NULL, NULL) == REDLOCK_OK;
+}
+
+static void on_lock(redlock_lock *lock, redlock_event event, void *data) {
+    (void)data;
+    switch (event) {
+    case REDLOCK_ACQUIRED:
+    case REDLOCK_RECOVERED:
+        work.data = lock;
+        do_work(&work);
+        printf("leading with fence %" PRIu64 "\n", redlock_fence(lock));
+        uv_timer_start(&work, do_work, 100, 100);
+        break;
+    case REDLOCK_AT_RISK:
+        uv_timer_stop(&work);
+        break;
+    case REDLOCK_LOST:
+    case REDLOCK_FAILED:
+        uv_timer_stop(&work);
+        printf("following: %s\n", redlock_describe(lock));
+        redlock_release(lock, NULL, NULL);
+        if (!stand_for_election()) {
+            redlock_client_close(client, NULL, NULL);
+        }
+        break;
+    }
+}
+
+int main(int argc, char **argv) {
+    redlock_error error = {"usage: leader NODES FILE"};
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    store = argc == 3 ? open(argv[2], O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
+    if (store < 0 ||
+        redlock_client_open(uv_default_loop(), REDLOCK_CLIENT_OPTIONS(.nodes = argv[1]), &client,
+                            &error) != REDLOCK_OK) {
+        puts(error.message);
+        return 1;
+    }
+    uv_timer_init(uv_default_loop(), &work);
+    if (stand_for_election()) {
+        uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    }
+    puts(redlock_client_error(client));
+    return 1;
+}
