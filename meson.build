@@ -23,7 +23,13 @@ endif
 if get_option('examples') or tests
   subdir('examples')
 endif
-if tests
+if get_option('bench') or tests
   subdir('tests/support')
+  subdir('bench')
+endif
+if get_option('fuzz')
+  subdir('tests/fuzz')
+endif
+if tests
   subdir('tests')
 endif

@@ -52,3 +52,13 @@ endforeach
 test('memory', executable('test_memory', 'integration/test_memory.c', 'support/harness.c', link_args: wrapped,
                           dependencies: [internals_dep, processes, cmocka, paths]),
      suite: 'integration', timeout: 600)
+
+test('chaos', executable('chaos', 'chaos.c', dependencies: [processes, redlock_dep]),
+     suite: 'chaos', timeout: 600, priority: 1)
+
+foreach name : ['cli', 'examples', 'packaging']
+  test(name, redis_python, args: ['-B', files('programs/test_' + name + '.py')],
+       env: {'REDLOCK_BUILD': meson.project_build_root()},
+       depends: [cli, examples, bench, bench_helpers],
+       suite: name, timeout: 600, is_parallel: name != 'examples')
+endforeach

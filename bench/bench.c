@@ -1,0 +1,210 @@
+#include "bench.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sysexits.h>
+#include <unistd.h>
+
+#include "../cli/duration.h"
+
+static const char help[] =
+    "Usage: redlock-bench [OPTION]... [WORKLOAD]...\n"
+    "\n"
+    "Measures redlock on your nodes, under names that start with \"bench:\". Any error fails the "
+    "run.\n"
+    "\n"
+    "Workloads (default: the first three):\n"
+    "  latency      the time to acquire, with one cycle in flight\n"
+    "  throughput   cycles per second; a cycle is an acquire and a confirmed release\n"
+    "  contention   processes that take turns on one name, holding it for 1 ms\n"
+    "  holding      one client that holds and renews many locks with a 10 s TTL\n"
+    "\n"
+    "  --nodes LIST          the nodes ($REDLOCK_NODES, with $REDLOCK_USER, $REDLOCK_PASSWORD)\n"
+    "  --prefix TEXT         put before every name\n"
+    "  --tls-ca FILE         trust this CA\n"
+    "  --restart-guard off   do not wait 10 s for new nodes ($REDLOCK_RESTART_GUARD)\n"
+    "  --duration D          of each workload (3s)\n"
+    "  --in-flight N         for throughput, and while holding acquires its locks (256)\n"
+    "  --processes N         for contention (8)\n"
+    "  --locks N             for holding (100000)\n"
+    "  --burst               holding acquires all its locks at once\n"
+    "  --fence               take fencing tokens\n"
+    "  --json                print one JSON object; progress goes to stderr\n";
+
+static const struct workload {
+    const char *name;
+    void (*run)(void);
+} workloads[] = {
+    {"latency", run_latency},
+    {"throughput", run_throughput},
+    {"contention", run_contention},
+    {"holding", run_holding},
+};
+
+enum { WORKLOADS = sizeof workloads / sizeof workloads[0], DEFAULT_WORKLOADS = 7 };
+
+struct settings settings = {.client = REDLOCK_CLIENT_OPTIONS_INIT};
+
+void expect(bool as_hoped, const redlock_lock *lock) {
+    if (!as_hoped) {
+        give_up("%s", redlock_describe(lock));
+    }
+}
+
+void acquire(redlock_client *client, const char *name, const redlock_options *options,
+             redlock_event_cb on_event, void *data, redlock_lock **lock) {
+    if (redlock_acquire(client, name, options, on_event, data, lock) != REDLOCK_OK) {
+        give_up("%s", redlock_client_error(client));
+    }
+}
+
+static void on_first_lock(redlock_lock *lock, redlock_event event, void *outcome) {
+    const redlock_status status = redlock_lock_status(lock);
+    expect(event == REDLOCK_ACQUIRED || status == REDLOCK_RESTARTED, lock);
+    *(redlock_status *)outcome = status;
+    redlock_release(lock, NULL, NULL);
+}
+
+redlock_client *open_client(uv_loop_t *loop) {
+    redlock_client *client = NULL;
+    redlock_error error = {"cannot make a loop"};
+    if (uv_loop_init(loop) != 0 ||
+        redlock_client_open(loop, &settings.client, &client, &error) != REDLOCK_OK) {
+        give_up("%s", error.message);
+    }
+    char name[32];
+    (void)snprintf(name, sizeof name, "bench:%d", getpid());
+    for (uint64_t wait_ms = 0;; wait_ms = 12000) {
+        redlock_status outcome = REDLOCK_BUSY;
+        acquire(client, name, REDLOCK_OPTIONS(.wait_ms = wait_ms), on_first_lock, &outcome, NULL);
+        while (outcome == REDLOCK_BUSY) {
+            uv_run(loop, UV_RUN_ONCE);
+        }
+        if (outcome == REDLOCK_OK) {
+            return client;
+        }
+        progress("the nodes are new: waiting up to 10 s for the restart guard");
+    }
+}
+
+static bool any_node_is_behind(redlock_client *client) {
+    redlock_node_stats node = {.size = sizeof node};
+    for (uint32_t i = 0; redlock_client_node_stats(client, i, &node) == REDLOCK_OK; i++) {
+        if (node.state == REDLOCK_NODE_SLOW) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void close_client(uv_loop_t *loop, redlock_client *client) {
+    const int64_t end_ns = now_ns() + 3 * NS_PER_S;
+    while (any_node_is_behind(client) && now_ns() < end_ns) {
+        uv_run(loop, UV_RUN_ONCE);
+    }
+    redlock_client_close(client, NULL, NULL);
+    uv_run(loop, UV_RUN_DEFAULT);
+    uv_loop_close(loop);
+}
+
+static _Noreturn void refuse(const char *what, const char *text) {
+    progress("redlock-bench: %s: \"%s\"; see --help", what, text);
+    exit(EX_USAGE);
+}
+
+static uint32_t count_of(const char *text, long most) {
+    char *end = NULL;
+    const long count = strtol(text, &end, 10);
+    if (!is_word(end, "") || count < 1 || count > most) {
+        progress("redlock-bench: \"%s\" is not a count from 1 to %ld", text, most);
+        exit(EX_USAGE);
+    }
+    return (uint32_t)count;
+}
+
+static void set_guard(const char *text) {
+    redlock_client_options *client = &settings.client;
+    client->restart_guard_ms = 0;
+    if (!is_word(text, "off") && !duration_parse(text, &client->restart_guard_ms)) {
+        refuse("the restart guard is off or a duration", text);
+    }
+    client->restart_guard_off = client->restart_guard_ms == 0;
+}
+
+/* Returns whether the output is to be JSON. */
+static bool read_options(int argc, char **argv) {
+    static const struct option options[] = {
+        {"nodes", required_argument, NULL, 'n'},
+        {"prefix", required_argument, NULL, 'x'},
+        {"tls-ca", required_argument, NULL, 'c'},
+        {"restart-guard", required_argument, NULL, 'g'},
+        {"duration", required_argument, NULL, 'd'},
+        {"in-flight", required_argument, NULL, 'i'},
+        {"processes", required_argument, NULL, 'p'},
+        {"locks", required_argument, NULL, 'l'},
+        {"burst", no_argument, NULL, 'b'},
+        {"fence", no_argument, NULL, 'f'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    const char *given[128] = {
+        ['n'] = getenv("REDLOCK_NODES"), ['g'] = getenv("REDLOCK_RESTART_GUARD")};
+    for (int letter = 0; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (letter == 'h' || letter == '?') {
+            (void)fputs(help, letter == 'h' ? stdout : stderr);
+            exit(letter == 'h' ? EX_OK : EX_USAGE);
+        }
+        given[letter] = optarg != NULL ? optarg : "";
+    }
+    if (given['n'] == NULL) {
+        progress("redlock-bench: no nodes: give --nodes or set REDLOCK_NODES");
+        exit(EX_USAGE);
+    }
+    settings.client.nodes = given['n'];
+    settings.client.prefix = given['x'];
+    settings.client.tls_ca_file = given['c'];
+    settings.client.user = getenv("REDLOCK_USER");
+    settings.client.password = getenv("REDLOCK_PASSWORD");
+    if (given['g'] != NULL && !is_word(given['g'], "")) {
+        set_guard(given['g']);
+    }
+    uint64_t duration_ms = 3000;
+    if (given['d'] != NULL &&
+        (!duration_parse(given['d'], &duration_ms) || duration_ms == 0 || duration_ms > 86400000)) {
+        refuse("--duration needs a unit, as in 500ms or 10s, and is at most a day", given['d']);
+    }
+    settings.duration_ns = (int64_t)duration_ms * NS_PER_MS;
+    settings.in_flight = given['i'] != NULL ? count_of(given['i'], 100000) : 256;
+    settings.processes = given['p'] != NULL ? count_of(given['p'], 256) : 8;
+    settings.locks = given['l'] != NULL ? count_of(given['l'], 900000) : 100000;
+    settings.burst = given['b'] != NULL;
+    settings.fence = given['f'] != NULL;
+    return given['j'] != NULL;
+}
+
+int main(int argc, char **argv) {
+    report_begin(read_options(argc, argv));
+    uint32_t chosen = optind == argc ? DEFAULT_WORKLOADS : 0;
+    for (; optind < argc; optind++) {
+        uint32_t i = 0;
+        while (i < WORKLOADS && !is_word(argv[optind], workloads[i].name)) {
+            i++;
+        }
+        if (i == WORKLOADS) {
+            refuse("no such workload", argv[optind]);
+        }
+        chosen |= 1U << i;
+    }
+    for (uint32_t i = 0; i < WORKLOADS; i++) {
+        if ((chosen & 1U << i) != 0) {
+            progress("%s", workloads[i].name);
+            report_workload(workloads[i].name);
+            workloads[i].run();
+        }
+    }
+    report_end();
+    return EX_OK;
+}

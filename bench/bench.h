@@ -1,0 +1,36 @@
+/* redlock-bench: the library through its public API, with default options. */
+#pragma once
+
+#include <uv.h>
+
+#include <redlock/redlock.h>
+
+#include "measure.h"
+
+struct settings {
+    redlock_client_options client;
+    int64_t duration_ns;
+    uint32_t in_flight;
+    uint32_t processes;
+    uint32_t locks;
+    bool fence;
+    bool burst;
+};
+
+extern struct settings settings;
+
+/* Returns once the nodes grant locks, which new ones do only after the restart guard. */
+redlock_client *open_client(uv_loop_t *loop);
+
+/* Gives nodes that are behind a moment to catch up, so that no key is left on them. */
+void close_client(uv_loop_t *loop, redlock_client *client);
+
+/* Any error ends the run: a figure that leaves failures out is worth nothing. */
+void acquire(redlock_client *client, const char *name, const redlock_options *options,
+             redlock_event_cb on_event, void *data, redlock_lock **lock);
+void expect(bool as_hoped, const redlock_lock *lock);
+
+void run_latency(void);
+void run_throughput(void);
+void run_contention(void);
+void run_holding(void);

@@ -1,0 +1,126 @@
+/* Processes that take turns on one name. Each asks again as soon as it has released. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "bench.h"
+#include "support/process.h"
+
+enum { SAMPLES_MAX = 1 << 21, PROCESSES_MAX = 256 };
+
+/* Shared, and written only by the holder of the lock. */
+static struct ledger {
+    _Atomic uint32_t ready;
+    _Atomic int64_t start_ns; /* 0 until all are ready */
+    atomic_bool held;
+    uint32_t owner;
+    uint64_t handoffs;
+    int64_t shares[PROCESSES_MAX];
+    size_t wait_count;
+    int64_t waits_ns[SAMPLES_MAX];
+} * ledger;
+
+static struct {
+    uint32_t id;
+    char name[32];
+    redlock_client *client;
+    redlock_lock *lock;
+    int64_t asked_ns;
+    int timer; /* libuv's own are no finer than the hold itself */
+    bool done;
+} self;
+
+static bool is_measuring(int64_t at_ns) {
+    return ledger->start_ns != 0 && at_ns >= ledger->start_ns &&
+           at_ns < ledger->start_ns + settings.duration_ns;
+}
+
+static void on_event(redlock_lock *lock, redlock_event event, void *data) {
+    (void)data;
+    const int64_t at_ns = now_ns();
+    expect(event == REDLOCK_ACQUIRED, lock);
+    if (atomic_exchange(&ledger->held, true)) {
+        give_up("two processes hold the lock");
+    }
+    if (is_measuring(at_ns) && ledger->wait_count < SAMPLES_MAX) {
+        ledger->handoffs += ledger->owner != self.id;
+        ledger->shares[self.id]++;
+        ledger->waits_ns[ledger->wait_count++] = at_ns - self.asked_ns;
+    }
+    ledger->owner = self.id;
+    timerfd_settime(self.timer, 0, &(struct itimerspec){.it_value.tv_nsec = NS_PER_MS}, NULL);
+}
+
+static void ask(void) {
+    self.asked_ns = now_ns();
+    self.done = ledger->start_ns != 0 && self.asked_ns >= ledger->start_ns + settings.duration_ns;
+    if (!self.done) {
+        acquire(self.client, self.name, REDLOCK_OPTIONS(.wait_ms = 60000, .fence = settings.fence),
+                on_event, NULL, &self.lock);
+    }
+}
+
+static void on_released(redlock_lock *lock, redlock_status status, void *data) {
+    (void)data;
+    expect(status == REDLOCK_OK, lock);
+    ask();
+}
+
+static void on_held_long_enough(uv_poll_t *poll, int status, int events) {
+    (void)poll, (void)status, (void)events;
+    uint64_t expirations = 0;
+    if (read(self.timer, &expirations, sizeof expirations) > 0) {
+        ledger->held = false;
+        redlock_release(self.lock, on_released, NULL);
+    }
+}
+
+static void contend(uint32_t id) {
+    uv_loop_t loop;
+    uv_poll_t poll;
+    self.id = id;
+    self.client = open_client(&loop);
+    self.timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK);
+    uv_poll_init(&loop, &poll, self.timer);
+    uv_poll_start(&poll, UV_READABLE, on_held_long_enough);
+    if (++ledger->ready == settings.processes) {
+        progress("measuring");
+        ledger->start_ns = now_ns() + 100 * NS_PER_MS;
+    }
+    for (ask(); !self.done;) {
+        uv_run(&loop, UV_RUN_ONCE);
+    }
+    uv_close((uv_handle_t *)&poll, NULL);
+    close_client(&loop, self.client);
+}
+
+void run_contention(void) {
+    ledger = shared_memory(sizeof *ledger);
+    (void)snprintf(self.name, sizeof self.name, "bench:%d:shared", getpid());
+    for (uint32_t id = 0; id < settings.processes; id++) {
+        if (fork_child() == 0) {
+            contend(id);
+            _exit(EXIT_SUCCESS);
+        }
+    }
+    for (int status = 0; wait(&status) > 0;) {
+        if (status != 0) {
+            give_up("a contending process failed");
+        }
+    }
+    if (ledger->wait_count == 0) {
+        give_up("nobody got the lock");
+    }
+    report("handoffs_per_s",
+           (double)ledger->handoffs * (double)NS_PER_S / (double)settings.duration_ns);
+    report("wait_p50_ms",
+           (double)percentile(ledger->waits_ns, ledger->wait_count, 50) / (double)NS_PER_MS);
+    report("wait_p99_ms",
+           (double)percentile(ledger->waits_ns, ledger->wait_count, 99) / (double)NS_PER_MS);
+    const int64_t smallest = percentile(ledger->shares, settings.processes, 0);
+    report("smallest_share",
+           (double)smallest / (double)percentile(ledger->shares, settings.processes, 100));
+}

@@ -1,0 +1,88 @@
+/* One client acquires many locks, renews them for a while, and releases them. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "bench.h"
+
+static redlock_client *client;
+static redlock_lock **locks;
+static uint32_t asked;
+static uint32_t held;
+
+static void on_event(redlock_lock *lock, redlock_event event, void *data);
+
+static void ask_for_next(void) {
+    if (asked < settings.locks) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "bench:%d:%u", getpid(), asked);
+        acquire(client, name,
+                REDLOCK_OPTIONS(.ttl_ms = 10000, .renew = true, .fence = settings.fence), on_event,
+                NULL, &locks[asked++]);
+    }
+}
+
+/* A lock that is so much as at risk fails the run. */
+static void on_event(redlock_lock *lock, redlock_event event, void *data) {
+    (void)data;
+    expect(event == REDLOCK_ACQUIRED, lock);
+    held++;
+    ask_for_next();
+}
+
+static void on_released(redlock_lock *lock, redlock_status status, void *data) {
+    (void)data;
+    expect(status == REDLOCK_OK, lock);
+    held--;
+}
+
+static double us_each(int64_t total_ns, uint64_t count) {
+    return count == 0 ? 0 : (double)total_ns / (double)NS_PER_US / (double)count;
+}
+
+static void renew(uv_loop_t *loop) {
+    const int64_t start_ns = now_ns();
+    const int64_t start_cpu_ns = cpu_ns();
+    redlock_stats stats = {.size = sizeof stats};
+    for (int64_t fifths = 1; fifths <= 5; fifths++) {
+        while (now_ns() < start_ns + settings.duration_ns * fifths / 5) {
+            uv_run(loop, UV_RUN_ONCE);
+        }
+        redlock_client_stats(client, &stats);
+        progress("  %d%%, %llu renewals", (int)fifths * 20, (unsigned long long)stats.extended);
+    }
+    report("renewals", (double)stats.extended);
+    report("cpu_us_per_renewal", us_each(cpu_ns() - start_cpu_ns, stats.extended));
+    report("lost", (double)stats.lost);
+}
+
+void run_holding(void) {
+    uv_loop_t loop;
+    client = open_client(&loop);
+    locks = allocate(settings.locks, sizeof(redlock_lock *));
+    const int64_t start_kb = resident_kb();
+    int64_t start_ns = now_ns();
+    while (asked < settings.locks && (settings.burst || asked < settings.in_flight)) {
+        ask_for_next();
+    }
+    while (held < settings.locks) {
+        uv_run(&loop, UV_RUN_ONCE);
+    }
+    report("locks", settings.locks);
+    report("acquire_us_per_lock", us_each(now_ns() - start_ns, settings.locks));
+
+    renew(&loop);
+    report("bytes_per_lock", (double)(resident_kb() - start_kb) * 1024 / settings.locks);
+
+    start_ns = now_ns();
+    for (uint32_t i = 0; i < settings.locks; i++) {
+        redlock_release(locks[i], on_released, NULL);
+    }
+    report("bytes_per_lock_releasing", (double)(resident_kb() - start_kb) * 1024 / settings.locks);
+    while (held > 0) {
+        uv_run(&loop, UV_RUN_ONCE);
+    }
+    report("release_us_per_lock", us_each(now_ns() - start_ns, settings.locks));
+    close_client(&loop, client);
+    free(locks);
+}

@@ -1,0 +1,230 @@
+/* Real client processes and five real nodes under random faults. Each client records when it had
+ * been promised the lock; afterwards no two promises may overlap, and fences must rise. */
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+#include <redlock/blocking.h>
+
+#include "support/server.h"
+
+enum { NODES = 5, CLIENTS = 4, TTL_MS = 400, GRANTS_MAX = 1 << 22 };
+
+struct grant {
+    int64_t from_us;
+    _Atomic int64_t until_us; /* 0 while the record is being written */
+    uint64_t fence;
+    uint32_t client;
+};
+
+static struct history {
+    _Atomic size_t count;
+    _Atomic uint64_t grants_of[CLIENTS];
+    struct grant grants[GRANTS_MAX];
+} * history;
+
+/* A client or a node. */
+struct victim {
+    int64_t back_us; /* when its fault ends, or 0 */
+    pid_t *pid;      /* which is 0 while it is dead */
+};
+
+static struct server nodes[NODES];
+static char node_list[NODES * 32];
+static pid_t clients[CLIENTS];
+static struct victim victims[CLIENTS + NODES];
+static unsigned int random_state;
+
+static uint32_t draw(uint32_t limit) {
+    return (uint32_t)rand_r(&random_state) % limit;
+}
+
+static void hold_for_a_while(uint32_t id, redlock_blocking_lock *lock) {
+    /* The clock is read first, so the record never claims more than was promised. */
+    int64_t now_us = clock_us();
+    int64_t left_us = (int64_t)redlock_blocking_remaining_ms(lock) * 1000;
+    const size_t index = left_us > 0 ? history->count++ : GRANTS_MAX;
+    if (index >= GRANTS_MAX) {
+        return;
+    }
+    struct grant *grant = &history->grants[index];
+    grant->from_us = now_us;
+    grant->fence = redlock_blocking_fence(lock);
+    grant->client = id;
+    const int64_t end_us = now_us + INT64_C(1000) * draw(draw(16) == 0 ? 3 * TTL_MS : 10);
+    do {
+        grant->until_us = now_us + left_us;
+        sleep_ms(1);
+        now_us = clock_us();
+        left_us = (int64_t)redlock_blocking_remaining_ms(lock) * 1000;
+    } while (left_us > 0 && now_us < end_us);
+    /* The release that follows ends the promise. */
+    grant->until_us = grant->until_us < now_us ? grant->until_us : now_us;
+    history->grants_of[id]++;
+}
+
+static void run_client(uint32_t id) {
+    redlock_blocking *client = NULL;
+    if (redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = node_list, .timeout_ms = 300),
+                              &client, NULL) != REDLOCK_OK) {
+        die("opening a client");
+    }
+    for (;;) {
+        redlock_blocking_lock *lock = NULL;
+        redlock_options options = {.size = sizeof options, .ttl_ms = TTL_MS};
+        options.wait_ms = (uint64_t)draw(3) * 500;
+        options.renew = draw(3) != 0;
+        options.fence = draw(4) != 0;
+        if (redlock_blocking_acquire(client, "k", &options, &lock, NULL) == REDLOCK_OK) {
+            hold_for_a_while(id, lock);
+            redlock_blocking_release(lock, NULL);
+        }
+        sleep_ms(draw(5));
+    }
+}
+
+static void recover(uint32_t index) {
+    struct victim *victim = &victims[index];
+    victim->back_us = 0;
+    if (*victim->pid != 0) {
+        thaw_child(*victim->pid);
+    } else if (index >= CLIENTS) {
+        server_start(&nodes[index - CLIENTS], "");
+    } else if ((*victim->pid = fork_child()) == 0) {
+        random_state += index;
+        run_client(index);
+    }
+}
+
+static void require_clients_alive(void) {
+    if (waitpid(-1, NULL, WNOHANG) > 0) {
+        puts("FAILED: a client or a node ended by itself");
+        exit(EXIT_FAILURE);
+    }
+}
+
+static bool strike(void) {
+    const uint32_t index = draw(CLIENTS + NODES);
+    const uint32_t kind = draw(3);
+    const int64_t span_us = INT64_C(1000) * draw(2 * TTL_MS);
+    struct victim *victim = &victims[index];
+    require_clients_alive();
+    if (victim->back_us != 0) {
+        return false;
+    }
+    if (kind == 0 && index >= CLIENTS) {
+        server_run(&nodes[index - CLIENTS], "CLIENT KILL TYPE %s",
+                   span_us % 3000 ? "normal" : "pubsub");
+        return true;
+    }
+    victim->back_us = clock_us() + span_us;
+    if (kind != 1) {
+        freeze_child(*victim->pid);
+    } else if (index >= CLIENTS) {
+        server_kill(&nodes[index - CLIENTS]);
+    } else {
+        kill_child(victim->pid);
+    }
+    return true;
+}
+
+static void recover_those_due(int64_t now_us) {
+    for (uint32_t i = 0; i < CLIENTS + NODES; i++) {
+        if (victims[i].back_us != 0 && victims[i].back_us <= now_us) {
+            recover(i);
+        }
+    }
+}
+
+static bool everyone_is_served(void) {
+    const int64_t end_us = clock_us() + 60000000;
+    for (uint32_t id = 0; id < CLIENTS; id++) {
+        for (const uint64_t before = history->grants_of[id]; history->grants_of[id] == before;
+             sleep_ms(1)) {
+            if (clock_us() > end_us) {
+                printf("FAILED: the faults have stopped, and client %u gets no lock\n", id);
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+static int by_start(const void *left, const void *right) {
+    const int64_t a = ((const struct grant *)left)->from_us;
+    const int64_t b = ((const struct grant *)right)->from_us;
+    return (a > b) - (a < b);
+}
+
+static bool history_is_sound(size_t count) {
+    const struct grant *before = NULL;
+    uint64_t fence = 0;
+    qsort(history->grants, count, sizeof(struct grant), by_start);
+    for (const struct grant *grant = history->grants; grant < history->grants + count; grant++) {
+        if (grant->until_us == 0) {
+            continue;
+        }
+        if (before != NULL && grant->from_us < before->until_us) {
+            printf("FAILED: client %u got the lock %" PRId64
+                   " us before client %u's validity ended\n",
+                   grant->client, before->until_us - grant->from_us, before->client);
+            return false;
+        }
+        if (grant->fence != 0 && grant->fence <= fence) {
+            printf("FAILED: fence %" PRIu64 " came after %" PRIu64 "\n", grant->fence, fence);
+            return false;
+        }
+        before = grant;
+        fence = grant->fence != 0 ? grant->fence : fence;
+    }
+    return true;
+}
+
+static void remove_nodes(void) {
+    for (uint32_t i = 0; i < NODES; i++) {
+        server_destroy(&nodes[i]);
+    }
+}
+
+int main(int argc, char **argv) {
+    static const struct option options[] = {
+        {"seed", required_argument, NULL, 0}, {"seconds", required_argument, NULL, 1}, {0}};
+    int64_t values[] = {1, 30};
+    for (int option = 0; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        if (option == '?' || (values[option] = strtoll(optarg, NULL, 10)) <= 0) {
+            puts("usage: chaos [--seed N] [--seconds N]");
+            return 2;
+        }
+    }
+    random_state = (unsigned int)values[0];
+    history = shared_memory(sizeof *history);
+    for (size_t i = 0, length = 0; i < NODES; i++) {
+        server_create(&nodes[i]);
+        length += (size_t)snprintf(node_list + length, sizeof node_list - length, "%s,",
+                                   nodes[i].address);
+    }
+    (void)atexit(remove_nodes);
+    for (uint32_t i = 0; i < CLIENTS + NODES; i++) {
+        victims[i] = (struct victim){1, i < CLIENTS ? &clients[i] : &nodes[i - CLIENTS].pid};
+    }
+
+    uint64_t faults = 0;
+    for (const int64_t end_us = clock_us() + values[1] * 1000000; clock_us() < end_us;
+         sleep_ms(draw(300))) {
+        recover_those_due(clock_us());
+        faults += strike();
+    }
+    recover_those_due(INT64_MAX);
+    const bool served = everyone_is_served();
+    require_clients_alive();
+    for (uint32_t id = 0; id < CLIENTS; id++) {
+        kill_child(&clients[id]);
+    }
+    const size_t count = history->count < GRANTS_MAX ? history->count : GRANTS_MAX;
+    printf("seed %" PRId64 ", %" PRId64 " s: %zu grants, %" PRIu64 " faults\n", values[0],
+           values[1], count, faults);
+    return served && history_is_sound(count) ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,86 @@
+"""Real nodes and waiting, for the tests that run whole programs."""
+
+import os
+import socket
+import subprocess
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+import redis
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("REDLOCK_BUILD", SOURCE / "build-test")).resolve()
+
+
+def wait_for(condition):
+    end = time.monotonic() + 60
+    while not (result := condition()):
+        if time.monotonic() > end:
+            raise AssertionError("gave up waiting")
+        time.sleep(0.005)
+    return result
+
+
+def stop(process):
+    process.kill()
+    process.wait()
+    for stream in (process.stdin, process.stdout, process.stderr):
+        if stream:
+            stream.close()
+
+
+class Node(redis.Redis):
+    def __init__(self, test, *options):
+        # The bound socket keeps the port from other programs, and not from the server.
+        reservation = socket.socket()
+        test.addCleanup(reservation.close)
+        reservation.bind(("127.0.0.1", 0))
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.port = reservation.getsockname()[1]
+        self.address = f"127.0.0.1:{self.port}"
+        path = test.directory / f"{self.port}.sock"
+        self.process = test.start(
+            ["setpriv", "--pdeathsig", "KILL", os.environ.get("REDIS_SERVER", "redis-server"), "--bind", "127.0.0.1"]
+            + ["--port", self.port, "--unixsocket", path, "--save", "", "--logfile", f"{self.port}.log", *options]
+        )
+        super().__init__(unix_socket_path=str(path))
+        test.addCleanup(self.connection_pool.disconnect)
+        wait_for(self.answers)
+
+    def answers(self):
+        try:
+            return self.ping()
+        except redis.ConnectionError:
+            return False
+
+
+class Case(unittest.TestCase):
+    """Each test has a scratch directory and three new nodes."""
+
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory(prefix="redlock-test-")
+        self.addCleanup(scratch.cleanup)
+        self.directory = Path(scratch.name)
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("REDLOCK_")}
+        self.nodes = [Node(self) for _ in range(3)]
+        self.node_list = ",".join(node.address for node in self.nodes)
+        self.environment |= {"REDLOCK_NODES": self.node_list, "REDLOCK_RESTART_GUARD": "off"}
+
+    def start(self, command, env=(), **options):
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        words = [word if isinstance(word, bytes) else str(word) for word in command]
+        options.setdefault("cwd", self.directory)
+        process = subprocess.Popen(words, env=self.environment | dict(env), encoding="utf-8", errors="replace", **options)
+        self.addCleanup(stop, process)
+        return process
+
+    def finish(self, process, status=0, stdin=None):
+        """Returns its output and its errors."""
+        output, errors = process.communicate(stdin, timeout=300)
+        self.assertEqual(process.returncode, status, f"{process.args}\n{output}\n{errors}")
+        return output, errors
+
+    def call(self, *command, status=0, **options):
+        return self.finish(self.start(command, **options), status)[0]

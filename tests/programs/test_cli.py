@@ -1,0 +1,261 @@
+"""The redlock command."""
+
+import fcntl
+import json
+import os
+import pty
+import select
+import signal
+import termios
+import unittest
+from pathlib import Path
+
+from support import BUILD, Case, Node, stop, wait_for
+
+# A busy machine must not be taken for silent nodes.
+REDLOCK = [BUILD / "cli/redlock", "--timeout", "30s"]
+
+# Its child ignores SIGTERM and has a session of its own. It prints that child's process id.
+STUBBORN = """trap 'echo terminated' TERM
+setsid sh -c 'trap "" TERM; echo $$; exec sleep 600' &
+while :; do wait; done"""
+
+
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ")[-1][0] == "Z"
+    except OSError:
+        return True
+
+
+class Command(Case):
+    def redlock(self, *words, status=0, **options):
+        return self.finish(self.start([*REDLOCK, *words], **options), status)
+
+    def run_script(self, script, *options):
+        """Returns redlock and the script's first line."""
+        process = self.start([*REDLOCK, "run", *options, "k", "--", "sh", "-c", script])
+        return process, process.stdout.readline().strip()
+
+    def keys(self):
+        return sum(node.exists("k", "k:redlock:queue") for node in self.nodes)
+
+
+class Run(Command):
+    def test_passes_on_input_output_and_status_and_releases(self):
+        process = self.start([*REDLOCK, "run", "k", "--", "sh", "-c", "cat; exit 7"])
+        self.assertEqual(self.finish(process, 7, "hello"), ("hello", ""))
+        self.assertEqual(self.keys(), 0)
+        self.redlock("run", "k", "--", "sh", "-c", "kill -KILL $$", status=137)
+        self.assertIn("cannot run", self.redlock("run", "k", "--", "./nothing", status=127)[1])
+        self.redlock("run", "k", "--", self.directory, status=126)
+
+    def test_fences_rise_and_are_not_inherited(self):
+        echo = ["k", "--", "sh", "-c", "echo ${REDLOCK_FENCE-none}"]
+        fences = [int(self.redlock("run", "--fence", *echo)[0]) for _ in range(2)]
+        self.assertLess(*fences)
+        self.assertEqual(self.redlock("run", *echo, env={"REDLOCK_FENCE": "1"})[0], "none\n")
+
+    def test_is_busy_or_waits_and_says_why(self):
+        holder, _ = self.run_script("echo; read line", "--ttl", "2s")
+        self.assertIn("busy", self.redlock("run", "--wait", "0", "k", "--", "true", status=75)[1])
+        waiter = self.start([*REDLOCK, "run", "k", "--", "echo", "my turn"])
+        self.assertRegex(waiter.stderr.readline(), "waiting: .* busy")
+        self.redlock("run", "--wait", "2.5s", "k", "--", "true", status=75)
+        self.finish(holder, 0, "\n")
+        self.assertEqual(self.finish(waiter)[0], "my turn\n")
+
+    def test_a_signal_ends_a_wait(self):
+        self.run_script("echo; read line")
+        waiter = self.start([*REDLOCK, "run", "k", "--", "true"])
+        wait_for(lambda: self.keys() == 6)
+        waiter.terminate()
+        self.finish(waiter, 143)
+
+    def test_no_quorum_is_69(self):
+        errors = self.redlock("run", "--restart-guard", "1h", "--wait", "0", "k", "--", "true", status=69)[1]
+        self.assertIn("--restart-guard off", errors)
+        for node in self.nodes:
+            node.config_set("requirepass", "right")
+        errors = self.redlock("run", "k", "--", "true", status=69, env={"REDLOCK_PASSWORD": "hunter2"})[1]
+        self.assertIn("WRONGPASS", errors)
+        self.assertNotIn("hunter2", errors)
+        self.redlock("run", "k", "--", "true", env={"REDLOCK_PASSWORD": "right"})
+        for node in self.nodes:
+            stop(node.process)
+        self.redlock("run", "--wait", "100ms", "k", "--", "true", status=69)
+
+    def test_forwards_signals(self):
+        script = "trap 'echo usr1' USR1; trap 'exit 3' TERM; sleep 600 & echo $!; while :; do wait; done"
+        process, child = self.run_script(script)
+        process.send_signal(signal.SIGUSR1)
+        self.assertEqual(process.stdout.readline(), "usr1\n")
+        process.terminate()
+        self.finish(process, 3)
+        self.assertTrue(wait_for(lambda: is_gone(child)))
+        self.assertEqual(self.keys(), 0)
+
+    def test_a_lock_that_is_being_lost_stops_the_whole_family(self):
+        process, child = self.run_script(STUBBORN, "--ttl", "3s")
+        for node in self.nodes[1:]:
+            stop(node.process)
+        self.assertEqual(self.finish(process, 70)[0], "terminated\n")
+        self.assertTrue(is_gone(child))
+
+    def test_deleted_keys_are_a_loss(self):
+        process, _ = self.run_script("echo; sleep 600", "--ttl", "3s")
+        wait_for(lambda: self.keys() == 3)
+        for node in self.nodes:
+            node.set("k", "theirs")
+        self.assertIn("lost", self.finish(process, 70)[1])
+
+    def test_max_hold_stops_the_command(self):
+        errors = self.redlock("run", "--max-hold", "200ms", "k", "--", "sleep", "600", status=70)[1]
+        self.assertIn("--max-hold", errors)
+        self.assertEqual(self.keys(), 0)
+
+    def test_killing_redlock_kills_the_family(self):
+        process, child = self.run_script(STUBBORN, "--ttl", "10m")
+        process.kill()
+        self.assertTrue(wait_for(lambda: is_gone(child)))
+
+    def test_killing_the_keeper_kills_the_family(self):
+        process, keeper = self.run_script("echo $PPID; " + STUBBORN)
+        child = process.stdout.readline().strip()
+        os.kill(int(keeper), signal.SIGKILL)
+        self.finish(process, 137)
+        self.assertTrue(is_gone(child))
+
+    def test_stopping_redlock_does_not_let_the_command_outlive_the_lock(self):
+        process, child = self.run_script(STUBBORN, "--ttl", "2s")
+        process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: is_gone(child))
+        process.send_signal(signal.SIGCONT)
+        self.finish(process, 70)
+
+    def test_the_terminal_works_and_ctrl_c_arrives_once(self):
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        self.addCleanup(os.close, theirs)
+        script = "trap 'echo INT' INT; read a </dev/tty; echo got-$a; until read b; do :; done; echo done-$b"
+
+        def take_the_terminal():
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+        command = [*REDLOCK, "run", "k", "--", "sh", "-c", script]
+        process = self.start(command, stdin=theirs, stdout=theirs, start_new_session=True, preexec_fn=take_the_terminal)
+        screen = b""
+        for keys, reply in ((b"one\n", b"got-one"), (b"\x03", b""), (b"two\n", b"done-two")):
+            os.write(ours, keys)
+            while reply not in screen:
+                self.assertTrue(select.select([ours], [], [], 60)[0], screen)
+                screen += os.read(ours, 100)
+        self.finish(process)
+        self.assertEqual(screen.count(b"INT"), 1)
+
+
+class Usage(Command):
+    def test_bad_usage_is_64_and_sends_nothing(self):
+        for words, message in [
+            ([], "Usage"),
+            (["lock"], "is not run"),
+            (["run", "k", "true"], "NAME -- COMMAND"),
+            (["run", "k", "--"], "NAME -- COMMAND"),
+            (["run", "", "--", "true"], "empty"),
+            (["run", "--ttl", "0", "k", "--", "true"], "more than 0"),
+            (["run", "--ttl", "1.5", "k", "--", "true"], "with a unit"),
+            (["run", "--ttl", "-1s", "k", "--", "true"], "with a unit"),
+            (["run", "--ttl", "1e3s", "k", "--", "true"], "with a unit"),
+            (["run", "--ttl", "5ms", "k", "--", "true"], "10 ms to 30 days"),
+            (["run", "--ttl", "31d", "k", "--", "true"], "10 ms to 30 days"),
+            (["run", "--restart-guard", "no", "k", "--", "true"], "restart guard"),
+            (["run", "--json", "k", "--", "true"], "does not take --json"),
+            (["status", "--nodes", "a:b", "k"], "entry 1"),
+            (["status"], "one NAME"),
+            (["doctor", "k"], "only options"),
+            (["sweep", "*"], "literal prefix"),
+            (["sweep", "k*", "--expire", "0"], "more than 0"),
+            (["sweep", "k*", "--bogus"], "--help"),
+        ]:
+            with self.subTest(words):
+                self.assertIn(message, self.redlock(*words, status=64)[1])
+        self.assertNotIn("cmdstat_set", self.nodes[0].info("commandstats"))
+
+    def test_input_as_people_type_it(self):
+        nodes = " , ".join(f"REDIS://{node.address}" for node in self.nodes) + ",\n"
+        command = ["--ttl= 1.5 M", "--restart-guard", " OFF", "--nodes", nodes, "--prefix", "p:", "--", "-k", "--"]
+        output = self.redlock("run", *command, *REDLOCK, "status", "--json", "p:-k")[0]
+        self.assertIn(max(node["ttl_ms"] for node in json.loads(output)["nodes"]), range(60000, 90001))
+
+    def test_help_and_version(self):
+        self.assertIn("--max-hold", self.redlock("run", "--help")[0])
+        self.assertRegex(self.redlock("--version")[0], r"^redlock \d+\.\d+\.\d+$")
+
+
+class Looking(Command):
+    def status(self, name="k", status=0):
+        return json.loads(self.redlock("status", "--json", name, status=status)[0])
+
+    def doctor(self, *words, status=0):
+        return json.loads(self.redlock("doctor", "--json", *words, status=status)[0])
+
+    def test_status_gives_each_node_and_the_verdict(self):
+        self.assertEqual(self.status()["verdict"], "free")
+        self.nodes[0].set("k", "a")
+        self.nodes[1].rpush("k", "b")
+        report = self.status()
+        self.assertEqual(report["verdict"], "blocked")
+        self.assertEqual([node.get("problem") for node in report["nodes"]], ["no expiry", "not a lock", None])
+        self.nodes[1].set("k", "b", px=600000)
+        self.assertEqual(self.status()["verdict"], "contended")
+        self.nodes[0].set("k", "b", px=600000)
+        stop(self.nodes[2].process)
+        self.assertRegex(self.redlock("status", "k")[0], r"(?s)held +(9\.\d|10)m +0\n.*away.*refused\nk: held\n$")
+        stop(self.nodes[1].process)
+        self.assertEqual(self.status(status=69)["verdict"], "no quorum")
+
+    def test_names_are_escaped(self):
+        name = 'é"\\\n\x1b[31m😀'
+        self.assertEqual(self.status(name)["name"], name)
+        self.assertEqual(self.status(b"\xff\xc3")["name"], "\ufffd\ufffd")
+        self.assertIn('é\\"\\\\\\x0a\\x1b[31m😀: free', self.redlock("status", name)[0])
+
+    def test_doctor_passes_good_nodes_and_a_minority_that_is_down(self):
+        self.assertRegex(self.redlock("doctor")[0], r"master .* noeviction +ok\n\nok: 3 of 3")
+        self.assertEqual(sum(node.dbsize() for node in self.nodes), 0)
+        self.assertIn("just restarted", self.redlock("doctor", "--restart-guard", "1h", status=69)[0])
+        stop(self.nodes[0].process)
+        self.assertEqual([node["reachable"] for node in self.doctor()["nodes"]], [False, True, True])
+        self.nodes[1].config_set("maxmemory", "1")
+        self.assertIn("OOM", self.doctor(status=69)["nodes"][1]["advice"][0])
+
+    def test_doctor_fails_wrong_setups(self):
+        good = f"{self.nodes[0].address},{self.nodes[1].address},"
+        for third, advice in [
+            (Node(self, "--maxmemory-policy", "allkeys-lru").address, "noeviction"),
+            (Node(self, "--replicaof", "127.0.0.1", self.nodes[2].port).address, "independent standalone primary"),
+            (f"localhost:{self.nodes[0].port}", "the same server"),
+            (f"redis://:pw@{self.nodes[2].address}", "REDLOCK_PASSWORD"),
+        ]:
+            with self.subTest(advice):
+                report = self.doctor("--nodes", good + third, status=78)
+                self.assertIn(advice, " ".join(line for node in report["nodes"] for line in node["advice"]))
+        self.assertIn("same server", self.doctor("--nodes", good + good, status=69)["error"])
+
+    def test_sweep_acts_only_with_expire(self):
+        self.nodes[1].mset({"lock:a\n": "x", "other": "x"})
+        output, errors = self.redlock("sweep", "lock:*")
+        self.assertEqual(output, f"{self.nodes[1].address}  lock:a\\x0a\n")
+        self.assertIn("nothing was changed", errors)
+        self.assertEqual(self.nodes[1].pttl("lock:a\n"), -1)
+        report = json.loads(self.redlock("sweep", "lock:*", "--expire", "10m", "--json")[0])
+        self.assertEqual(report["keys"], [{"address": self.nodes[1].address, "name": "lock:a\n"}])
+        self.assertGreater(self.nodes[1].pttl("lock:a\n"), 0)
+        self.assertEqual(self.nodes[1].pttl("other"), -1)
+        stop(self.nodes[0].process)
+        self.assertFalse(json.loads(self.redlock("sweep", "--json", "lock:*", status=69)[0])["complete"])
+
+
+if __name__ == "__main__":
+    unittest.main()

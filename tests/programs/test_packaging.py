@@ -1,0 +1,111 @@
+"""The README's program, built outside the tree in each way that the manual gives."""
+
+import re
+import shlex
+import shutil
+import unittest
+
+from support import BUILD, SOURCE, Case
+
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{SOURCE}/include"]
+
+
+def code_blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+class Packaging(Case):
+    def setUp(self):
+        super().setUp()
+        (self.directory / "app.c").write_text(code_blocks(SOURCE / "README.md", "c")[0])
+
+    def copy_as_repository(self):
+        tree = self.directory / "tree"
+        ignored = shutil.ignore_patterns(".git", ".nodes", "__pycache__")
+        shutil.copytree(SOURCE, tree, ignore=lambda path, names: {
+            *ignored(path, names), *(name for name in names if path == str(SOURCE) and name.startswith("build"))})
+        git = ["git", "-C", tree, "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
+        for command in (["init"], ["add", "."], ["commit", "-m", "Copy"]):
+            self.call(*git, *command)
+        return tree
+
+    def install(self, tree):
+        prefix = self.directory / "prefix"
+        self.call("meson", "setup", "build", tree, f"--prefix={prefix}", "--libdir=lib", "--buildtype=plain")
+        self.call("meson", "install", "-C", "build")
+        search_path = f"{prefix}/lib/pkgconfig:{self.environment.get('PKG_CONFIG_PATH', '')}"
+        self.environment |= {"PKG_CONFIG_PATH": search_path}
+        return prefix
+
+    def link_and_lock(self, *flags):
+        self.call("cc", "-std=gnu11", "app.c", "-o", "app", *flags)
+        self.assertIn("mine for", self.call("./app"))
+
+    def pkg_config(self, *options):
+        return shlex.split(self.call("pkg-config", "--cflags", "--libs", *options, "redlock"))
+
+    def test_through_pkg_config_shared_and_static(self):
+        prefix = self.install(SOURCE)
+        self.link_and_lock(*self.pkg_config(), f"-Wl,-rpath,{prefix}/lib")
+        self.assertIn("[libredlock.so.1]", self.call("readelf", "-d", "app"))
+        self.link_and_lock(*(flag.replace("-lredlock", "-l:libredlock.a") for flag in self.pkg_config("--static")))
+        self.assertNotIn("libredlock", self.call("readelf", "-d", "app"))
+
+        self.call(prefix / "bin/redlock", "run", "k", "--", "true")
+        self.assertTrue((prefix / "share/man/man1/redlock.1").exists())
+        headers = "".join(path.read_text() for path in (prefix / "include/redlock").iterdir())
+        declared = set(re.findall(r"^REDLOCK_API [^(]*?(\w+)\(", headers, re.M))
+        for library, scope in (("libredlock.so", "--dynamic"), ("libredlock.a", "--extern-only")):
+            symbols = self.call("nm", scope, "--defined-only", prefix / "lib" / library)
+            self.assertEqual(set(re.findall(r" [B-Z] (\w+)", symbols)), declared)
+
+    def test_from_a_dist_archive(self):
+        self.call("meson", "setup", "dist", self.copy_as_repository())
+        self.call("meson", "dist", "-C", "dist", "--no-tests")
+        shutil.unpack_archive(next(self.directory.glob("dist/meson-dist/*.tar.xz")), self.directory)
+        prefix = self.install(next(self.directory.glob("redlock-*")))
+        self.link_and_lock(*self.pkg_config(), f"-Wl,-rpath,{prefix}/lib")
+
+    def test_as_a_subproject_and_without_tls(self):
+        (self.directory / "subprojects").mkdir()
+        wrap = code_blocks(SOURCE / "docs/guide.md", "ini")[0]
+        wrap = re.sub("url = .*", f"url = {self.copy_as_repository().as_uri()}", wrap)
+        (self.directory / "subprojects/redlock.wrap").write_text(wrap)
+        (self.directory / "meson.build").write_text(code_blocks(SOURCE / "docs/guide.md", "meson")[0])
+        self.call("meson", "setup", "build", "--force-fallback-for=redlock", "-Dredlock:tls=disabled", "--buildtype=plain")
+        self.call("ninja", "-C", "build")
+        self.assertIn("mine for", self.call("build/app"))
+        secure = {"REDLOCK_NODES": f"rediss://{self.nodes[0].address}"}
+        self.assertIn("built without it", self.call("build/app", status=1, env=secure))
+
+    def test_the_headers_are_strict_c11_and_work_from_cxx(self):
+        (self.directory / "use.c").write_text(
+            "#include <redlock/blocking.h>\n"
+            "int main(int argc, char **argv) {\n"
+            "    redlock_client_options client_options = REDLOCK_CLIENT_OPTIONS_INIT;\n"
+            "    redlock_options options = REDLOCK_OPTIONS_INIT;\n"
+            "    redlock_blocking *client;\n"
+            "    redlock_blocking_lock *lock;\n"
+            "    client_options.nodes = argv[argc - 1];\n"
+            "    client_options.restart_guard_off = REDLOCK_VERSION_MAJOR >= 1;\n"
+            "    options.wait_ms = REDLOCK_FOREVER;\n"
+            "    return redlock_blocking_open(&client_options, &client, NULL) ||\n"
+            '           redlock_blocking_acquire(client, "k", &options, &lock, NULL);\n'
+            "}\n"
+        )
+        self.call("cc", "-std=c11", *STRICT, "-fsyntax-only", "use.c")
+        self.call("c++", "-std=c++11", *STRICT, "-xc++", "use.c", f"-L{BUILD}/lib", "-lredlock", f"-Wl,-rpath,{BUILD}/lib")
+        self.call("./a.out", self.node_list)
+        self.assertGreaterEqual(sum(node.exists("k") for node in self.nodes), 2)
+
+    def test_the_manuals_code_compiles(self):
+        pages = [SOURCE / "README.md", *SOURCE.glob("docs/*.md")]
+        blocks = [block for page in pages for block in code_blocks(page, "c")]
+        self.assertGreater(len(blocks), 2)
+        for block in blocks:
+            (self.directory / "block.c").write_text(block)
+            self.call("cc", "-std=gnu11", *STRICT, "-Wno-unused-parameter", "-fsyntax-only", "block.c")
+
+
+if __name__ == "__main__":
+    unittest.main()
