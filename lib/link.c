@@ -56,7 +56,7 @@ static void warn_of_setup(const struct link *link, const struct server_facts *fa
         {{"INFO"}, "denies INFO: the guard counts from each connect, and duplicates go unseen"},
         {{"CLIENT|SETNAME"}, "denies CLIENT SETNAME: the connection has no name"},
         {{"PTTL", "PEXPIRE"}, "denies PTTL or PEXPIRE: locks cannot be extended there"},
-        {{"HGET", "HSET"}, "denies HGET or HSET: it cannot grant fenced locks"},
+        {{"HMGET", "HSET"}, "denies HMGET or HSET: it cannot grant fenced locks"},
         {{"GET", "EXISTS", "ZADD", "ZREM", "ZRANGE"}, "denies queue commands: waiters will poll"},
         {{"PUBLISH"}, "denies PUBLISH: waiters will poll"},
     };

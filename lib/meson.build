@@ -5,7 +5,7 @@ foreach name : ['claim', 'extend', 'fenced', 'heal', 'inspect', 'leave', 'probe'
   scripts += script_dir / name + '.lua'
 endforeach
 script_parts = []
-foreach name : ['each', 'mark', 'offer', 'offered']
+foreach name : ['below', 'each', 'mark', 'offer', 'offered']
   script_parts += script_dir / 'parts' / name + '.lua'
 endforeach
 scripts_h = custom_target(

@@ -113,7 +113,7 @@ async function runContention() {
   const endMs = startMs + durationMs;
   const answers = children.map((child) => child.send(endMs) && once(child, 'message'));
   /** @type {Turn[]} */
-  const all = (await Promise.all(answers)).flat(2).sort((a, b) => a.gotMs - b.gotMs);
+  const all = (await Promise.all(answers)).flatMap(([turns]) => turns).sort((a, b) => a.gotMs - b.gotMs);
   if (all.some((turn, i) => i > 0 && turn.gotMs < all[i - 1].leftMs)) throw new Error('two holders');
   const turns = all.filter((turn) => turn.gotMs >= startMs && turn.gotMs < endMs);
   const waitsMs = turns.map((turn) => turn.gotMs - turn.askedMs);

@@ -39,7 +39,8 @@ struct command {
     uint32_t batch; /* on the first command of a call: how many share that call */
 };
 
-/* The number of a yes is the old fence mark or the highest ticket. That of a no to a claim is
+/* The number of a yes is the highest ticket, or the old fence mark, for which 0 may stand if it
+ * was below the proposal. That of a no to a claim is
  * the key's time left in ms, or 0 if unknown. */
 struct answer {
     redlock_cause cause; /* REDLOCK_NODE_OK is a yes; TAKEN and ABSENT are a no */

@@ -17,13 +17,14 @@ enum field {
 enum {
     FIELDS_MAX = 8,
     /* Upper bounds, in bytes, on what a call and an item add to their script and their key. */
-    CALL_OVERHEAD = PREFIX_MAX + 96,
+    CALL_OVERHEAD = PREFIX_MAX + 160,
     ITEM_OVERHEAD = FIELDS_MAX * 40,
 };
 
 struct script {
     struct span source;
     bool uses_marks; /* its first argument is the key of the fence marks */
+    bool pools_numbers; /* the next two are the numbers of its first and last items */
     bool alone;      /* it takes one item */
     enum field fields[FIELDS_MAX + 1];
 };
@@ -32,8 +33,7 @@ struct script {
 
 /* Always EVAL, never EVALSHA: resending after NOSCRIPT would put a command behind later ones. */
 static const struct script scripts[] = {
-    [OP_SET_FENCED] = {SOURCE(FENCED_LUA), .uses_marks = true,
-                       .fields = {KEY, TOKEN, TTL, SLOT, NUMBER}},
+    [OP_SET_FENCED] = {SOURCE(FENCED_LUA), .uses_marks = true, .pools_numbers = true, .fields = {KEY, TOKEN, TTL, SLOT}},
     [OP_CLAIM] = {SOURCE(CLAIM_LUA), .uses_marks = true,
                   .fields = {KEY, TOKEN, TTL, SLOT, NUMBER, WAITER, TICKET, LAST_TICKET}},
     [OP_RAISE] = {SOURCE(RAISE_LUA), .uses_marks = true, .fields = {KEY, TOKEN, SLOT, NUMBER}},
@@ -133,12 +133,16 @@ static uint32_t put_script(const struct encoder *encoder, const struct pipeline 
     while (script->fields[width] != END) {
         width++;
     }
-    output_command(output, (script->uses_marks ? 4 : 3) + count * width);
+    output_command(output, 3 + (script->uses_marks ? 1U : 0U) + (script->pools_numbers ? 2U : 0U) + count * width);
     output_word(output, span_of("EVAL"));
     output_word(output, script->source);
     output_number(output, 0);
     if (script->uses_marks) {
         output_word(output, span_of(encoder->keyspace->marks_key));
+    }
+    if (script->pools_numbers) {
+        output_number(output, pipeline_at(pipeline, pipeline->sent)->number);
+        output_number(output, pipeline_at(pipeline, pipeline->sent + count - 1)->number);
     }
     for (uint32_t i = 0; i < count; i++) {
         for (size_t field = 0; field < width; field++) {

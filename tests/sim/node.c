@@ -112,7 +112,7 @@ static void trace_command(const struct wire *wire, const redisReply *command, st
         {"queue_up", "claim"},  {"function release", "release"},
         {"ZREM", "leave"},      {"ZRANGE", "ticket"},
         {"offered", "heal"},    {"PTTL", "extend"},
-        {"'NX'", "fenced set"}, {"", "raise"},
+        {"take_all", "fenced set"}, {"", "raise"},
     };
     char line[400];
     struct text text = TEXT_IN(line);

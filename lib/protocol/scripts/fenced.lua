@@ -1,8 +1,39 @@
--- Takes each free key and raises its fence mark.
--- ARGV: marks, {key, token, ttl, slot, fence}...  Answers the old mark, or 0 if it is taken.
+-- Takes each free key, and raises its fence mark to the highest of the batch's proposals.
+-- ARGV: marks, lowest proposal, highest proposal, {key, token, ttl, slot}...
+-- Answers 0 if the key is taken, or else the old mark, or "0" for one below every proposal. A
+-- lone "0" stands for all. The marks are read and written once, which more than doubles the rate.
 --#include each
---#include mark
+--#include below
 
-return each(2, 5, function(key, token, ttl, slot, fence)
-    return redis.call('SET', key, token, 'NX', 'PX', ttl) and raise_mark(slot, fence) or 0
-end)
+local ARGV, pcall_redis = ARGV, redis.pcall
+local marks, lowest, highest = ARGV[1], ARGV[2], ARGV[3]
+
+---@return string|table
+local function take_all()
+    local slots, raised, words, usual = {}, {}, 0, true
+    for i = 1, (#ARGV - 3) / 4 do
+        slots[i] = ARGV[4 * i + 3]
+    end
+    -- Each old mark makes way for its answer.
+    local answers = redis.call('HMGET', marks, unpack(slots))
+    for i = 1, #slots do
+        local at, old = 4 * i, answers[i]
+        local reply = pcall_redis('SET', ARGV[at], ARGV[at + 1], 'NX', 'PX', ARGV[at + 2])
+        if not reply or reply.err then
+            answers[i], usual = reply and {err = reply.err:sub(1, 200)} or 0, false
+        else
+            local is_low = not old or below(old, lowest)
+            if is_low or below(old, highest) then
+                raised[words + 1], raised[words + 2], words = slots[i], highest, words + 2
+            end
+            answers[i], usual = is_low and '0' or old, usual and is_low
+        end
+    end
+    if words > 0 then
+        redis.call('HSET', marks, unpack(raised))
+    end
+    return usual and '0' or answers
+end
+
+local ok, answers = pcall(take_all)
+return ok and answers or each(4, 4, function() error(answers, 0) end)

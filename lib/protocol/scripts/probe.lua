@@ -14,7 +14,7 @@ end
 if allowed('SET', key, '') then
     for _, command in ipairs({
         {'MGET', key}, {'DEL', key}, {'PTTL', key}, {'PEXPIRE', key, '1'},
-        {'HGET', key, ''}, {'HSET', key, '', ''},
+        {'HMGET', key, ''}, {'HSET', key, '', ''},
         {'GET', key}, {'EXISTS', key}, {'ZADD', key, '0', ''}, {'ZREM', key, ''},
         {'ZRANGE', key, '0', '0'},
         {'PUBLISH', 'redlock:wake:', ''}, {'SUBSCRIBE', 'redlock:wake:'},

@@ -3,32 +3,41 @@
 --#include each
 --#include offer
 
----@param ... string pairs of key and token
+---@param first integer
+---@param last integer the items' place in ARGV
 ---@return integer|table
-local function release(...)
-    local items, keys, queues, ours, answers = {...}, {}, {}, {}, {}
-    for i = 1, #items / 2 do
-        keys[i] = items[2 * i - 1]
+local function release(first, last)
+    local ARGV, keys, queues, count = ARGV, {}, {}, 0
+    for at = first, last, 2 do
+        count = count + 1
+        keys[count] = ARGV[at]
     end
-    local values, count = redis.call('MGET', unpack(keys)), 0
-    for i, key in ipairs(keys) do
-        answers[i] = 0
-        if values[i] == items[2 * i] then
-            count = count + 1
-            answers[i], ours[count], queues[count] = 1, key, key .. ':redlock:queue'
+    -- Each value makes way for its answer, and `keys` keeps only ours.
+    local values, ours = redis.call('MGET', unpack(keys)), 0
+    for i = 1, count do
+        local at = first + 2 * i - 2
+        if values[i] == ARGV[at + 1] then
+            ours = ours + 1
+            values[i], keys[ours], queues[ours] = 1, ARGV[at], ARGV[at] .. ':redlock:queue'
+        else
+            values[i] = 0
         end
     end
-    if count > 0 then
-        redis.call('DEL', unpack(ours))
+    if ours > 0 then
+        redis.call('DEL', unpack(keys, 1, ours))
         -- The keys are released now, whatever becomes of their queues.
         if redis.pcall('EXISTS', unpack(queues)) ~= 0 then
-            for _, key in ipairs(ours) do
-                pcall(offer, key)
+            for i = 1, ours do
+                pcall(offer, keys[i])
             end
         end
     end
-    return count == #keys and 1 or #keys == 1 and 0 or answers
+    return ours == count and 1 or count == 1 and 0 or values
 end
 
-local ok, answers = pcall(release, unpack(ARGV))
-return ok and answers or each(1, 2, release)
+local ok, answers = pcall(release, 1, #ARGV)
+local at = -1
+return ok and answers or each(1, 2, function()
+    at = at + 2
+    return release(at, at)
+end)
