@@ -45,11 +45,9 @@ struct request {
 struct redlock_blocking_lock {
     redlock_blocking *client;
     redlock_lock *inner;
-    uint64_t references; /* the owner, and each call in progress */
-    bool released;
     redlock_event event;
     pthread_cond_t event_changed;
-    struct request *pending; /* the acquire or the extend that has started */
+    struct request *acquire; /* until it is answered */
 };
 
 static void init_condition(pthread_cond_t *condition) {
@@ -66,26 +64,27 @@ static void destroy_client(redlock_blocking *client) {
     free(client);
 }
 
-static void enter(redlock_blocking *client, redlock_blocking_lock *lock) {
+/* Returns what leave needs. A cancelled thread would take the mutex and its request with it. */
+static int enter(redlock_blocking *client) {
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&client->mutex);
     client->references++;
-    if (lock != NULL) {
-        lock->references++;
-    }
+    return cancel_state;
 }
 
-/* Drops the references that enter took, and unlocks. */
-static void leave(redlock_blocking *client, redlock_blocking_lock *lock) {
-    if (lock != NULL && --lock->references == 0) {
-        pthread_cond_destroy(&lock->event_changed);
-        free(lock);
-        client->references--;
-    }
+static void leave(redlock_blocking *client, int cancel_state) {
     const bool last = --client->references == 0;
     pthread_mutex_unlock(&client->mutex);
     if (last) {
         destroy_client(client);
     }
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+static void destroy_lock(redlock_blocking_lock *lock) {
+    pthread_cond_destroy(&lock->event_changed);
+    free(lock);
 }
 
 /* ---- On the client's thread. Callbacks take the mutex; the rest is called with it. */
@@ -100,19 +99,14 @@ static void finish_for_lock(struct request *request, redlock_status status) {
     finish(request, status, status == REDLOCK_OK ? "" : redlock_describe(request->lock->inner));
 }
 
-static void set_event(redlock_blocking_lock *lock, redlock_event event) {
-    lock->event = event;
-    pthread_cond_broadcast(&lock->event_changed);
-}
-
 static void on_event(redlock_lock *inner, redlock_event event, void *data) {
     redlock_blocking_lock *lock = data;
     redlock_blocking *client = lock->client;
     pthread_mutex_lock(&client->mutex);
-    set_event(lock, event);
+    lock->event = event;
+    pthread_cond_broadcast(&lock->event_changed);
     if (event == REDLOCK_ACQUIRED || event == REDLOCK_FAILED) {
-        finish_for_lock(lock->pending, redlock_lock_status(inner));
-        lock->pending = NULL;
+        finish_for_lock(lock->acquire, redlock_lock_status(inner));
     }
     if (event == REDLOCK_FAILED) {
         redlock_release(inner, NULL, NULL);
@@ -125,33 +119,22 @@ static void on_done(redlock_lock *inner, redlock_status status, void *data) {
     struct request *request = data;
     redlock_blocking *client = request->client;
     pthread_mutex_lock(&client->mutex);
-    request->lock->pending = NULL;
     finish_for_lock(request, status);
     pthread_mutex_unlock(&client->mutex);
 }
 
 static redlock_status run_acquire(struct request *request) {
-    request->lock->pending = request;
+    request->lock->acquire = request;
     return redlock_acquire(request->client->inner, request->text[0], request->options, on_event,
                            request->lock, &request->lock->inner);
 }
 
 static redlock_status run_extend(struct request *request) {
-    const redlock_status status =
-        redlock_extend(request->lock->inner, request->ttl_ms, on_done, request);
-    if (status == REDLOCK_OK) {
-        request->lock->pending = request;
-    }
-    return status;
+    return redlock_extend(request->lock->inner, request->ttl_ms, on_done, request);
 }
 
 static redlock_status run_release(struct request *request) {
-    redlock_blocking_lock *lock = request->lock;
-    if (lock->pending != NULL) {
-        finish(lock->pending, REDLOCK_EXPIRED, "the lock has been released");
-        lock->pending = NULL;
-    }
-    return redlock_release(lock->inner, on_done, request);
+    return redlock_release(request->lock->inner, on_done, request);
 }
 
 static redlock_status finish_at_once(struct request *request, redlock_status status) {
@@ -201,43 +184,51 @@ static void *run_thread(void *data) {
 
 /* ---- On the callers' threads. */
 
-/* Needs the mutex. */
+/* These three need the mutex. */
+
+static bool is_in_callback(const redlock_blocking *client) {
+    return client->state <= STOPPING && pthread_equal(pthread_self(), client->thread);
+}
+
 static redlock_status submit(struct request *request) {
     redlock_blocking *client = request->client;
-    if (client->state != RUNNING) {
-        return refuse(request->error, REDLOCK_CLOSED, "the client has been closed");
-    }
-    if (pthread_equal(pthread_self(), client->thread)) {
+    if (is_in_callback(client)) {
         return refuse(request->error, REDLOCK_BAD_ARGUMENT,
                       "a callback cannot wait for its client");
+    }
+    if (client->state != RUNNING) {
+        return refuse(request->error, REDLOCK_CLOSED, "the client has been closed");
     }
     init_condition(&request->finished);
     list_init(&request->in_queue);
     list_append(&client->requests, &request->in_queue);
     uv_async_send(&client->doorbell);
-    /* A cancelled thread would take the request's memory with it. */
-    int cancel_state = 0;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     while (!request->is_finished) {
         pthread_cond_wait(&request->finished, &client->mutex);
     }
-    pthread_setcancelstate(cancel_state, NULL);
     pthread_cond_destroy(&request->finished);
     return request->status;
 }
 
-static redlock_status call(struct request *request) {
-    enter(request->client, request->lock);
-    const redlock_status status = submit(request);
-    leave(request->client, request->lock);
-    return status;
-}
-
-/* Needs the mutex. */
-static void await_stop(redlock_blocking *client) {
+static void stop_thread(redlock_blocking *client) {
+    if (client->state == RUNNING) {
+        client->state = STOPPING;
+        uv_async_send(&client->doorbell);
+    }
     while (client->state == STOPPING) {
         pthread_cond_wait(&client->state_changed, &client->mutex);
     }
+    if (client->state == STOPPED) {
+        pthread_join(client->thread, NULL);
+        client->state = JOINED;
+    }
+}
+
+static redlock_status call(struct request *request) {
+    const int cancel_state = enter(request->client);
+    const redlock_status status = submit(request);
+    leave(request->client, cancel_state);
+    return status;
 }
 
 static int start_thread(redlock_blocking *client) {
@@ -245,7 +236,9 @@ static int start_thread(redlock_blocking *client) {
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_mutex_lock(&client->mutex);
     const int error = pthread_create(&client->thread, NULL, run_thread, client);
+    pthread_mutex_unlock(&client->mutex);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return uv_translate_sys_error(error);
 }
@@ -298,25 +291,22 @@ redlock_status redlock_blocking_open(const redlock_client_options *options,
     return REDLOCK_OK;
 }
 
+static void close_client(redlock_blocking *client, bool disown) {
+    const int cancel_state = enter(client);
+    if (!is_in_callback(client)) {
+        stop_thread(client);
+        client->references -= disown;
+    }
+    leave(client, cancel_state);
+}
+
 void redlock_blocking_close(redlock_blocking *client) {
-    enter(client, NULL);
-    if (client->state == RUNNING) {
-        client->state = STOPPING;
-        uv_async_send(&client->doorbell);
-    }
-    await_stop(client);
-    if (client->state == STOPPED) {
-        pthread_join(client->thread, NULL);
-        client->state = JOINED;
-    }
-    leave(client, NULL);
+    close_client(client, false);
 }
 
 void redlock_blocking_free(redlock_blocking *client) {
     if (client != NULL) {
-        redlock_blocking_close(client);
-        pthread_mutex_lock(&client->mutex);
-        leave(client, NULL);
+        close_client(client, true);
     }
 }
 
@@ -342,8 +332,7 @@ redlock_status redlock_blocking_acquire(redlock_blocking *client, const char *na
     }
     created->client = client;
     init_condition(&created->event_changed);
-    enter(client, created);
-    client->references++;
+    const int cancel_state = enter(client);
     const redlock_status status = submit(&(struct request){.run = run_acquire,
                                                            .client = client,
                                                            .lock = created,
@@ -351,10 +340,12 @@ redlock_status redlock_blocking_acquire(redlock_blocking *client, const char *na
                                                            .options = options,
                                                            .error = error});
     if (status == REDLOCK_OK) {
-        created->references++;
+        client->references++;
         *lock = created;
+    } else {
+        destroy_lock(created);
     }
-    leave(client, created);
+    leave(client, cancel_state);
     return status;
 }
 
@@ -374,18 +365,17 @@ redlock_event redlock_blocking_watch(redlock_blocking_lock *lock, redlock_event 
     const int64_t end_ns = end.tv_sec * NS_PER_S + end.tv_nsec + ms_to_ns(timeout_ms);
     end = (struct timespec){end_ns / NS_PER_S, end_ns % NS_PER_S};
 
-    enter(client, lock);
+    const int cancel_state = enter(client);
     redlock_event event = REDLOCK_LOST;
-    for (bool waiting = true;;) {
+    for (bool waiting = !is_in_callback(client);;) {
         /* After a pause of the whole process, the clock knows before the client's thread does. */
-        const bool held = !lock->released && redlock_remaining_ms(lock->inner) > 0;
-        event = held ? lock->event : REDLOCK_LOST;
+        event = redlock_remaining_ms(lock->inner) > 0 ? lock->event : REDLOCK_LOST;
         if (!waiting || event != seen || event == REDLOCK_LOST) {
             break;
         }
         waiting = pthread_cond_timedwait(&lock->event_changed, &client->mutex, &end) == 0;
     }
-    leave(client, lock);
+    leave(client, cancel_state);
     return event;
 }
 
@@ -398,16 +388,17 @@ redlock_status redlock_blocking_extend(redlock_blocking_lock *lock, uint64_t ttl
 redlock_status redlock_blocking_release(redlock_blocking_lock *lock, redlock_error *error) {
     redlock_blocking *client = lock->client;
     struct request request = {.run = run_release, .client = client, .lock = lock, .error = error};
-    enter(client, lock);
-    lock->released = true;
-    lock->references--;
-    set_event(lock, REDLOCK_LOST);
+    const int cancel_state = enter(client);
     const redlock_status status = submit(&request);
     if (status == REDLOCK_CLOSED) {
         /* With its thread gone, the mutex is all that the async client needs. */
-        await_stop(client);
+        stop_thread(client);
         redlock_release(lock->inner, NULL, NULL);
     }
-    leave(client, lock);
+    if (!is_in_callback(client)) {
+        destroy_lock(lock);
+        client->references--;
+    }
+    leave(client, cancel_state);
     return status;
 }

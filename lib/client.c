@@ -173,10 +173,13 @@ static bool has_work(const redlock_client *client) {
 
 static void go_on_closing(redlock_client *client) {
     const struct roster *roster = &client->core.roster;
+    bool flushing = false;
+    FOR_EACH_NODE (node, roster->all) {
+        flushing |= link_is_flushing(&client->members[node].commands);
+    }
     if (client->state == CLIENT_DISCONNECTED) {
         client->state = CLIENT_CLOSED;
-    } else if (roster_with_room(roster, roster->usable, 1) == roster->usable ||
-               client_now_ns(client) >= client->flush_end_ns) {
+    } else if (!flushing || client_now_ns(client) >= client->flush_end_ns) {
         client->state = CLIENT_DISCONNECTED;
         FOR_EACH_NODE (node, roster->all) {
             link_shut(&client->members[node].commands);

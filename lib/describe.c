@@ -97,7 +97,7 @@ static void describe_state(struct text *text, const redlock_lock *lock) {
 }
 
 static void describe_guard(struct text *text, const redlock_lock *lock) {
-    const int64_t end_ns = roster_guard_end_ns(&lock->core->roster, guard_ns(lock));
+    const int64_t end_ns = guard_end_ns(lock_witness(lock));
     const int64_t left_ns =
         end_ns == NEVER ? guard_ns(lock) : later(end_ns - client_now_ns(client_of(lock->core)), 0);
     text_add(text,

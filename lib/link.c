@@ -15,6 +15,8 @@ static const int64_t denied_subscriber_backoff_ns = 10 * NS_PER_S;
  * the deletes included, but only the first few commands on a closed one. */
 enum { GREETING_TIMEOUTS = 2, SILENT_TIMEOUTS = 5 };
 
+enum { FLUSH_FAILURES_MAX = 2 };
+
 static struct member *member_of(const struct link *link) {
     return &link->client->members[link->node];
 }
@@ -238,11 +240,19 @@ void link_watch(struct link *link, int64_t now_ns) {
     }
 }
 
+bool link_is_flushing(const struct link *link) {
+    const struct node *node = &link->client->core.roster.nodes[link->node];
+    const bool just_broke = node->cause == REDLOCK_NODE_UNREACHABLE &&
+                            member_of(link)->handshakes > 0 && link->failures <= FLUSH_FAILURES_MAX;
+    return !link->subscriber && node->pipeline.count > 0 &&
+           (node->cause == REDLOCK_NODE_OK || just_broke);
+}
+
 static int64_t reconnect(struct link *link, int64_t now_ns) {
     redlock_client *client = link->client;
     const bool wanted = !link->subscriber ||
                         (client->core.wants_wake_ups && member_of(link)->commands.state == LINK_UP);
-    if (!wanted || client->state != CLIENT_OPEN) {
+    if (client->state == CLIENT_OPEN ? !wanted : !link_is_flushing(link)) {
         return NEVER;
     }
     if (now_ns >= link->retry_ns) {

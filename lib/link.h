@@ -31,5 +31,9 @@ void link_watch(struct link *link, int64_t now_ns);
 /* Connects or writes, and returns when the link next needs a turn. */
 int64_t link_flush(struct link *link, int64_t now_ns);
 
+/* Whether a closing client should wait for it: it has commands to send or to see answered, on a
+ * connection that works or broke only a moment ago. */
+bool link_is_flushing(const struct link *link);
+
 /* For good. */
 void link_shut(struct link *link);

@@ -16,7 +16,8 @@ static size_t size_of(const void *sized) {
     return *(const size_t *)sized;
 }
 
-/* The structs have had one size so far. One that grows must go on accepting this one. */
+/* The structs have had one size so far. One that grows must go on accepting this one, and put its
+ * new fields past it: some platforms pad the end, with bytes that callers do not set. */
 static redlock_status check_size(const void *theirs, size_t our_size, redlock_error *error) {
     if (theirs == NULL || size_of(theirs) < our_size || size_of(theirs) > STRUCT_SIZE_MAX) {
         return refuse(error, REDLOCK_BAD_ARGUMENT,
@@ -144,8 +145,11 @@ redlock_status options_read_lock(redlock_options *options, const redlock_options
     if (status == REDLOCK_OK) {
         status = options_check_ttl("TTL", options->ttl_ms, error);
     }
-    if (status == REDLOCK_OK && options->margin_ms >= options->ttl_ms) {
-        return refuse(error, REDLOCK_BAD_ARGUMENT, "margin_ms must be less than the TTL");
+    /* A renewal starts with two thirds left, so a wider margin would warn of every one. */
+    const uint64_t margin_limit_ms = options->renew ? options->ttl_ms / 5 * 3 : options->ttl_ms - 1;
+    if (status == REDLOCK_OK && options->margin_ms > margin_limit_ms) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT,
+                      "margin_ms must be less than the TTL, and with renew at most 60%% of it");
     }
     if (status == REDLOCK_OK && options->max_hold_ms != 0 && !options->renew) {
         return refuse(error, REDLOCK_BAD_ARGUMENT, "max_hold_ms limits renewal, and renew is off");

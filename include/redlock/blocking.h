@@ -4,7 +4,8 @@
  * locks are renewed while their holders compute. Any thread may make any of these calls.
  *
  * `error` may be NULL everywhere; it is written only on failure. The options' `on_log` and
- * `on_quorum` run on the client's thread, and must not call the functions here that wait.
+ * `on_quorum` run on the client's thread, where calls that would wait for that thread are refused
+ * or do nothing. No call is a cancellation point.
  * A forked child must not use an inherited client or lock.
  */
 #ifndef REDLOCK_BLOCKING_H
@@ -25,7 +26,8 @@ REDLOCK_API redlock_status redlock_blocking_open(const redlock_client_options *o
                                                  redlock_blocking **client, redlock_error *error);
 
 /* Wakes every blocked caller, loses every held lock, and waits until the client's thread has
- * ended. Other threads may still be calling: from now on they get REDLOCK_CLOSED. */
+ * ended. Other threads may still be calling: from now on they get REDLOCK_CLOSED. Release locks
+ * first: a later release deletes nothing, and their keys stay until their TTL. */
 REDLOCK_API void redlock_blocking_close(redlock_blocking *client);
 
 /* Closes the client if it is open, and frees it. No other thread may pass it to a call from now
@@ -54,17 +56,16 @@ REDLOCK_API uint64_t redlock_blocking_fence(const redlock_blocking_lock *lock);
 
 /* Returns the lock's latest event as soon as that is not `seen`, or when `timeout_ms` is over,
  * which may be 0 or REDLOCK_FOREVER. It starts as REDLOCK_ACQUIRED, and REDLOCK_LOST is returned
- * at once whatever was seen. A release by another thread ends the wait with REDLOCK_LOST. */
+ * at once whatever was seen. */
 REDLOCK_API redlock_event redlock_blocking_watch(redlock_blocking_lock *lock, redlock_event seen,
                                                  uint64_t timeout_ms);
 
-/* As redlock_extend, and returns its result. A release by another thread ends it with
- * REDLOCK_EXPIRED. */
+/* As redlock_extend, and returns its result. */
 REDLOCK_API redlock_status redlock_blocking_extend(redlock_blocking_lock *lock, uint64_t ttl_ms,
                                                    redlock_error *error);
 
-/* As redlock_release, and returns its result. It frees the handle whatever that is, so no other
- * thread may start a call on the lock from now on. */
+/* As redlock_release, and returns its result. It frees the handle, so other threads must have
+ * finished with the lock. */
 REDLOCK_API redlock_status redlock_blocking_release(redlock_blocking_lock *lock,
                                                     redlock_error *error);
 

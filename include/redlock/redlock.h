@@ -23,6 +23,13 @@ extern "C" {
 
 #define REDLOCK_API __attribute__((visibility("default")))
 
+/* Later releases add values, which C++ allows only in an enum with a fixed type. */
+#ifdef __cplusplus
+#define REDLOCK_OPEN_ENUM : unsigned int
+#else
+#define REDLOCK_OPEN_ENUM
+#endif
+
 #define REDLOCK_VERSION_MAJOR 1
 #define REDLOCK_VERSION_MINOR 0
 #define REDLOCK_VERSION_PATCH 0
@@ -39,7 +46,7 @@ typedef struct redlock_lock redlock_lock;
 
 /* ---- Results ---------------------------------------------------------------------------- */
 
-typedef enum redlock_status {
+typedef enum redlock_status REDLOCK_OPEN_ENUM {
     REDLOCK_OK = 0,
     REDLOCK_BUSY = 1,         /* the nodes answer, and someone else has the lock or is next */
     REDLOCK_NO_QUORUM = 2,    /* too few nodes answer */
@@ -54,7 +61,7 @@ typedef enum redlock_status {
 } redlock_status;
 
 /* What one node answered, or why it did not. */
-typedef enum redlock_cause {
+typedef enum redlock_cause REDLOCK_OPEN_ENUM {
     REDLOCK_NODE_OK = 0,
     REDLOCK_NODE_PENDING = 1,   /* no answer yet, or none was needed */
     REDLOCK_NODE_TAKEN = 2,     /* another holder or waiter has the key */
@@ -90,7 +97,7 @@ REDLOCK_API const char *redlock_version(void);
 
 /* ---- Clients ---------------------------------------------------------------------------- */
 
-typedef enum redlock_log_level {
+typedef enum redlock_log_level REDLOCK_OPEN_ENUM {
     REDLOCK_LOG_INFO = 0,
     REDLOCK_LOG_WARNING = 1, /* a node is out, a feature is degraded, or a lock was lost */
     REDLOCK_LOG_ERROR = 2,   /* there is no quorum */
@@ -175,7 +182,7 @@ REDLOCK_API redlock_status redlock_client_set_credentials(redlock_client *client
 
 /* A handle gets FAILED, or else ACQUIRED, then AT_RISK and RECOVERED in turns, then LOST at most
  * once. FAILED and LOST are final, and the handle must still be released. */
-typedef enum redlock_event {
+typedef enum redlock_event REDLOCK_OPEN_ENUM {
     REDLOCK_ACQUIRED = 0,
     REDLOCK_FAILED = 1,
     REDLOCK_AT_RISK = 2,   /* still valid, but for less than the margin */
@@ -198,6 +205,7 @@ typedef struct redlock_options {
     size_t name_length;   /* for a name that holds NUL bytes; default: strlen(name) */
 } redlock_options;
 
+/* For C, and for C++. */
 #define REDLOCK_OPTIONS(...) (&(redlock_options){.size = sizeof(redlock_options), __VA_ARGS__})
 #define REDLOCK_OPTIONS_INIT                                                                       \
     { sizeof(redlock_options), 0, 0, false, false, 0, 0, 0 }
@@ -293,7 +301,7 @@ REDLOCK_API redlock_status redlock_client_node_stats(redlock_client *client, uin
 
 /* ---- Looking at keys -------------------------------------------------------------------- */
 
-typedef enum redlock_key_state {
+typedef enum redlock_key_state REDLOCK_OPEN_ENUM {
     REDLOCK_KEY_FREE = 0,
     REDLOCK_KEY_HELD = 1,
     REDLOCK_KEY_OFFERED = 2,    /* kept for the next waiter */

@@ -15,7 +15,12 @@ static inline bool nodeset_has(nodeset set, uint32_t node) {
 }
 
 static inline uint32_t nodeset_count(nodeset set) {
-    return (uint32_t)__builtin_popcount(set);
+    /* __builtin_popcount is a call on baseline x86-64, and the sets are small. */
+    uint32_t count = 0;
+    for (; set != 0; set &= set - 1) {
+        count++;
+    }
+    return count;
 }
 
 #define FOR_EACH_NODE(node, set)                                                                   \

@@ -40,8 +40,7 @@ void acquire_dispatch(redlock_lock *lock, int64_t now_ns, uint64_t wall_us) {
         wait_claiming(lock);
     }
     open_round(lock, claims ? OP_CLAIM : lock->fenced ? OP_SET_FENCED : OP_SET, now_ns);
-    /* A claim that cannot win still keeps the waiter's place. */
-    if (claims || round_is_winnable(lock)) {
+    if (round_is_winnable(lock)) {
         round_send(lock, lock->ttl_ms, lock->fence);
     }
 }
@@ -72,6 +71,10 @@ static void end_attempt(redlock_lock *lock, redlock_status status, int64_t now_n
     lock->state = LOCK_SEEKING;
     lock->status = status;
     lock->tried = true;
+    /* A waiter that could not win a free key must not be offered it: others may be able to. */
+    if (status != REDLOCK_BUSY) {
+        wait_step_aside(lock);
+    }
     release_attempt(lock);
     if (lock->waiting.leads) {
         wait_after_failure(lock, now_ns);

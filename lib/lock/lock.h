@@ -106,6 +106,9 @@ static inline bool lock_is_idle(const redlock_lock *lock) {
 int64_t validity_ns(const struct core *core, uint32_t ttl_ms);
 int64_t guard_ns(const redlock_lock *lock);
 
+/* When a quorum of the nodes that could serve its latest round will vote; NEVER if none could. */
+int64_t guard_end_ns(const redlock_lock *lock);
+
 /* Whether other clients' guards can be expected to cover an extension this long. */
 bool guard_covers(const redlock_lock *lock, uint64_t ttl_ms);
 
@@ -131,6 +134,9 @@ void acquire_confirm(redlock_lock *lock, int64_t now_ns);
 /* wait.c */
 bool wait_join(redlock_lock *lock);
 void wait_leave(redlock_lock *lock);
+
+/* Leaves the nodes' queues, but keeps the ticket and the place in the line. */
+void wait_step_aside(redlock_lock *lock);
 
 /* Whose attempts speak for a lock: its own, or those of the first in its line. */
 const redlock_lock *lock_witness(const redlock_lock *lock);

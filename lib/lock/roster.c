@@ -70,12 +70,12 @@ nodeset roster_with_room(const struct roster *roster, nodeset nodes, uint32_t ba
     return nodes;
 }
 
-int64_t roster_guard_end_ns(const struct roster *roster, int64_t guard_ns) {
+int64_t roster_guard_end_ns(const struct roster *roster, nodeset nodes, int64_t guard_ns) {
     int64_t end_ns = NEVER;
-    FOR_EACH_NODE (youngest, roster->usable) {
+    FOR_EACH_NODE (youngest, nodes) {
         const int64_t born_ns = roster->nodes[youngest].born_ns;
         uint32_t as_old = 0;
-        FOR_EACH_NODE (node, roster->usable) {
+        FOR_EACH_NODE (node, nodes) {
             as_old += roster->nodes[node].born_ns <= born_ns;
         }
         if (as_old >= roster->quorum) {

@@ -45,8 +45,8 @@ bool roster_admit(struct roster *roster, uint32_t node, const char *run_id, int6
 /* Those of `nodes` with fewer than `backlog` commands to answer. */
 nodeset roster_with_room(const struct roster *roster, nodeset nodes, uint32_t backlog);
 
-/* When a quorum of the usable nodes will have been up for `guard_ns`; NEVER without a quorum. */
-int64_t roster_guard_end_ns(const struct roster *roster, int64_t guard_ns);
+/* When a quorum of `nodes` will have been up for `guard_ns`; NEVER if they are too few. */
+int64_t roster_guard_end_ns(const struct roster *roster, nodeset nodes, int64_t guard_ns);
 
 static inline bool roster_is_quorum(const struct roster *roster, nodeset nodes) {
     return nodeset_count(nodes) >= roster->quorum;

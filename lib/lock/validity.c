@@ -15,6 +15,11 @@ int64_t guard_ns(const redlock_lock *lock) {
     return ms_to_ns(guard_ms != 0 ? guard_ms : lock->ttl_ms);
 }
 
+int64_t guard_end_ns(const redlock_lock *lock) {
+    const struct roster *roster = &lock->core->roster;
+    return roster_guard_end_ns(roster, roster->usable & lock->round.reachable, guard_ns(lock));
+}
+
 bool guard_covers(const redlock_lock *lock, uint64_t ttl_ms) {
     const struct core_config *config = &lock->core->config;
     return config->guard_off || ttl_ms <= lock->ttl_ms || ttl_ms <= config->guard_ms;

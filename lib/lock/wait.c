@@ -75,16 +75,19 @@ static void pass_the_lead(redlock_lock *lock) {
     lock_changed(next);
 }
 
+void wait_step_aside(redlock_lock *lock) {
+    const struct command leave = {.subject = &lock->subject, .op = OP_LEAVE};
+    round_clean_up(lock, &leave, lock->waiting.queues, lock->waiting.queues);
+    lock->waiting.queues = 0;
+}
+
 void wait_leave(redlock_lock *lock) {
-    struct waiting *waiting = &lock->waiting;
-    if (waiting->leads) {
-        const struct command leave = {.subject = &lock->subject, .op = OP_LEAVE};
-        round_clean_up(lock, &leave, waiting->queues, waiting->queues);
+    if (lock->waiting.leads) {
+        wait_step_aside(lock);
         pass_the_lead(lock);
-        waiting->queues = 0;
-        waiting->leads = false;
+        lock->waiting.leads = false;
     }
-    list_remove(&waiting->line);
+    list_remove(&lock->waiting.line);
 }
 
 /* Tickets and attempts take turns, so that neither can keep the other from happening. */
@@ -147,8 +150,8 @@ void wait_after_failure(redlock_lock *lock, int64_t now_ns) {
 
     waiting->retry_ns = next_poll_ns(lock, now_ns);
     if (lock->status == REDLOCK_RESTARTED) {
-        const int64_t guard_end_ns = roster_guard_end_ns(&core->roster, guard_ns(lock));
-        waiting->retry_ns = earlier(waiting->retry_ns, later(guard_end_ns, now_ns + NS_PER_MS));
+        waiting->retry_ns =
+            earlier(waiting->retry_ns, later(guard_end_ns(lock), now_ns + pause_min_ns));
     } else if (lock->round.soonest_ms != 0) {
         /* Nobody tells us when a key expires. */
         const int64_t expiry_ns = later(ms_to_ns(lock->round.soonest_ms), pause_min_ns);

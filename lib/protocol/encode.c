@@ -23,9 +23,9 @@ enum {
 
 struct script {
     struct span source;
-    bool uses_marks; /* its first argument is the key of the fence marks */
+    bool uses_marks;    /* its first argument is the key of the fence marks */
     bool pools_numbers; /* the next two are the numbers of its first and last items */
-    bool alone;      /* it takes one item */
+    bool alone;         /* it takes one item */
     enum field fields[FIELDS_MAX + 1];
 };
 
@@ -33,7 +33,8 @@ struct script {
 
 /* Always EVAL, never EVALSHA: resending after NOSCRIPT would put a command behind later ones. */
 static const struct script scripts[] = {
-    [OP_SET_FENCED] = {SOURCE(FENCED_LUA), .uses_marks = true, .pools_numbers = true, .fields = {KEY, TOKEN, TTL, SLOT}},
+    [OP_SET_FENCED] = {SOURCE(FENCED_LUA), .uses_marks = true, .pools_numbers = true,
+                       .fields = {KEY, TOKEN, TTL, SLOT}},
     [OP_CLAIM] = {SOURCE(CLAIM_LUA), .uses_marks = true,
                   .fields = {KEY, TOKEN, TTL, SLOT, NUMBER, WAITER, TICKET, LAST_TICKET}},
     [OP_RAISE] = {SOURCE(RAISE_LUA), .uses_marks = true, .fields = {KEY, TOKEN, SLOT, NUMBER}},
@@ -56,8 +57,8 @@ static size_t item_size(const struct command *command) {
     return command->subject->key.length + ITEM_OVERHEAD;
 }
 
-static void put_field(const struct encoder *encoder, const struct command *command,
-                      enum field field) {
+static inline void put_field(const struct encoder *encoder, const struct command *command,
+                             enum field field) {
     struct output *output = encoder->output;
     const struct subject *subject = command->subject;
     char token[TOKEN_LENGTH + 1];
@@ -133,7 +134,8 @@ static uint32_t put_script(const struct encoder *encoder, const struct pipeline 
     while (script->fields[width] != END) {
         width++;
     }
-    output_command(output, 3 + (script->uses_marks ? 1U : 0U) + (script->pools_numbers ? 2U : 0U) + count * width);
+    output_command(output, 3 + (script->uses_marks ? 1U : 0U) + (script->pools_numbers ? 2U : 0U) +
+                               count * width);
     output_word(output, span_of("EVAL"));
     output_word(output, script->source);
     output_number(output, 0);

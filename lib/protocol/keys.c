@@ -21,6 +21,7 @@ void keyspace_init(struct keyspace *keyspace, struct span prefix,
 
 void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token[TOKEN_LENGTH]) {
     memcpy(token, keyspace->id, CLIENT_ID_LENGTH);
+#pragma GCC unroll 9
     for (size_t i = TOKEN_LENGTH; i > CLIENT_ID_LENGTH; i--) {
         token[i - 1] = digits[serial % 64];
         serial /= 64;

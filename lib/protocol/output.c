@@ -1,44 +1,41 @@
 #include "protocol/output.h"
 
-static size_t count_digits(uint64_t number) {
-    size_t count = 1;
-    for (; number >= 10; number /= 10) {
-        count++;
-    }
-    return count;
-}
+enum { DIGITS_MAX = 20 };
 
-/* By hand because snprintf would cost more than all the rest of a lock. */
-static void put_line(struct output *output, uint64_t number, size_t digits) {
-    assert(digits + 2 <= output_room(output));
-    char *const start = output->bytes + output->length;
-    output->length += digits + 2;
-    start[digits] = '\r';
-    start[digits + 1] = '\n';
-    for (; digits > 0; number /= 10) {
-        start[--digits] = (char)('0' + number % 10);
-    }
+/* Writes backwards from `end`. By hand, as snprintf would cost more than all the rest of a lock. */
+static struct span digits_of(uint64_t number, char *end) {
+    char *start = end;
+    do {
+        *--start = (char)('0' + number % 10);
+        number /= 10;
+    } while (number != 0);
+    return (struct span){start, (size_t)(end - start)};
 }
 
 static void put_header(struct output *output, char type, size_t count) {
-    output_raw(output, &type, 1);
-    put_line(output, count, count_digits(count));
+    char line[1 + DIGITS_MAX + 2];
+    char *const end = line + 1 + DIGITS_MAX;
+    const size_t length = 1 + digits_of(count, end).length + 2;
+    char *const start = end + 2 - length;
+    *start = type;
+    end[0] = '\r';
+    end[1] = '\n';
+    output_raw(output, start, length);
 }
 
 void output_command(struct output *output, size_t words) {
     put_header(output, '*', words);
 }
 
-void output_word(struct output *output, struct span word) {
+void output_long_word(struct output *output, struct span word) {
     put_header(output, '$', word.length);
     output_raw(output, word.bytes, word.length);
     OUTPUT_LITERAL(output, "\r\n");
 }
 
 void output_number(struct output *output, uint64_t number) {
-    const size_t digits = count_digits(number);
-    put_header(output, '$', digits);
-    put_line(output, number, digits);
+    char digits[DIGITS_MAX];
+    output_word(output, digits_of(number, digits + DIGITS_MAX));
 }
 
 void output_words(struct output *output, const char *const *words) {

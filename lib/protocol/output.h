@@ -28,8 +28,25 @@ static inline void output_raw(struct output *output, const char *bytes, size_t l
 
 /* Starts a command of this many words. */
 void output_command(struct output *output, size_t words);
-void output_word(struct output *output, struct span word);
 void output_number(struct output *output, uint64_t number);
+void output_long_word(struct output *output, struct span word);
+
+/* Nearly every word is short, and this is the library's hottest code. */
+static inline void output_word(struct output *output, struct span word) {
+    if (word.length >= 100) {
+        output_long_word(output, word);
+        return;
+    }
+    assert(word.length + sizeof "$99\r\n\r\n" <= output_room(output));
+    char *at = output->bytes + output->length;
+    *at++ = '$';
+    if (word.length >= 10) {
+        *at++ = (char)('0' + word.length / 10);
+    }
+    *at++ = (char)('0' + word.length % 10);
+    at = mempcpy(mempcpy(mempcpy(at, "\r\n", 2), word.bytes, word.length), "\r\n", 2);
+    output->length = (size_t)(at - output->bytes);
+}
 
 /* A whole command, from words that end with NULL. */
 void output_words(struct output *output, const char *const *words);

@@ -123,25 +123,38 @@ TEST(close_wakes_blocked_callers_and_locks_outlive_the_client) {
     assert_status(redlock_blocking_release(watcher.lock, &error), REDLOCK_CLOSED);
 }
 
-static void *extend_once(void *data) {
-    struct job *job = data;
-    job->result = (int)redlock_blocking_extend(job->lock, 600000, NULL);
-    return NULL;
+TEST(cancelling_a_watcher_leaves_the_client_working) {
+    open_blocking(1);
+    struct job watcher = {.lock = take(REDLOCK_OPTIONS(LONG_TTL))};
+    pthread_create(&watcher.thread, NULL, watch, &watcher);
+    pthread_cancel(watcher.thread);
+    run_on_all("DEL k");
+    assert_status(redlock_blocking_extend(watcher.lock, 1000, &error), REDLOCK_EXPIRED);
+    assert_int_equal(join(&watcher), REDLOCK_LOST);
+    assert_status(redlock_blocking_release(watcher.lock, &error), REDLOCK_EXPIRED);
+    redlock_blocking_free(client);
 }
 
-TEST(a_release_ends_another_threads_extend) {
+static redlock_blocking_lock *_Atomic lock_for_callback;
+static atomic_int status_in_callback;
+
+static void misbehave(bool has_quorum, void *data) {
+    (void)data;
+    if (!has_quorum) {
+        redlock_blocking_free(client);
+        status_in_callback = (int)redlock_blocking_release(lock_for_callback, NULL);
+    }
+}
+
+TEST(calls_that_would_wait_are_refused_in_a_callback) {
     start_nodes(1);
-    struct proxy_controls *proxy = add_proxy(0);
-    open_blocking(1);
-    struct job extender = {.lock = take(REDLOCK_OPTIONS(LONG_TTL))};
-    proxy->holds_replies = true;
-    pthread_create(&extender.thread, NULL, extend_once, &extender);
-    WAIT_FOR(server_info(&nodes[0], "commandstats", "cmdstat_pttl:calls=") == 1);
-    proxy->delay_us = 300000;
-    proxy->holds_replies = false;
-    assert_status(redlock_blocking_release(extender.lock, &error), REDLOCK_OK);
-    const int result = join(&extender);
-    assert_true(result == REDLOCK_EXPIRED || result == REDLOCK_OK);
+    redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = node_list(), .timeout_ms = 30000,
+                                                 .restart_guard_off = true, .on_quorum = misbehave),
+                          &client, NULL);
+    lock_for_callback = take(REDLOCK_OPTIONS(LONG_TTL));
+    server_kill(&nodes[0]);
+    WAIT_FOR(status_in_callback == REDLOCK_BAD_ARGUMENT);
+    assert_status(redlock_blocking_release(lock_for_callback, &error), REDLOCK_UNCONFIRMED);
     redlock_blocking_free(client);
 }
 
@@ -181,7 +194,8 @@ int main(void) {
         IT(threads_exclude_each_other),
         IT(renewal_goes_on_while_the_caller_computes_and_a_loss_is_told),
         IT(close_wakes_blocked_callers_and_locks_outlive_the_client),
-        IT(a_release_ends_another_threads_extend),
+        IT(cancelling_a_watcher_leaves_the_client_working),
+        IT(calls_that_would_wait_are_refused_in_a_callback),
         IT(failures_come_with_their_message),
         IT(the_clients_thread_takes_no_signals),
     };

@@ -49,7 +49,7 @@ TEST(frozen_nodes_bring_a_warning_and_one_loss) {
 
 TEST(a_lock_recovers_when_its_nodes_do) {
     start_nodes(1);
-    struct holder *holder = HOLD(OPEN(), "k", .ttl_ms = 9000, .margin_ms = 5500, .renew = true);
+    struct holder *holder = HOLD(OPEN(), "k", .ttl_ms = 9000, .margin_ms = 5400, .renew = true);
     freeze_child(nodes[0].pid);
     WAIT_FOR(strcmp(holder->events, "AR") == 0);
     thaw_child(nodes[0].pid);

@@ -75,6 +75,17 @@ TEST(close_ends_every_lock_and_deletes_only_what_was_released) {
     assert_int_equal(nodes_with("kept"), 3);
 }
 
+TEST(close_reconnects_to_send_the_releases_of_a_broken_connection) {
+    start_nodes(3);
+    redlock_client *client = connected(OPEN());
+    struct holder *holder = HOLD(client, "k", LONG_TTL);
+    WAIT_FOR(nodes_with("k") == 3);
+    run_on_all("CLIENT KILL TYPE normal");
+    start_release(holder);
+    close_client(client);
+    assert_int_equal(nodes_with("k"), 0);
+}
+
 TEST(release_and_close_finish_with_every_node_dead_or_frozen) {
     start_nodes(3);
     redlock_client *client = connected(OPEN(.timeout_ms = 2000));
@@ -203,6 +214,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         IT(a_cancel_completes_once_at_any_moment_and_leaves_no_key),
         IT(close_ends_every_lock_and_deletes_only_what_was_released),
+        IT(close_reconnects_to_send_the_releases_of_a_broken_connection),
         IT(release_and_close_finish_with_every_node_dead_or_frozen),
         IT(a_thousand_opens_and_closes_leave_nothing),
         IT(descriptors_are_close_on_exec),

@@ -162,6 +162,7 @@ TEST(bad_arguments_are_refused_and_nothing_is_sent) {
         {"k", REDLOCK_OPTIONS(.ttl_ms = (uint64_t)-5), "the TTL is -5 ms"},
         {"k", REDLOCK_OPTIONS(.ttl_ms = REDLOCK_TTL_MAX_MS + 1), "30 days"},
         {"k", REDLOCK_OPTIONS(.ttl_ms = 100, .margin_ms = 100), "margin_ms"},
+        {"k", REDLOCK_OPTIONS(.ttl_ms = 100, .margin_ms = 61, .renew = true), "60%"},
         {"k", REDLOCK_OPTIONS(.max_hold_ms = 100), "renew is off"},
         {"k", &(redlock_options){.ttl_ms = 100}, "`size`"},
     };

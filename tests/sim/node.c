@@ -109,9 +109,9 @@ const char *node_leftover(struct world *world, uint32_t node) {
 /* Scripts go by a word that only they hold, and tokens by their serial. */
 static void trace_command(const struct wire *wire, const redisReply *command, struct span reply) {
     static const char *const scripts[][2] = {
-        {"queue_up", "claim"},  {"function release", "release"},
-        {"ZREM", "leave"},      {"ZRANGE", "ticket"},
-        {"offered", "heal"},    {"PTTL", "extend"},
+        {"queue_up", "claim"},      {"function release", "release"},
+        {"ZREM", "leave"},          {"ZRANGE", "ticket"},
+        {"offered", "heal"},        {"PTTL", "extend"},
         {"take_all", "fenced set"}, {"", "raise"},
     };
     char line[400];

@@ -314,6 +314,32 @@ TEST(a_waiter_gets_the_lock_as_soon_as_the_guard_allows) {
     assert_in_range(delay_of(START(A, .ttl_ms = 3000, WAITING)), 2900, 3000);
 }
 
+TEST(a_waiter_that_cannot_win_does_not_block_those_who_can) {
+    enum { CUT_OFF, GUARDED, TOO_SLOW };
+    for (int trouble = CUT_OFF; trouble <= TOO_SLOW; trouble++) {
+        begin(3, 3);
+        node_kill(&world, 2);
+        struct actor *a = START(A);
+        START(B, WAITING, .ttl_ms = trouble == GUARDED ? REDLOCK_TTL_MAX_MS : 30);
+        struct actor *c = START(C, WAITING);
+        cut(B, 1, trouble == CUT_OFF ? 99000 : 0);
+        world.hosts[B].delay_ns[0] = world.hosts[B].delay_ns[1] =
+            trouble == TOO_SLOW ? 20 * NS_PER_MS : 0;
+        release(a);
+        assert_in_range(delay_of(c), 0, 800);
+        teardown(NULL);
+    }
+}
+
+TEST(a_young_node_and_a_failing_one_do_not_make_a_waiter_spin) {
+    begin(3, 1);
+    restart(0);
+    node_deny(1, "SET");
+    START(A, WAITING);
+    pass_ms(2000);
+    assert_in_range(world.commands, 10, 200);
+}
+
 TEST(local_waiters_keep_their_place_among_other_clients) {
     begin(3, 3);
     struct actor *order[] = {NULL, NULL, NULL, NULL, NULL, NULL, NULL};
@@ -364,6 +390,8 @@ int main(void) {
         TIMELINE(without_offers_a_waiter_is_one_poll_late_and_keeps_its_turn),
         TIMELINE(another_librarys_release_is_noticed_within_one_poll),
         TIMELINE(a_waiter_gets_the_lock_as_soon_as_the_guard_allows),
+        TIMELINE(a_waiter_that_cannot_win_does_not_block_those_who_can),
+        TIMELINE(a_young_node_and_a_failing_one_do_not_make_a_waiter_spin),
         TIMELINE(local_waiters_keep_their_place_among_other_clients),
         TIMELINE(a_thousand_local_waiters_cost_what_one_does),
     };

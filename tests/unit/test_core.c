@@ -251,7 +251,7 @@ TEST(uptime_is_taken_less_its_rounding) {
     admit(0, "a", 10);
     ACQUIRE();
     assert_status(lock->status, REDLOCK_RESTARTED);
-    assert_int_equal(roster_guard_end_ns(&core.roster, 10 * NS_PER_S), NS_PER_S + 1);
+    assert_int_equal(roster_guard_end_ns(&core.roster, 1, 10 * NS_PER_S), NS_PER_S + 1);
 }
 
 TEST(another_server_or_role_starts_the_guard_again) {
