@@ -35,7 +35,7 @@ __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 int exit_status_of(redlock_status status);
 
 /* On the default loop. If it fails, it says why and exits. */
-redlock_client *open_client(const redlock_client_options *options, bool json);
+redlock_client *open_client(const redlock_client_options *options);
 
 /* Runs the loop until a callback of what was `started` stops it. If the call was refused, this
  * says why and exits. */

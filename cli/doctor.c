@@ -32,12 +32,13 @@ static void stop_when_decided(redlock_lock *lock, redlock_event event, void *dat
 }
 
 /* An inspection waits for every node, and so for whatever was sent before it. */
-static redlock_lock *take_trial_lock(redlock_client *client) {
+static redlock_lock *take_trial_lock(redlock_client *client, uint64_t ttl_ms) {
     char name[64];
     redlock_lock *lock = NULL;
     (void)snprintf(name, sizeof name, "redlock:doctor:%d:%" PRIu64, uv_os_getpid(), uv_hrtime());
     await_call(client, redlock_inspect(client, name, 0, stop_when_done, NULL));
-    await_call(client, redlock_acquire(client, name, NULL, stop_when_decided, NULL, &lock));
+    await_call(client, redlock_acquire(client, name, REDLOCK_OPTIONS(.ttl_ms = ttl_ms),
+                                       stop_when_decided, NULL, &lock));
     await_call(client, redlock_inspect(client, name, 0, stop_when_done, NULL));
     return lock;
 }
@@ -82,7 +83,10 @@ static void examine(struct checkup *checkup, const redlock_lock *lock, uint32_t 
     checkup->cause = stats->state;
     if (checkup->cause == REDLOCK_NODE_OK) {
         checkup->cause = redlock_lock_cause(lock, node, &detail);
-        checkup->cause = checkup->cause == REDLOCK_NODE_PENDING ? REDLOCK_NODE_OK : checkup->cause;
+        /* It was not asked, or it was passed over for being later than a short TTL. */
+        const bool untried =
+            checkup->cause == REDLOCK_NODE_PENDING || checkup->cause == REDLOCK_NODE_SLOW;
+        checkup->cause = untried ? REDLOCK_NODE_OK : checkup->cause;
     }
     checkup->votes = checkup->cause == REDLOCK_NODE_OK;
     if (!checkup->votes) {
@@ -95,7 +99,9 @@ static void examine(struct checkup *checkup, const redlock_lock *lock, uint32_t 
                stats->eviction_policy);
     }
     if (stats->denied_commands[0] != '\0') {
-        ADVISE(checkup, WARNING,
+        const bool cannot_renew = strstr(stats->denied_commands, "PTTL") != NULL ||
+                                  strstr(stats->denied_commands, "PEXPIRE") != NULL;
+        ADVISE(checkup, cannot_renew ? UNSAFE : WARNING,
                "its ACL denies %s; grant them, or the features that use them suffer",
                stats->denied_commands);
     }
@@ -183,12 +189,17 @@ int doctor(const struct settings *settings) {
     /* Young nodes are to be tried too. Their age is judged here. */
     options.restart_guard_ms = 0;
     options.restart_guard_off = true;
-    redlock_client *client = open_client(&options, settings->json);
-    redlock_lock *lock = take_trial_lock(client);
+    redlock_client *client = open_client(&options);
+    redlock_lock *lock = take_trial_lock(client, settings->lock.ttl_ms);
 
     const uint32_t count = node_count(client);
     uint32_t votes = 0;
-    bool unsafe = false;
+    bool unsafe = guard_ms != 0 && guard_ms < settings->lock.ttl_ms;
+    if (unsafe) {
+        say("the restart guard is shorter than the TTL of %s (see --ttl), so a node's restart "
+            "could let in a second holder",
+            duration_text(settings->lock.ttl_ms).text);
+    }
     for (uint32_t node = 0; node < count; node++) {
         checkups[node].stats = node_stats(client, node);
         examine(&checkups[node], lock, node, guard_ms);

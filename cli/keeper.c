@@ -39,7 +39,7 @@ static pid_t parent_of(pid_t pid) {
 }
 
 /* Returns how many got it. They are listed first, since a death changes who is whose parent. */
-static size_t signal_descendants(int signal_number) {
+static size_t signal_descendants(int signal_number, pid_t spared_group) {
     static pid_t found[SIGNALLED_MAX];
     size_t count = 0;
     const pid_t self = getpid();
@@ -51,7 +51,7 @@ static size_t signal_descendants(int signal_number) {
         while (ancestor > 1 && ancestor != self) {
             ancestor = parent_of(ancestor);
         }
-        if (ancestor == self) {
+        if (ancestor == self && (spared_group == 0 || getpgid(pid) != spared_group)) {
             found[count++] = pid;
         }
     }
@@ -67,20 +67,20 @@ static size_t signal_descendants(int signal_number) {
 
 void kill_descendants(void) {
     /* Again and again, since one may fork between the listing and the signal. */
-    while (signal_descendants(SIGKILL) > 0) {
+    while (signal_descendants(SIGKILL, 0) > 0) {
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
         while (waitpid(-1, NULL, WNOHANG) > 0) {
         }
     }
 }
 
-static pid_t start_command(char **command, const sigset_t *mask, uint64_t fence) {
+static pid_t start_command(char **command, const sigset_t *mask, pid_t group, uint64_t fence) {
     const pid_t keeper = getpid();
     const pid_t pid = fork();
     if (pid != 0) {
         return pid;
     }
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != keeper) {
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != keeper || setpgid(0, group) != 0) {
         _exit(EX_OSERR);
     }
     char number[24];
@@ -98,7 +98,9 @@ static pid_t start_command(char **command, const sigset_t *mask, uint64_t fence)
 struct keeper {
     int socket;
     int child_signals;
-    pid_t command; /* 0 once it has ended */
+    pid_t command;     /* 0 once it has ended */
+    pid_t group;       /* redlock's */
+    bool winding_down; /* they were told to end, and have the lock until all have */
     struct order order;
     struct outcome outcome;
 };
@@ -113,6 +115,8 @@ static bool reap(struct keeper *keeper) {
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
         if (pid == keeper->command) {
             keeper->command = 0;
+            /* Ctrl-C can end it before redlock has told us of it. */
+            keeper->winding_down |= WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
             keeper->outcome.exit_status =
                 WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
         }
@@ -130,7 +134,8 @@ static bool take_orders(struct keeper *keeper) {
                 kill(keeper->command, number);
             }
         } else if (number != 0) {
-            signal_descendants(number);
+            keeper->winding_down = true;
+            signal_descendants(number, keeper->order.typed ? keeper->group : 0);
         }
     }
     return size < 0 && errno == EAGAIN;
@@ -138,7 +143,7 @@ static bool take_orders(struct keeper *keeper) {
 
 static void supervise(struct keeper *keeper) {
     /* What a command leaves behind when it ends by itself is its own affair. */
-    while (reap(keeper) && (keeper->command != 0 || keeper->outcome.stopped)) {
+    while (reap(keeper) && (keeper->command != 0 || keeper->winding_down)) {
         const bool alone = !take_orders(keeper);
         const int64_t now_ms = keeper_clock_ms();
         if (alone || now_ms >= keeper->order.kill_ms) {
@@ -147,8 +152,8 @@ static void supervise(struct keeper *keeper) {
             return;
         }
         if (!keeper->outcome.stopped && now_ms >= keeper->order.terminate_ms) {
-            keeper->outcome.stopped = true;
-            signal_descendants(SIGTERM);
+            keeper->outcome.stopped = keeper->winding_down = true;
+            signal_descendants(SIGTERM, 0);
         }
         const int64_t due_ms =
             keeper->outcome.stopped ? keeper->order.kill_ms : keeper->order.terminate_ms;
@@ -162,21 +167,25 @@ static void keep(int socket, char **command, const sigset_t *mask) {
     sigset_t child_ended;
     sigemptyset(&child_ended);
     sigaddset(&child_ended, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &child_ended, NULL);
+    sigset_t blocked = child_ended;
+    sigaddset(&blocked, SIGTTOU);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
     /* Another name, so that "pkill -9 redlock" leaves it to do its work. */
     prctl(PR_SET_NAME, "lock-keeper");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     struct keeper keeper = {
         .socket = socket,
         .child_signals = signalfd(-1, &child_ended, SFD_NONBLOCK | SFD_CLOEXEC),
+        .group = getpgrp(),
         .outcome.exit_status = EX_OSERR,
     };
-    if (recv(socket, &keeper.order, sizeof keeper.order, 0) <= 0) {
+    setpgid(0, 0);
+    if (recv(socket, &keeper.order, sizeof keeper.order, 0) != sizeof keeper.order) {
         return;
     }
     keeper.outcome.stopped = keeper_clock_ms() >= keeper.order.kill_ms;
     if (!keeper.outcome.stopped) {
-        keeper.command = start_command(command, mask, keeper.order.fence);
+        keeper.command = start_command(command, mask, keeper.group, keeper.order.fence);
     }
     if (keeper.command < 0) {
         say("cannot start %s: %s", command[0], strerror(errno));

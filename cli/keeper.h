@@ -1,8 +1,9 @@
 /* The keeper is a process between redlock and the command. It holds the command to the deadlines
  * that it was last given, so they are kept even if redlock is stopped or killed.
  *
- * All stay in one process group, which leaves the terminal and job control as they were. The
- * command's children are found by ancestry instead. */
+ * The command stays in redlock's process group, which leaves the terminal and job control as they
+ * were, and its children are found by ancestry. The keeper has a group of its own, out of reach
+ * of what stops or kills that one. */
 #pragma once
 
 #include <signal.h>
@@ -15,6 +16,7 @@ struct order {
     int64_t terminate_ms;
     int64_t kill_ms;
     int signal; /* to pass on, or 0 */
+    bool typed; /* the terminal has sent it to our process group already */
 };
 
 /* Sent once, when the command is over. */

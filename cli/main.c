@@ -1,7 +1,9 @@
+#include <fcntl.h>
 #include <locale.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <uv.h>
 
 #include "cli.h"
@@ -30,26 +32,30 @@ int exit_status_of(redlock_status status) {
     }
 }
 
-redlock_client *open_client(const redlock_client_options *options, bool json) {
+static bool prints_json;
+
+static _Noreturn void give_up(redlock_status status, const char *message) {
+    if (prints_json) {
+        print_json("{\"error\":", message);
+        puts("}");
+    }
+    say("%s", message);
+    exit(exit_status_of(status));
+}
+
+redlock_client *open_client(const redlock_client_options *options) {
     redlock_client *client = NULL;
     redlock_error error;
     const redlock_status status = redlock_client_open(uv_default_loop(), options, &client, &error);
     if (status != REDLOCK_OK) {
-        if (json) {
-            print_json("{\"error\":", error.message);
-            puts("}");
-        }
-        say("%s", error.message);
-        exit(exit_status_of(status));
+        give_up(status, error.message);
     }
     return client;
 }
 
 void await_call(redlock_client *client, redlock_status started) {
     if (started != REDLOCK_OK) {
-        say("%s", redlock_client_error(client));
-        close_client(client);
-        exit(exit_status_of(started));
+        give_up(started, redlock_client_error(client));
     }
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }
@@ -81,10 +87,18 @@ int address_width(redlock_client *client) {
 }
 
 int main(int argc, char **argv) {
+    /* A socket must not take the number of a closed standard stream, and get our messages. These
+     * close on exec, so a command finds the streams as we did. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) != fd) {
+            return EX_OSERR;
+        }
+    }
     struct settings settings;
     (void)setlocale(LC_CTYPE, "C.UTF-8");
     (void)setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     settings_read(&settings, argc, argv);
+    prints_json = settings.json;
     const int exit_status = settings.action(&settings);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         say("cannot write the output");

@@ -30,6 +30,7 @@ struct job {
     int64_t asked_ms;
     redlock_status explained; /* the latest reason given for the wait */
     bool started;
+    bool interrupted;
     int64_t stop_ms; /* the command is to be gone from then on, whatever the lock does */
     bool in_danger;  /* the lock was at risk before stop_ms */
     struct order order;
@@ -136,11 +137,12 @@ static void on_signal(uv_poll_t *poll, int status, int events) {
         return;
     }
     const int number = (int)info.ssi_signo;
-    if (!job->started) {
-        finish(job, 128 + number);
-    } else if (info.ssi_code != SI_KERNEL || number == SIGHUP) {
-        /* What the terminal's keys send has reached the command already. */
+    job->interrupted |= number == SIGINT;
+    if (job->started) {
+        job->order.typed = info.ssi_code == SI_KERNEL && number != SIGHUP;
         send_order(job, number);
+    } else {
+        finish(job, 128 + number);
     }
 }
 
@@ -197,7 +199,7 @@ int run(const struct settings *settings) {
     }
     redlock_client_options options = settings->client;
     options.on_log = options.on_log != NULL ? options.on_log : print_danger;
-    job.client = open_client(&options, false);
+    job.client = open_client(&options);
     const redlock_status status =
         redlock_acquire(job.client, settings->operand, &settings->lock, on_event, &job, &job.lock);
     if (status == REDLOCK_OK) {
@@ -213,5 +215,10 @@ int run(const struct settings *settings) {
         uv_timer_start(&job.ticker, on_tick, tick_ms, tick_ms);
     }
     await_call(job.client, status);
+    /* A shell gives up its script on Ctrl-C only if the program died of it. */
+    if (job.interrupted && job.exit_status == 128 + SIGINT) {
+        (void)raise(SIGINT);
+        sigprocmask(SIG_SETMASK, &mask, NULL);
+    }
     return job.exit_status;
 }

@@ -53,7 +53,7 @@ static const char *verdict_of(const struct view *view, uint32_t count) {
             alike += view->findings[other].holder == finding->holder;
         }
         if (alike > count / 2 && finding->holder != 0) {
-            return states[finding->state].word;
+            return states[finding->state].problem != NULL ? "blocked" : states[finding->state].word;
         }
         stuck += states[finding->state].problem != NULL;
     }
@@ -99,7 +99,7 @@ static void print_object(redlock_client *client, const struct view *view, const 
 
 int status(const struct settings *settings) {
     struct view view = {0};
-    redlock_client *client = open_client(&settings->client, settings->json);
+    redlock_client *client = open_client(&settings->client);
     await_call(client, redlock_inspect(client, settings->operand, 0, on_finding, &view));
     (settings->json ? print_object : print_table)(client, &view, settings->operand);
     close_client(client);

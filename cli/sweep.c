@@ -8,6 +8,7 @@ struct tally {
     const struct settings *settings;
     redlock_client *client;
     uint64_t keys;
+    uint32_t unscanned; /* a bit for each node */
     bool printed;
     redlock_status result;
 };
@@ -29,6 +30,7 @@ static void on_finding(const redlock_finding *finding, redlock_status result, vo
     }
     const char *address = node_stats(tally->client, finding->node).address;
     if (finding->state == REDLOCK_KEY_UNKNOWN) {
+        tally->unscanned |= UINT32_C(1) << finding->node;
         say("%s was not scanned to the end: %s: %s", address, redlock_cause_name(finding->cause),
             finding->detail);
     } else if (tally->settings->json) {
@@ -46,15 +48,20 @@ static void on_finding(const redlock_finding *finding, redlock_status result, vo
 }
 
 int sweep(const struct settings *settings) {
-    redlock_client *client = open_client(&settings->client, settings->json);
+    redlock_client *client = open_client(&settings->client);
     struct tally tally = {.settings = settings, .client = client};
     await_call(client,
                redlock_sweep(client, settings->operand, settings->expire_ms, on_finding, &tally));
-    close_client(client);
     const char *plural = tally.keys == 1 ? "" : "s";
     if (settings->json) {
         begin_json(&tally);
-        printf("],\"complete\":%s}\n", tally.result == REDLOCK_OK ? "true" : "false");
+        printf("],\"complete\":%s,\"unscanned\":[", tally.result == REDLOCK_OK ? "true" : "false");
+        for (uint32_t node = 0, listed = 0; node < node_count(client); node++) {
+            if ((tally.unscanned >> node & 1) != 0) {
+                print_json(listed++ == 0 ? "" : ",", node_stats(client, node).address);
+            }
+        }
+        puts("]}");
     } else if (settings->expire_ms != 0) {
         (void)fflush(stdout);
         say("gave %" PRIu64 " key%s an expiry of %s", tally.keys, plural,
@@ -64,5 +71,6 @@ int sweep(const struct settings *settings) {
         say("found %" PRIu64 " key%s with no expiry%s", tally.keys, plural,
             tally.keys > 0 ? "; nothing was changed, as --expire was not given" : "");
     }
+    close_client(client);
     return exit_status_of(tally.result);
 }

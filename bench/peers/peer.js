@@ -42,7 +42,8 @@ async function withClient(use) {
     const lock = await redlock.acquire(version === '4' ? name : [name], TTL_MS);
     return () => (version === '4' ? lock.unlock() : lock.release());
   });
-  await Promise.all(nodes.map((node) => node.quit()));
+  // QUIT would overtake what auto-pipelining still holds for the slower nodes.
+  await Promise.all(nodes.map((node) => node.dbsize().then(() => node.quit())));
   return result;
 }
 

@@ -95,6 +95,33 @@ class Run(Command):
         self.assertTrue(wait_for(lambda: is_gone(child)))
         self.assertEqual(self.keys(), 0)
 
+    def test_keeps_the_lock_until_signalled_children_have_ended(self):
+        slow = "trap 'echo ending; read line <&3; exit' TERM; echo; while :; do sleep 0.01; done"
+        process, _ = self.run_script(f'exec 3<&0; sh -c "{slow}"; true')
+        process.terminate()
+        self.assertEqual(process.stdout.readline(), "ending\n")
+        self.redlock("run", "--wait", "300ms", "k", "--", "true", status=75)
+        self.finish(process, 143, "\n")
+
+    def test_closed_standard_streams_do_not_start_the_command(self):
+        self.run_script("echo; read line")
+        self.call("sh", "-c", '"$@" <&- >&- 2>&-', "sh", *REDLOCK, "run", "--wait", "0", "k", "--", "touch", "ran", status=75)
+        self.assertFalse((self.directory / "ran").exists())
+
+    def test_killing_the_process_group_kills_those_who_left_it(self):
+        process = self.start([*REDLOCK, "run", "k", "--", "sh", "-c", STUBBORN], start_new_session=True)
+        child = process.stdout.readline().strip()
+        os.killpg(process.pid, signal.SIGKILL)
+        self.assertTrue(wait_for(lambda: is_gone(child)))
+
+    def test_dies_of_sigint_as_its_command_does(self):
+        command = [*REDLOCK, "run", "k", "--", "sh", "-c", "echo; exec sleep 600"]
+        process = self.start(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        self.finish(process, -signal.SIGINT)
+        self.assertEqual(self.keys(), 0)
+
     def test_a_lock_that_is_being_lost_stops_the_whole_family(self):
         process, child = self.run_script(STUBBORN, "--ttl", "3s")
         for node in self.nodes[1:]:
@@ -174,6 +201,7 @@ class Usage(Command):
             (["status", "--nodes", "a:b", "k"], "entry 1"),
             (["status"], "one NAME"),
             (["doctor", "k"], "only options"),
+            (["doctor", "--ttl", "99d"], "30 days"),
             (["sweep", "*"], "literal prefix"),
             (["sweep", "k*", "--expire", "0"], "more than 0"),
             (["sweep", "k*", "--bogus"], "--help"),
@@ -241,6 +269,8 @@ class Looking(Command):
             with self.subTest(advice):
                 report = self.doctor("--nodes", good + third, status=78)
                 self.assertIn(advice, " ".join(line for node in report["nodes"] for line in node["advice"]))
+        wait_for(lambda: self.nodes[2].info("server")["uptime_in_seconds"] >= 2)
+        self.assertEqual(self.doctor("--restart-guard", "10ms", status=78)["verdict"], "unsafe")
         self.assertIn("same server", self.doctor("--nodes", good + good, status=69)["error"])
 
     def test_sweep_acts_only_with_expire(self):
@@ -254,7 +284,9 @@ class Looking(Command):
         self.assertGreater(self.nodes[1].pttl("lock:a\n"), 0)
         self.assertEqual(self.nodes[1].pttl("other"), -1)
         stop(self.nodes[0].process)
-        self.assertFalse(json.loads(self.redlock("sweep", "--json", "lock:*", status=69)[0])["complete"])
+        report = json.loads(self.redlock("sweep", "--json", "lock:*", status=69)[0])
+        self.assertEqual((report["complete"], report["unscanned"]), (False, [self.nodes[0].address]))
+        self.assertIn("literal", json.loads(self.redlock("sweep", "--json", "*", status=64)[0])["error"])
 
 
 if __name__ == "__main__":
