@@ -62,15 +62,20 @@ class Nodes:
         """Clients say "measuring" and "measured" around the time that counts."""
         environment = {name: value for name, value in os.environ.items() if not name.startswith("REDLOCK_")}
         said, marks = "", []
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment) as client:
+        bounded = ["timeout", "--foreground", "120", *command]
+        with subprocess.Popen(bounded, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment) as client:
             assert client.stdout and client.stderr
-            for line in client.stderr:
-                said += line
-                if line in ("measuring\n", "measured\n"):
-                    marks.append(self.cpu_ns())
-                    if freeze:
-                        os.kill(self.pids[-1], signal.SIGSTOP if line == "measuring\n" else signal.SIGCONT)
-            output = client.stdout.read()
+            try:
+                for line in client.stderr:
+                    said += line
+                    if line in ("measuring\n", "measured\n"):
+                        marks.append(self.cpu_ns())
+                        if freeze:
+                            os.kill(self.pids[-1], signal.SIGSTOP if line == "measuring\n" else signal.SIGCONT)
+                output = client.stdout.read()
+            except BaseException:
+                client.terminate()
+                raise
         if client.returncode != 0:
             sys.exit(f"{' '.join(command)} failed:\n{said}")
         figures: Figures = next(iter(json.loads(output).values()))

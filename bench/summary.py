@@ -1,7 +1,7 @@
 """Medians, ratios, tables and the chart."""
 
 from statistics import median
-from typing import Any, Callable
+from typing import Any
 
 Runs = dict[str, dict[str, list[dict[str, float]]]]  # by workload and client
 Result = dict[str, Any]
@@ -50,11 +50,12 @@ def summarise(runs: Runs) -> Result:
     }
     ratios = {}
     for name, (workload, figure, ours, theirs, more_is_better, _) in RATIOS.items():
-        medians = {who: figures[figure]["median"] for who, figures in workloads[workload].items()}
-        rivals = [value for who, value in medians.items() if who == theirs or (theirs == "peer" and "npm" in who)]
-        best: Callable[[list[float]], float] = max if more_is_better else min
-        if rivals and best(rivals) > 0:
-            ratios[name] = round(medians[ours] / best(rivals), 3)
+        values = {who: [run[figure] for run in repeats] for who, repeats in runs[workload].items()}
+        rivals = [series for who, series in values.items() if who == theirs or (theirs == "peer" and "npm" in who)]
+        if rivals:
+            # A machine's speed drifts, so each run is compared within its own repeat.
+            rival = sorted(rivals, key=median)[-1 if more_is_better else 0]
+            ratios[name] = round(median(a / max(b, 1e-3) for a, b in zip(values[ours], rival)), 3)
     return {"ratios": ratios, "workloads": workloads}
 
 

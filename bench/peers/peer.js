@@ -35,11 +35,16 @@ async function withClient(use) {
   const nodes = ports.map((port) => new Redis(Number(port), '127.0.0.1', { enableAutoPipelining }));
   await Promise.all(nodes.map((node) => node.ping()));
   const Redlock = version === '4' ? require('redlock4') : require('redlock5').default;
-  // A retry comes after 1 to 5 ms.
-  const retries = { retryCount: workload === 'contention' ? -1 : 0, retryDelay: 3, retryJitter: 2 };
-  const redlock = new Redlock(nodes, retries);
+  // A retry comes after 1 to 5 ms. Version 5's own retries keep a split vote's keys and livelock,
+  // so it is called anew for each try.
+  const contends = workload === 'contention';
+  const redlock = new Redlock(nodes, { retryCount: contends && version === '4' ? -1 : 0, retryDelay: 3, retryJitter: 2 });
+  /** @type {(name: string) => Promise<any>} */
+  const take = (name) => redlock.acquire(version === '4' ? name : [name], TTL_MS);
+  /** @type {typeof take} */
+  const insist = (name) => take(name).catch(() => sleep(1 + Math.random() * 4).then(() => insist(name)));
   const result = await use(async (name) => {
-    const lock = await redlock.acquire(version === '4' ? name : [name], TTL_MS);
+    const lock = await (contends ? insist(name) : take(name));
     return () => (version === '4' ? lock.unlock() : lock.release());
   });
   // QUIT would overtake what auto-pipelining still holds for the slower nodes.

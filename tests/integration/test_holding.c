@@ -94,7 +94,7 @@ TEST(a_renewing_lock_outlives_a_rolling_restart) {
         /* The guard, and a renewal interval. */
         const uint64_t extended = stats_of(client).extended;
         WAIT_FOR(stats_of(client).extended >= extended + 4);
-        assert_true(server_number(&nodes[i], "HVALS redlock:fences") >=
+        assert_true(server_number(&nodes[i], "HGET redlock:fences 234") >=
                     (int64_t)redlock_fence(a->lock));
     }
     assert_lacks(a->events, "L");
@@ -164,14 +164,15 @@ TEST(fences_rise_in_one_round_trip_and_bounded_storage) {
     start_nodes(1);
     redlock_client *client = connected(OPEN());
     server_run(&nodes[0], "CONFIG RESETSTAT");
-    uint64_t fence = 0;
-    for (int i = 0; i < 3000; i++) {
+    uint64_t fence = redlock_fence(HOLD(client, "first", LONG_TTL, .fence = true)->lock);
+    assert_string_equal(server_run(&nodes[0], "OBJECT ENCODING redlock:fences"), "hashtable");
+    for (int i = 1; i < 3000; i++) {
         const struct holder *holder = HOLD(client, format("k%d", i), LONG_TTL, .fence = true);
         assert_true(redlock_fence(holder->lock) > fence);
         fence = redlock_fence(holder->lock);
     }
     assert_int_equal(server_info(&nodes[0], "commandstats", "cmdstat_eval:calls="), 3000);
-    assert_in_range(server_number(&nodes[0], "HLEN redlock:fences"), 512, 1024);
+    assert_in_range(server_number(&nodes[0], "HLEN redlock:fences"), 512, 1 + 1024);
     assert_int_equal(redlock_fence(HOLD(client, "plain", LONG_TTL)->lock), 0);
 }
 

@@ -1,16 +1,19 @@
 -- Takes each free key, and raises its fence mark to the highest of the batch's proposals.
 -- ARGV: marks, lowest proposal, highest proposal, {key, token, ttl, slot}...
 -- Answers 0 if the key is taken, or else the old mark, or "0" for one below every proposal. A
--- lone "0" stands for all. The marks are read and written once, which more than doubles the rate.
+-- lone "0" stands for all. The marks are read and written once for the whole batch.
 --#include each
 --#include below
 
 local ARGV, pcall_redis = ARGV, redis.pcall
 local marks, lowest, highest = ARGV[1], ARGV[2], ARGV[3]
 
+-- Redis keeps a small hash as a list, and searches it for each field, unless a value is over 64 bytes.
+local ABOUT = 'format 1: the fence marks of redlock, by slot. They must only rise: do not delete'
+
 ---@return string|table
 local function take_all()
-    local slots, raised, words, usual = {}, {}, 0, true
+    local slots, raised, words, usual = {}, {'about', ABOUT}, 2, true
     for i = 1, (#ARGV - 3) / 4 do
         slots[i] = ARGV[4 * i + 3]
     end
@@ -29,7 +32,7 @@ local function take_all()
             answers[i], usual = is_low and '0' or old, usual and is_low
         end
     end
-    if words > 0 then
+    if words > 2 then
         redis.call('HSET', marks, unpack(raised))
     end
     return usual and '0' or answers
