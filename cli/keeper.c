@@ -115,8 +115,9 @@ static bool reap(struct keeper *keeper) {
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
         if (pid == keeper->command) {
             keeper->command = 0;
-            /* Ctrl-C can end it before redlock has told us of it. */
-            keeper->winding_down |= WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
+            /* A signal to the whole group can end it before we hear from redlock, or of its death.
+             */
+            keeper->winding_down |= WIFSIGNALED(status);
             keeper->outcome.exit_status =
                 WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
         }

@@ -172,8 +172,7 @@ void link_failed(struct link *link, const struct fault *fault) {
     }
     link->retry_ns = now_ns + jitter_ns(&client->core.jitter, backoff_ns);
 
-    if (!link->subscriber && link->state == LINK_GREETING &&
-        link->session->handshake.facts.role[0] != '\0') {
+    if (link->session != NULL && link->session->handshake.facts.role[0] != '\0') {
         member_of(link)->facts = link->session->handshake.facts;
     }
     note_fault(link, fault, link->subscriber ? "cannot wake waiters, who will poll: " : "is out: ");

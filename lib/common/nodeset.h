@@ -23,7 +23,9 @@ static inline uint32_t nodeset_count(nodeset set) {
     return count;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `node`. */
 #define FOR_EACH_NODE(node, set)                                                                   \
     for (uint32_t node##_rest = (set), node = 0;                                                   \
          node##_rest != 0 && ((node) = (uint32_t)__builtin_ctz(node##_rest), true);                \
          node##_rest &= node##_rest - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */

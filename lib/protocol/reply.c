@@ -55,8 +55,8 @@ static void *on_string(const redisReadTask *task, char *bytes, size_t length) {
 }
 
 static void *on_array(const redisReadTask *task, array_length length) {
-    uint32_t depth = 0;
-    for (const redisReadTask *outer = task; outer != NULL; outer = outer->parent) {
+    uint32_t depth = 1;
+    for (const redisReadTask *outer = task->parent; outer != NULL; outer = outer->parent) {
         depth++;
     }
     if (task->type != REDIS_REPLY_ARRAY) {

@@ -8,6 +8,7 @@ static _Atomic uint16_t ports[2];
 static atomic_bool stalls;
 static atomic_int lookups;
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved. */
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
                 struct addrinfo **found) {
     int (*real)(const char *, const char *, const struct addrinfo *, struct addrinfo **) = NULL;
@@ -85,19 +86,21 @@ TEST(the_last_good_address_outlives_the_resolver) {
     WAIT_FOR(node_of(client, 0).reconnects == 1);
 }
 
-static void note_closed(void *closed) {
-    *(bool *)closed = true;
+static bool closed;
+
+static void note_closed(void *data) {
+    (void)data;
+    closed = true;
 }
 
 TEST(close_waits_for_a_running_lookup) {
     redlock_client *client = NULL;
-    bool closed = false;
     resolve_to(0, 0);
     stalls = true;
     lookups = 0;
     redlock_client_open(&loop, REDLOCK_CLIENT_OPTIONS(.nodes = "node.test"), &client, NULL);
     WAIT_FOR(lookups == 1);
-    redlock_client_close(client, note_closed, &closed);
+    redlock_client_close(client, note_closed, NULL);
     for (int turns = 0; turns < 10; turns++) {
         uv_run(&loop, UV_RUN_NOWAIT);
     }

@@ -64,6 +64,8 @@ class Case(unittest.TestCase):
         self.addCleanup(scratch.cleanup)
         self.directory = Path(scratch.name)
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("REDLOCK_")}
+        # meson points this at its own build, which would stand in for the library under test.
+        self.environment.pop("LD_LIBRARY_PATH", None)
         self.nodes = [Node(self) for _ in range(3)]
         self.node_list = ",".join(node.address for node in self.nodes)
         self.environment |= {"REDLOCK_NODES": self.node_list, "REDLOCK_RESTART_GUARD": "off"}

@@ -72,6 +72,7 @@ void server_destroy(struct server *server) {
     nftw(server->directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): replies nest. */
 static void print_reply(FILE *out, const redisReply *reply) {
     if (reply->type == REDIS_REPLY_INTEGER) {
         (void)fprintf(out, "%lld", reply->integer);
