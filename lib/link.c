@@ -15,6 +15,7 @@ static const int64_t denied_subscriber_backoff_ns = 10 * NS_PER_S;
  * the deletes included, but only the first few commands on a closed one. */
 enum { GREETING_TIMEOUTS = 2, SILENT_TIMEOUTS = 5 };
 
+/* A closing client tries this often to mend a connection that still owes deletes. */
 enum { FLUSH_FAILURES_MAX = 2 };
 
 static struct member *member_of(const struct link *link) {

@@ -89,7 +89,7 @@ static void judge_attempt(redlock_lock *lock, int64_t now_ns) {
     if (verdict == ROUND_OPEN) {
         return;
     }
-    const nodeset hopeful = (round->yes | (round->pending & roster_expected(roster)));
+    const nodeset hopeful = round->yes | (round->pending & roster_expected(roster));
     if (now_ns >= attempt_end_ns(lock) && roster_is_quorum(roster, hopeful & round->voters)) {
         end_attempt(lock, REDLOCK_EXPIRED, now_ns);
     } else if (verdict == ROUND_LOST) {

@@ -10,8 +10,7 @@
 
 #include "common/jitter.h"
 
-/* Offers on the nodes last for twice the longest pause, so a waiter that hears none keeps its turn.
- */
+/* An offer lasts for twice the longest pause, so a waiter that hears none keeps its turn. */
 static const int64_t pause_max_ns = 250 * NS_PER_MS;
 static const int64_t pause_min_ns = 20 * NS_PER_MS;
 

@@ -198,7 +198,7 @@ TEST(hand_offs_go_on_while_nodes_restart) {
     for (uint32_t i = 0; i < 4; i++) {
         workers[i] = start_child(take_turns_until_stopped, i);
     }
-    /* Two nodes: with the guard off, losing a third could let in a second holder. */
+    /* The guard is off, so a node stays down until what it granted has been released. */
     for (uint32_t i = 0; i < 6; i++) {
         const int count = ledger->count;
         WAIT_FOR(ledger->count > count + 20);
