@@ -131,6 +131,16 @@ TEST(a_healed_node_that_restarted_cannot_back_two_holders) {
     assert_string_equal(a->events, "ARL");
 }
 
+TEST(a_node_that_lacks_the_key_cannot_make_up_a_quorum) {
+    begin(3, 1);
+    block(2, "1000");
+    struct actor *a = START(A, .renew = true);
+    cut(A, 1, 99000);
+    until_ms(10000);
+    assert_string_equal(a->events, "ARL");
+    assert_string_equal(NODE_RUN(&world, 2, "GET", "k"), "$-1\r\n");
+}
+
 TEST(a_fast_node_does_not_outrun_the_validity) {
     begin(1, 2);
     world.nodes[0].fast_ppm = 10000;
@@ -375,6 +385,7 @@ TEST(a_thousand_local_waiters_cost_what_one_does) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_healed_node_that_restarted_cannot_back_two_holders),
+        TIMELINE(a_node_that_lacks_the_key_cannot_make_up_a_quorum),
         TIMELINE(a_fast_node_does_not_outrun_the_validity),
         TIMELINE(a_mark_is_raised_only_where_the_token_stands),
         TIMELINE(a_fence_rises_over_any_majority_and_any_clock),
