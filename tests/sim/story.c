@@ -193,7 +193,8 @@ static void play_until_all_are_served(struct story *story, const struct weather 
 
 static bool anything_may_land_late(const struct world *world) {
     for (uint32_t i = 0; i < world->wire_count; i++) {
-        if (world->wires[i]->link == NULL && world->wires[i]->served) {
+        const struct wire *wire = world->wires[i];
+        if (wire->served && (wire->link == NULL || wire->to_node.first != NULL)) {
             return true;
         }
     }
