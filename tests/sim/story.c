@@ -179,26 +179,41 @@ static void play_until(struct story *story, int64_t end_ns) {
     }
 }
 
-static void play_until_all_are_served(struct story *story, const struct weather *weather) {
+/* A command is in its client's pipeline until it is answered, unless its connection was lost. */
+static bool any_command_may_land(const struct story *story) {
+    const struct world *world = &story->world;
+    for (uint32_t i = 0; i < world->wire_count; i++) {
+        if (world->wires[i]->served && world->wires[i]->link == NULL) {
+            return true;
+        }
+    }
+    for (uint32_t i = 0; i < story->host_count; i++) {
+        const redlock_client *client = world->hosts[i].client;
+        for (uint32_t node = 0; client != NULL && node < world->node_count; node++) {
+            if (client->core.roster.nodes[node].pipeline.count > 0) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void play_while(struct story *story, const struct weather *weather,
+                       bool (*goes_on)(const struct story *story), const char *problem) {
     struct world *world = &story->world;
     const int64_t end_ns = world->now_ns + 30 * NS_PER_S;
-    while (anyone_has_a_handle(story)) {
+    while (goes_on(story)) {
         if (world->now_ns > end_ns) {
-            world_failed("the faults have stopped, and someone is still waiting");
+            world_failed(problem);
         }
         revive(story, weather);
         play_until(story, world->now_ns + 10 * NS_PER_MS);
     }
 }
 
-static bool anything_may_land_late(const struct world *world) {
-    for (uint32_t i = 0; i < world->wire_count; i++) {
-        const struct wire *wire = world->wires[i];
-        if (wire->served && (wire->link == NULL || wire->to_node.first != NULL)) {
-            return true;
-        }
-    }
-    return false;
+static void play_until_all_are_served(struct story *story, const struct weather *weather) {
+    play_while(story, weather, anyone_has_a_handle,
+               "the faults have stopped, and someone is still waiting");
 }
 
 static void require_clean_nodes(struct story *story, const char *problem) {
@@ -262,10 +277,9 @@ void story_run(uint64_t seed, bool tracing, struct tally *tally) {
     }
     /* The last fault runs out, with whatever it delayed, and then the guard and the queues do. */
     play_until_all_are_served(&story, &weather);
-    do {
-        play_until(&story, later(weather.over_ns, world->now_ns + 10 * NS_PER_MS));
-    } while (anything_may_land_late(world));
+    play_until(&story, later(weather.over_ns, world->now_ns + 10 * NS_PER_MS));
     revive(&story, &weather);
+    play_while(&story, &weather, any_command_may_land, "a command is never answered");
     play_until(&story, world->now_ns + 2100 * NS_PER_MS);
     revive(&story, &weather);
     play_until(&story, world->now_ns + 10 * NS_PER_MS);
