@@ -44,7 +44,12 @@ static inline void output_word(struct output *output, struct span word) {
         *at++ = (char)('0' + word.length / 10);
     }
     *at++ = (char)('0' + word.length % 10);
-    at = mempcpy(mempcpy(mempcpy(at, "\r\n", 2), word.bytes, word.length), "\r\n", 2);
+    *at++ = '\r';
+    *at++ = '\n';
+    memcpy(at, word.bytes, word.length);
+    at += word.length;
+    *at++ = '\r';
+    *at++ = '\n';
     output->length = (size_t)(at - output->bytes);
 }
 
