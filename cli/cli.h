@@ -37,8 +37,10 @@ int exit_status_of(redlock_status status);
 /* On the default loop. If it fails, it says why and exits. */
 redlock_client *open_client(const redlock_client_options *options);
 
-/* Runs the loop until a callback of what was `started` stops it. If the call was refused, this
- * says why and exits. */
+/* If the call was refused, this says why and exits. */
+void check_call(redlock_client *client, redlock_status started);
+
+/* The same, and then runs the loop until a callback of what was `started` stops it. */
 void await_call(redlock_client *client, redlock_status started);
 void close_client(redlock_client *client);
 uint32_t node_count(redlock_client *client);

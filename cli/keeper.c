@@ -115,8 +115,7 @@ static bool reap(struct keeper *keeper) {
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
         if (pid == keeper->command) {
             keeper->command = 0;
-            /* A signal to the whole group can end it before we hear from redlock, or of its death.
-             */
+            /* A signal to the whole group can end it before redlock passes that signal on. */
             keeper->winding_down |= WIFSIGNALED(status);
             keeper->outcome.exit_status =
                 WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
@@ -198,19 +197,19 @@ static void keep(int socket, char **command, const sigset_t *mask) {
     }
 }
 
-int keeper_start(char **command, const sigset_t *mask) {
+int keeper_start(char **command, const sigset_t *mask, pid_t *pid) {
     int sockets[2];
     /* If the keeper itself is killed, its orphans come to us. */
     if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0) {
         return -1;
     }
-    const pid_t pid = fork();
-    if (pid == 0) {
+    *pid = fork();
+    if (*pid == 0) {
         close(sockets[0]);
         keep(sockets[1], command, mask);
         _exit(EX_OK);
     }
     close(sockets[1]);
-    return pid < 0 ? -1 : sockets[0];
+    return *pid < 0 ? -1 : sockets[0];
 }

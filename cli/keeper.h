@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 /* The first one starts the command. Times are on keeper_clock_ms. */
 struct order {
@@ -28,8 +29,8 @@ struct outcome {
 int64_t keeper_clock_ms(void);
 
 /* Returns a socket for orders and the outcome, or -1. Closing it kills the command and its
- * children. `mask` is the signal mask that the command is to have. */
-int keeper_start(char **command, const sigset_t *mask);
+ * children. `mask` is the signal mask that the command is to have. The caller reaps `*pid`. */
+int keeper_start(char **command, const sigset_t *mask, pid_t *pid);
 
 /* Kills every descendant of this process, and waits until they are gone. */
 void kill_descendants(void);

@@ -53,10 +53,14 @@ redlock_client *open_client(const redlock_client_options *options) {
     return client;
 }
 
-void await_call(redlock_client *client, redlock_status started) {
+void check_call(redlock_client *client, redlock_status started) {
     if (started != REDLOCK_OK) {
         give_up(started, redlock_client_error(client));
     }
+}
+
+void await_call(redlock_client *client, redlock_status started) {
+    check_call(client, started);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -188,33 +189,40 @@ static void print_danger(redlock_log_level level, const char *line, void *data) 
     }
 }
 
+static void watch_job(struct job *job) {
+    uv_loop_t *loop = uv_default_loop();
+    const uint64_t tick_ms =
+        (uint64_t)earlier((int64_t)job->settings->lock.ttl_ms / 10, TICK_MAX_MS);
+    uv_poll_init(loop, &job->keeper_poll, job->keeper);
+    uv_poll_init(loop, &job->signal_poll, job->signals);
+    uv_timer_init(loop, &job->ticker);
+    job->keeper_poll.data = job->signal_poll.data = job->ticker.data = job;
+    uv_poll_start(&job->keeper_poll, UV_READABLE, on_keeper);
+    uv_poll_start(&job->signal_poll, UV_READABLE, on_signal);
+    uv_timer_start(&job->ticker, on_tick, tick_ms, tick_ms);
+}
+
 int run(const struct settings *settings) {
     struct job job = {.settings = settings, .asked_ms = keeper_clock_ms()};
+    redlock_client_options options = settings->client;
+    options.on_log = options.on_log != NULL ? options.on_log : print_danger;
+    job.client = open_client(&options);
+    check_call(job.client, redlock_acquire(job.client, settings->operand, &settings->lock, on_event,
+                                           &job, &job.lock));
+
+    /* The loop has not run yet, so the keeper inherits no connection. */
     sigset_t mask;
+    pid_t keeper_pid = 0;
     job.signals = take_over_signals(&mask);
-    job.keeper = job.signals < 0 ? -1 : keeper_start(settings->command, &mask);
+    job.keeper = job.signals < 0 ? -1 : keeper_start(settings->command, &mask, &keeper_pid);
     if (job.keeper < 0) {
         say("cannot prepare for the command: %s", strerror(errno));
         return EX_OSERR;
     }
-    redlock_client_options options = settings->client;
-    options.on_log = options.on_log != NULL ? options.on_log : print_danger;
-    job.client = open_client(&options);
-    const redlock_status status =
-        redlock_acquire(job.client, settings->operand, &settings->lock, on_event, &job, &job.lock);
-    if (status == REDLOCK_OK) {
-        uv_loop_t *loop = uv_default_loop();
-        const uint64_t tick_ms =
-            (uint64_t)earlier((int64_t)settings->lock.ttl_ms / 10, TICK_MAX_MS);
-        uv_poll_init(loop, &job.keeper_poll, job.keeper);
-        uv_poll_init(loop, &job.signal_poll, job.signals);
-        uv_timer_init(loop, &job.ticker);
-        job.keeper_poll.data = job.signal_poll.data = job.ticker.data = &job;
-        uv_poll_start(&job.keeper_poll, UV_READABLE, on_keeper);
-        uv_poll_start(&job.signal_poll, UV_READABLE, on_signal);
-        uv_timer_start(&job.ticker, on_tick, tick_ms, tick_ms);
-    }
-    await_call(job.client, status);
+    watch_job(&job);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    /* In a container, nobody else may ever reap it. */
+    waitpid(keeper_pid, NULL, 0);
     /* A shell gives up its script on Ctrl-C only if the program died of it. */
     if (job.interrupted && job.exit_status == 128 + SIGINT) {
         (void)raise(SIGINT);

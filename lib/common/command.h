@@ -40,8 +40,7 @@ struct command {
 };
 
 /* The number of a yes is the highest ticket, or the old fence mark, for which 0 may stand if it
- * was below the proposal. That of a no to a claim is
- * the key's time left in ms, or 0 if unknown. */
+ * was below the proposal. That of a no to a claim is the key's time left in ms, or 0 if unknown. */
 struct answer {
     redlock_cause cause; /* REDLOCK_NODE_OK is a yes; TAKEN and ABSENT are a no */
     uint64_t number;

@@ -47,7 +47,7 @@ class Node(redis.Redis):
         )
         super().__init__(unix_socket_path=str(path))
         test.addCleanup(self.connection_pool.disconnect)
-        wait_for(self.answers)
+        wait_for(lambda: path.exists() and self.answers())
 
     def answers(self):
         try:

@@ -1,11 +1,13 @@
 """The redlock command."""
 
+import ctypes
 import fcntl
 import json
 import os
 import pty
 import select
 import signal
+import sys
 import termios
 import unittest
 from pathlib import Path
@@ -49,6 +51,15 @@ class Run(Command):
         self.redlock("run", "k", "--", "sh", "-c", "kill -KILL $$", status=137)
         self.assertIn("cannot run", self.redlock("run", "k", "--", "./nothing", status=127)[1])
         self.redlock("run", "k", "--", self.directory, status=126)
+
+    def test_leaves_no_zombie_where_nobody_reaps(self):
+        def adopt_orphans():
+            ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+
+        script = "import os, subprocess, sys; subprocess.run(sys.argv[1:]); os.wait()"
+        for words in (["k", "--", "true"], ["--restart-guard", "1h", "--wait", "0", "k", "--", "true"], ["", "--", "true"]):
+            parent = self.start([sys.executable, "-c", script, *REDLOCK, "run", *words], preexec_fn=adopt_orphans)
+            self.assertIn("ChildProcessError", self.finish(parent, 1)[1])
 
     def test_fences_rise_and_are_not_inherited(self):
         echo = ["k", "--", "sh", "-c", "echo ${REDLOCK_FENCE-none}"]
@@ -160,26 +171,48 @@ class Run(Command):
         process.send_signal(signal.SIGCONT)
         self.finish(process, 70)
 
-    def test_the_terminal_works_and_ctrl_c_arrives_once(self):
+    def test_ctrl_z_does_not_let_the_command_outlive_the_lock(self):
+        def become_a_job():
+            signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+            os.setpgrp()
+
+        process = self.start([*REDLOCK, "run", "--ttl", "2s", "k", "--", "sh", "-c", STUBBORN], preexec_fn=become_a_job)
+        child = process.stdout.readline().strip()
+        os.killpg(process.pid, signal.SIGTSTP)
+        wait_for(lambda: is_gone(child))
+        os.killpg(process.pid, signal.SIGCONT)
+        self.finish(process, 70)
+
+    def converse(self, command, *exchanges):
+        """Runs it on a terminal, types each exchange's keys and awaits its reply. Returns redlock and the screen."""
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
         self.addCleanup(os.close, theirs)
-        script = "trap 'echo INT' INT; read a </dev/tty; echo got-$a; until read b; do :; done; echo done-$b"
 
         def take_the_terminal():
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
-        command = [*REDLOCK, "run", "k", "--", "sh", "-c", script]
-        process = self.start(command, stdin=theirs, stdout=theirs, start_new_session=True, preexec_fn=take_the_terminal)
+        words = [*REDLOCK, "run", "k", "--", *command]
+        process = self.start(words, stdin=theirs, stdout=theirs, start_new_session=True, preexec_fn=take_the_terminal)
         screen = b""
-        for keys, reply in ((b"one\n", b"got-one"), (b"\x03", b""), (b"two\n", b"done-two")):
+        for keys, reply in exchanges:
             os.write(ours, keys)
             while reply not in screen:
                 self.assertTrue(select.select([ours], [], [], 60)[0], screen)
                 screen += os.read(ours, 100)
+        return process, screen
+
+    def test_the_terminal_works_and_ctrl_c_arrives_once(self):
+        script = "trap 'echo INT' INT; read a </dev/tty; echo got-$a; until read b; do :; done; echo done-$b"
+        process, screen = self.converse(["sh", "-c", script], (b"one\n", b"got-one"), (b"\x03", b""), (b"two\n", b"done-two"))
         self.finish(process)
         self.assertEqual(screen.count(b"INT"), 1)
+
+    def test_ctrl_c_reaches_a_command_that_left_the_process_group(self):
+        process, _ = self.converse(["setsid", "sh", "-c", "echo ready; exec sleep 600"], (b"", b"ready"), (b"\x03", b""))
+        self.finish(process, -signal.SIGINT)
+        self.assertEqual(self.keys(), 0)
 
 
 class Usage(Command):
