@@ -200,6 +200,11 @@ static const char *read_entry(struct address *address, struct span entry, const 
         }
         uriFreeUriMembersA(&uri);
     }
+    /* A URL's host may hold these, so "a;b;c" would pass for one node. */
+    const char *at = strrchr(url, '@');
+    if (!address->is_path && strpbrk(at != NULL ? at : url, ";'\"") != NULL) {
+        problem = "it holds a semicolon or a quote; entries are separated by commas or spaces";
+    }
     explicit_bzero(url, text.length);
     write_label(address);
     return problem;
