@@ -71,8 +71,8 @@ static void end_attempt(redlock_lock *lock, redlock_status status, int64_t now_n
     lock->state = LOCK_SEEKING;
     lock->status = status;
     lock->tried = true;
-    /* A waiter that could not win a free key must not be offered it: others may be able to. */
-    if (status != REDLOCK_BUSY) {
+    /* A waiter that cannot use its turn must not keep it: others may reach more nodes. */
+    if (status != REDLOCK_BUSY || lock->waiting.yields) {
         wait_step_aside(lock);
     }
     release_attempt(lock);

@@ -26,6 +26,7 @@ struct waiting {
     struct list line;
     bool leads;
     bool newcomers;      /* someone has joined the line since it last took tickets */
+    bool yields;         /* it steps aside if its next claim fails */
     uint8_t false_wakes; /* claims that followed an offer and won nothing */
     nodeset offers;      /* nodes that have offered the key since the latest claim */
     nodeset queues;      /* nodes whose queue may hold us */

@@ -95,7 +95,21 @@ bool wait_wants_tickets(const redlock_lock *lock) {
            line_needs_tickets(lock);
 }
 
+/* A claim that wins some nodes may lack only those that this client cannot use. If a stale key is
+ * in its way, it must let by those who can do without that node. If a holder is, it must be in the
+ * queues at the release. It cannot tell which, so it steps aside after every other claim.
+ * This runs just before the claim's round is replaced, when its late answers are in. */
+static void review_claim(redlock_lock *lock) {
+    const struct roster *roster = &lock->core->roster;
+    const struct round *round = &lock->round;
+    if (round->op == OP_CLAIM) {
+        lock->waiting.yields = !lock->waiting.yields && round->yes != 0 &&
+                               roster_is_quorum(roster, roster->all & ~round->no);
+    }
+}
+
 void wait_ask_tickets(redlock_lock *lock, int64_t now_ns) {
+    review_claim(lock);
     lock->waiting.newcomers = false;
     round_open(lock, OP_TICKET, now_ns, now_ns + lock->core->config.timeout_ns, NEVER);
     if (round_is_winnable(lock)) {
@@ -133,6 +147,7 @@ static bool is_offered(const redlock_lock *lock) {
 
 void wait_claiming(redlock_lock *lock) {
     struct waiting *waiting = &lock->waiting;
+    review_claim(lock);
     if (is_offered(lock) && waiting->false_wakes < FALSE_WAKES_MAX) {
         waiting->false_wakes++;
     }

@@ -341,6 +341,47 @@ TEST(a_waiter_that_cannot_win_does_not_block_those_who_can) {
     }
 }
 
+TEST(a_waiter_that_a_stale_key_keeps_from_its_quorum_lets_others_by) {
+    for (int refusal_first = 0; refusal_first <= 1; refusal_first++) {
+        begin(5, 2);
+        block(0, "600000");
+        cut(A, 3, 99000);
+        cut(A, 4, 99000);
+        world.hosts[A].delay_ns[0] = refusal_first ? 0 : 2 * NS_PER_MS;
+        world.hosts[A].delay_ns[1] = world.hosts[A].delay_ns[2] = NS_PER_MS;
+        struct actor *a = START(A, WAITING);
+        pass_ms(2000);
+        for (int turn = 0; turn < 10; turn++) {
+            struct actor *b = launch(B, "k", REDLOCK_OPTIONS(WAITING));
+            assert_in_range(delay_of(b), 0, 800);
+            pass_ms(100 * turn);
+            release(b);
+        }
+        NODE_RUN(&world, 0, "DEL", "k");
+        assert_in_range(delay_of(a), 0, 800);
+        teardown(NULL);
+    }
+}
+
+TEST(a_waiter_gets_its_turn_among_holders_who_share_one_node_with_it) {
+    begin(5, 3);
+    cut(A, 3, 99000);
+    cut(A, 4, 99000);
+    for (uint32_t host = B; host <= C; host++) {
+        cut(host, 1, 99000);
+        cut(host, 2, 99000);
+    }
+    pass_ms(3000);
+    struct actor *others[] = {START(B, WAITING), START(C, WAITING)};
+    struct actor *a = START(A, WAITING);
+    for (uint32_t turn = 0; turn < 10 && a->events[0] == '\0'; turn++) {
+        pass_ms(1000);
+        release(others[turn % 2]);
+        others[turn % 2] = START(B + turn % 2, WAITING);
+    }
+    assert_string_equal(a->events, "A");
+}
+
 TEST(a_young_node_and_a_failing_one_do_not_make_a_waiter_spin) {
     begin(3, 1);
     restart(0);
@@ -402,6 +443,8 @@ int main(void) {
         TIMELINE(another_librarys_release_is_noticed_within_one_poll),
         TIMELINE(a_waiter_gets_the_lock_as_soon_as_the_guard_allows),
         TIMELINE(a_waiter_that_cannot_win_does_not_block_those_who_can),
+        TIMELINE(a_waiter_that_a_stale_key_keeps_from_its_quorum_lets_others_by),
+        TIMELINE(a_waiter_gets_its_turn_among_holders_who_share_one_node_with_it),
         TIMELINE(a_young_node_and_a_failing_one_do_not_make_a_waiter_spin),
         TIMELINE(local_waiters_keep_their_place_among_other_clients),
         TIMELINE(a_thousand_local_waiters_cost_what_one_does),
