@@ -282,7 +282,10 @@ redlock_status redlock_blocking_open(const redlock_client_options *options,
     init_condition(&opened->state_changed);
     list_init(&opened->requests);
     opened->references = 1;
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     const redlock_status status = start(opened, options, error);
+    pthread_setcancelstate(cancel_state, NULL);
     if (status != REDLOCK_OK) {
         destroy_client(opened);
         return status;

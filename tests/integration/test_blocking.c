@@ -135,6 +135,22 @@ TEST(cancelling_a_watcher_leaves_the_client_working) {
     redlock_blocking_free(client);
 }
 
+static void *open_while_cancelled(void *status) {
+    pthread_cancel(pthread_self());
+    *(redlock_status *)status =
+        redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = "not a:list"), &client, NULL);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    return NULL;
+}
+
+TEST(opening_is_no_cancellation_point) {
+    pthread_t thread;
+    redlock_status status = REDLOCK_OK;
+    pthread_create(&thread, NULL, open_while_cancelled, &status);
+    pthread_join(thread, NULL);
+    assert_status(status, REDLOCK_BAD_ARGUMENT);
+}
+
 static redlock_blocking_lock *_Atomic lock_for_callback;
 static atomic_int status_in_callback;
 
@@ -195,6 +211,7 @@ int main(void) {
         IT(renewal_goes_on_while_the_caller_computes_and_a_loss_is_told),
         IT(close_wakes_blocked_callers_and_locks_outlive_the_client),
         IT(cancelling_a_watcher_leaves_the_client_working),
+        IT(opening_is_no_cancellation_point),
         IT(calls_that_would_wait_are_refused_in_a_callback),
         IT(failures_come_with_their_message),
         IT(the_clients_thread_takes_no_signals),
