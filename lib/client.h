@@ -29,7 +29,8 @@ struct member {
     struct address address;
     struct link commands;
     struct link offers;
-    struct server_facts facts;
+    struct server_facts facts;              /* of the latest handshake, also one that failed */
+    struct server_facts warned;             /* of the latest that the log has judged */
     char details[CAUSE_COUNT][DETAIL_SIZE]; /* the latest for each cause */
     uint64_t round_trip_us;
     uint64_t errors;

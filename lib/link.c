@@ -63,7 +63,7 @@ static void warn_of_setup(const struct link *link, const struct server_facts *fa
         {{"GET", "EXISTS", "ZADD", "ZREM", "ZRANGE"}, "denies queue commands: waiters will poll"},
         {{"PUBLISH"}, "denies PUBLISH: waiters will poll"},
     };
-    const struct server_facts *before = &member_of(link)->facts;
+    const struct server_facts *before = &member_of(link)->warned;
     if (facts->evicts && strcmp(facts->eviction_policy, before->eviction_policy) != 0) {
         say(link, REDLOCK_LOG_UNSAFE, "may evict locks; it needs noeviction, not maxmemory-policy ",
             facts->eviction_policy);
@@ -94,7 +94,7 @@ static bool on_greeted(void *context, struct fault *fault) {
                             &twin)) {
         become_usable(link);
         warn_of_setup(link, facts);
-        member->facts = *facts;
+        member->facts = member->warned = *facts;
         member->handshakes++;
         member->round_trip_us = (uint64_t)((now_ns - link->pinged_ns) / NS_PER_US);
     } else {

@@ -220,6 +220,16 @@ TEST(eviction_draws_a_warning) {
     WAIT_FOR(strstr(logged, "may evict locks") != NULL);
 }
 
+TEST(a_node_that_was_unfit_at_first_draws_its_warning_later) {
+    start_nodes(2);
+    server_run(&nodes[0], "CONFIG SET maxmemory-policy volatile-lru");
+    server_run(&nodes[0], "REPLICAOF 127.0.0.1 %d", nodes[1].port);
+    redlock_client *client = OPEN();
+    WAIT_FOR(node_of(client, 0).state == REDLOCK_NODE_REPLICA);
+    run_on_all("REPLICAOF NO ONE");
+    WAIT_FOR(strstr(logged, "may evict locks") != NULL);
+}
+
 TEST(a_full_server_refuses_acquires_and_still_releases) {
     start_nodes(1);
     redlock_client *client = OPEN();
@@ -286,6 +296,7 @@ int main(void) {
         IT(a_cluster_node_has_no_vote),
         IT(one_server_under_two_names_gets_one_vote),
         IT(eviction_draws_a_warning),
+        IT(a_node_that_was_unfit_at_first_draws_its_warning_later),
         IT(a_full_server_refuses_acquires_and_still_releases),
         IT(a_release_that_nodes_reject_is_not_confirmed),
         IT(a_server_that_cannot_save_says_so),
