@@ -169,7 +169,8 @@ redlock_status options_read_name(struct span *name, const char *given, size_t le
     }
     if (keyspace_reserves(keyspace, *name)) {
         return refuse(error, REDLOCK_BAD_ARGUMENT,
-                      "names that end in \"" QUEUE_SUFFIX "\" or \"" MARKS_NAME "\" are reserved");
+                      "names that end in \"%s\", \"%s\" or \"%s\" are reserved", QUEUE_SUFFIX,
+                      STATE_SUFFIX, MARKS_NAME);
     }
     return REDLOCK_OK;
 }

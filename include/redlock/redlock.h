@@ -210,8 +210,8 @@ typedef struct redlock_options {
 #define REDLOCK_OPTIONS_INIT                                                                       \
     { sizeof(redlock_options), 0, 0, false, false, 0, 0, 0 }
 
-/* Starts to acquire `name`: 1 to 1,024 bytes that do not end in ":redlock:queue" or
- * "redlock:fences". Locks are not re-entrant. `options` may be NULL.
+/* Starts to acquire `name`: 1 to 1,024 bytes that do not end in ":redlock:queue",
+ * ":redlock:state" or "redlock:fences". Locks are not re-entrant. `options` may be NULL.
  * On REDLOCK_OK the caller owns a handle and must release it once, whatever happens to it. The
  * handle is passed to `on_event`, and stored in `*lock` unless `lock` is NULL. */
 REDLOCK_API redlock_status redlock_acquire(redlock_client *client, const char *name,

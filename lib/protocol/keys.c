@@ -40,6 +40,7 @@ static bool key_ends_with(struct span prefix, struct span name, const char *endi
 
 bool keyspace_reserves(const struct keyspace *keyspace, struct span name) {
     return key_ends_with(keyspace->prefix, name, QUEUE_SUFFIX) ||
+           key_ends_with(keyspace->prefix, name, STATE_SUFFIX) ||
            key_ends_with(keyspace->prefix, name, MARKS_NAME);
 }
 

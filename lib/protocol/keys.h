@@ -7,6 +7,7 @@
 #include "common/text.h"
 
 #define QUEUE_SUFFIX ":redlock:queue"
+#define STATE_SUFFIX ":redlock:state" /* kept free for later kinds of lock */
 #define MARKS_NAME "redlock:fences"
 #define CHANNEL_PREFIX "redlock:wake:"
 
@@ -34,7 +35,7 @@ void keyspace_init(struct keyspace *keyspace, struct span prefix,
 /* The client's 132 random bits, then a serial that it never uses twice. */
 void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token[TOKEN_LENGTH]);
 
-/* Whether the prefix and this name would make a key that we keep for queues or marks. */
+/* Whether the prefix and this name would make a key that we keep for ourselves. */
 bool keyspace_reserves(const struct keyspace *keyspace, struct span name);
 
 uint32_t key_fence_slot(struct span key);

@@ -158,6 +158,7 @@ TEST(bad_arguments_are_refused_and_nothing_is_sent) {
         {too_long, NULL, "too long"},
         {"k:redlock:queue", NULL, "reserved"},
         {"redlock:fences", NULL, "reserved"},
+        {"k:readers:redlock:state", NULL, "reserved"},
         {"k", REDLOCK_OPTIONS(.ttl_ms = 9), "the TTL is 9 ms"},
         {"k", REDLOCK_OPTIONS(.ttl_ms = (uint64_t)-5), "the TTL is -5 ms"},
         {"k", REDLOCK_OPTIONS(.ttl_ms = REDLOCK_TTL_MAX_MS + 1), "30 days"},

@@ -71,7 +71,7 @@ TEST(sweep_lists_and_only_then_expires_keys_that_have_no_expiry) {
     }
     run_on_all("SET lock:timed x PX 600000");
     run_on_all("HSET lock:hash a b");
-    run_on_all("MSET other x lock:a:redlock:queue x lock:redlock:fences x");
+    run_on_all("MSET other x lock:a:redlock:queue x lock:redlock:fences x lock:a:redlock:state x");
     redlock_client *client = OPEN();
     assert_status(sweep(client, "lock:*", 0), REDLOCK_OK);
     assert_int_equal(report.count, 1000);

@@ -7,6 +7,7 @@
 local function could_be_a_lock(key)
     return #key <= 1280
         and not key:find(':redlock:queue$')
+        and not key:find(':redlock:state$')
         and not key:find('redlock:fences$')
 end
 
