@@ -1,9 +1,9 @@
-/* redlock doctor: connects as a real client does, takes a brief lock, and judges each node. */
+/* redlock doctor: connects as a real client does, tries a lock, and judges each node. */
 #include <inttypes.h>
 #include <string.h>
-#include <uv.h>
 
 #include "cli.h"
+#include "trial.h"
 
 enum severity { FINE, WARNING, UNSAFE };
 enum { ADVICE_MAX = 4 };
@@ -16,32 +16,6 @@ struct checkup {
     uint32_t advice_count;
     char advice[ADVICE_MAX][512];
 };
-
-static void stop_when_done(const redlock_finding *finding, redlock_status result, void *data) {
-    (void)result, (void)data;
-    if (finding == NULL) {
-        uv_stop(uv_default_loop());
-    }
-}
-
-static void stop_when_decided(redlock_lock *lock, redlock_event event, void *data) {
-    (void)lock, (void)data;
-    if (event == REDLOCK_ACQUIRED || event == REDLOCK_FAILED) {
-        uv_stop(uv_default_loop());
-    }
-}
-
-/* An inspection waits for every node, and so for whatever was sent before it. */
-static redlock_lock *take_trial_lock(redlock_client *client, uint64_t ttl_ms) {
-    char name[64];
-    redlock_lock *lock = NULL;
-    (void)snprintf(name, sizeof name, "redlock:doctor:%d:%" PRIu64, uv_os_getpid(), uv_hrtime());
-    await_call(client, redlock_inspect(client, name, 0, stop_when_done, NULL));
-    await_call(client, redlock_acquire(client, name, REDLOCK_OPTIONS(.ttl_ms = ttl_ms),
-                                       stop_when_decided, NULL, &lock));
-    await_call(client, redlock_inspect(client, name, 0, stop_when_done, NULL));
-    return lock;
-}
 
 #define ADVISE(checkup, level, ...)                                                                \
     ((checkup)->severity = (level) > (checkup)->severity ? (level) : (checkup)->severity,          \
@@ -76,18 +50,11 @@ static const char *remedy_for(redlock_cause cause, enum severity *severity) {
     }
 }
 
-static void examine(struct checkup *checkup, const redlock_lock *lock, uint32_t node,
-                    uint64_t guard_ms) {
+static void examine(struct checkup *checkup, const struct trial *trial, uint64_t guard_ms) {
     const redlock_node_stats *stats = &checkup->stats;
-    const char *detail = stats->detail;
-    checkup->cause = stats->state;
-    if (checkup->cause == REDLOCK_NODE_OK) {
-        checkup->cause = redlock_lock_cause(lock, node, &detail);
-        /* It was not asked, or it was passed over for being later than a short TTL. */
-        const bool untried =
-            checkup->cause == REDLOCK_NODE_PENDING || checkup->cause == REDLOCK_NODE_SLOW;
-        checkup->cause = untried ? REDLOCK_NODE_OK : checkup->cause;
-    }
+    const bool connected = stats->state == REDLOCK_NODE_OK;
+    const char *detail = connected ? trial->detail : stats->detail;
+    checkup->cause = connected ? trial->cause : stats->state;
     checkup->votes = checkup->cause == REDLOCK_NODE_OK;
     if (!checkup->votes) {
         enum severity severity = FINE;
@@ -190,7 +157,8 @@ int doctor(const struct settings *settings) {
     options.restart_guard_ms = 0;
     options.restart_guard_off = true;
     redlock_client *client = open_client(&options);
-    redlock_lock *lock = take_trial_lock(client, settings->lock.ttl_ms);
+    static struct trial trials[REDLOCK_NODES_MAX];
+    try_a_lock(client, trials);
 
     const uint32_t count = node_count(client);
     uint32_t votes = 0;
@@ -202,7 +170,7 @@ int doctor(const struct settings *settings) {
     }
     for (uint32_t node = 0; node < count; node++) {
         checkups[node].stats = node_stats(client, node);
-        examine(&checkups[node], lock, node, guard_ms);
+        examine(&checkups[node], &trials[node], guard_ms);
         votes += checkups[node].votes;
         unsafe |= checkups[node].severity == UNSAFE;
     }
@@ -218,7 +186,6 @@ int doctor(const struct settings *settings) {
         printf("%s: %" PRIu32 " of %" PRIu32 " nodes can vote, and a lock needs %" PRIu32 "\n",
                verdict, votes, count, quorum);
     }
-    redlock_release(lock, NULL, NULL);
     close_client(client);
     return votes < quorum ? EX_UNAVAILABLE : unsafe ? EX_CONFIG : EX_OK;
 }

@@ -121,6 +121,9 @@ static void apply(struct settings *settings, const char *const *given) {
     const bool waits_for_ever = given['w'] == NULL || is_word(given['w'], "forever");
     lock->wait_ms = waits_for_ever ? REDLOCK_FOREVER : duration_of("--wait", given['w'], true);
     lock->ttl_ms = given['t'] != NULL ? duration_of("--ttl", given['t'], false) : DEFAULT_TTL_MS;
+    if (lock->ttl_ms < REDLOCK_TTL_MIN_MS || lock->ttl_ms > REDLOCK_TTL_MAX_MS) {
+        REFUSE("--ttl must be from 10 ms to 30 days");
+    }
     lock->max_hold_ms = given['m'] != NULL ? duration_of("--max-hold", given['m'], false) : 0;
     lock->fence = given['f'] != NULL;
     lock->renew = true;

@@ -306,6 +306,14 @@ class Looking(Command):
         self.assertEqual(self.doctor("--restart-guard", "10ms", status=78)["verdict"], "unsafe")
         self.assertIn("same server", self.doctor("--nodes", good + good, status=69)["error"])
 
+    def test_doctor_tries_renewal_and_release(self):
+        # With these key patterns, the handshake cannot tell what is denied.
+        for denied in ("-pexpire", "-pttl", "-del"):
+            with self.subTest(denied):
+                self.nodes[2].execute_command("ACL SETUSER default resetkeys ~redlock:doctor:* +@all", denied)
+                report = self.doctor(status=78)
+                self.assertEqual([node["permissions"] for node in report["nodes"]], ["ok", "ok", "denied"])
+
     def test_sweep_acts_only_with_expire(self):
         self.nodes[1].mset({"lock:a\n": "x", "other": "x"})
         output, errors = self.redlock("sweep", "lock:*")
