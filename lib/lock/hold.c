@@ -71,7 +71,8 @@ static void blame_missing_nodes(redlock_lock *lock) {
     FOR_EACH_NODE (node, roster->all & ~roster->usable) {
         lock->round.causes[node] = (uint8_t)roster->nodes[node].cause;
     }
-    FOR_EACH_NODE (node, lock->round.running ? lock->round.pending & roster->usable : 0) {
+    const nodeset unanswered = lock->round.running ? lock->round.pending & roster->usable : 0;
+    FOR_EACH_NODE (node, unanswered | roster->connecting) {
         lock->round.causes[node] = REDLOCK_NODE_SLOW;
     }
 }

@@ -36,11 +36,13 @@ TEST(a_maximum_hold_ends_renewal) {
 
 TEST(frozen_nodes_bring_a_warning_and_one_loss) {
     start_nodes(3);
-    struct holder *holder = HOLD(OPEN(), "k", .ttl_ms = TTL_MS, .renew = true);
+    /* One freezes before its first handshake, and one after. */
     freeze_child(nodes[0].pid);
+    struct holder *holder = HOLD(OPEN(), "k", .ttl_ms = TTL_MS, .renew = true);
     freeze_child(nodes[1].pid);
     WAIT_FOR(strchr(holder->events, 'L') != NULL);
     assert_cause(redlock_lock_cause(holder->lock, 0, NULL), REDLOCK_NODE_SLOW);
+    assert_cause(redlock_lock_cause(holder->lock, 1, NULL), REDLOCK_NODE_SLOW);
     thaw_child(nodes[0].pid);
     thaw_child(nodes[1].pid);
     WAIT_FOR(keys_on_nodes() == 0);
