@@ -124,15 +124,6 @@ static uint32_t count_of(const char *text, long most) {
     return (uint32_t)count;
 }
 
-static void set_guard(const char *text) {
-    redlock_client_options *client = &settings.client;
-    client->restart_guard_ms = 0;
-    if (!is_word(text, "off") && !duration_parse(text, &client->restart_guard_ms)) {
-        refuse("the restart guard is off or a duration", text);
-    }
-    client->restart_guard_off = client->restart_guard_ms == 0;
-}
-
 /* Returns whether the output is to be JSON. */
 static bool read_options(int argc, char **argv) {
     static const struct option options[] = {
@@ -168,8 +159,8 @@ static bool read_options(int argc, char **argv) {
     settings.client.tls_ca_file = given['c'];
     settings.client.user = getenv("REDLOCK_USER");
     settings.client.password = getenv("REDLOCK_PASSWORD");
-    if (given['g'] != NULL && !is_word(given['g'], "")) {
-        set_guard(given['g']);
+    if (!guard_parse(given['g'], &settings.client)) {
+        refuse("the restart guard is off or a duration", given['g']);
     }
     uint64_t duration_ms = 3000;
     if (given['d'] != NULL &&

@@ -33,3 +33,16 @@ bool duration_parse(const char *text, uint64_t *ms) {
     }
     return number == 0 && is_word(unit, "");
 }
+
+bool guard_parse(const char *text, redlock_client_options *options) {
+    if (text == NULL || is_word(text, "")) {
+        return true;
+    }
+    uint64_t guard_ms = 0;
+    if (!is_word(text, "off") && !duration_parse(text, &guard_ms)) {
+        return false;
+    }
+    options->restart_guard_ms = guard_ms;
+    options->restart_guard_off = guard_ms == 0;
+    return true;
+}

@@ -4,8 +4,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include <redlock/redlock.h>
+
 /* Reads "500ms", "1.5s", "2 M", "1h", "7d" or "0". A part of a millisecond counts as one. */
 bool duration_parse(const char *text, uint64_t *ms);
+
+/* Reads "off" or a duration into the options. NULL or blank text leaves them as they are. */
+bool guard_parse(const char *text, redlock_client_options *options);
 
 /* Whether the text is this word, in any case and with any space around it. */
 bool is_word(const char *text, const char *word);

@@ -78,11 +78,14 @@ static const struct action {
 
 #define REFUSE(...) (say(__VA_ARGS__), say("see redlock --help"), exit(EX_USAGE))
 
+static void refuse_duration(const char *option, const char *text) {
+    REFUSE("%s needs a duration with a unit, such as 500ms, 1.5s or 2m, not \"%s\"", option, text);
+}
+
 static uint64_t duration_of(const char *option, const char *text, bool may_be_zero) {
     uint64_t ms = 0;
     if (!duration_parse(text, &ms)) {
-        REFUSE("%s needs a duration with a unit, such as 500ms, 1.5s or 2m, not \"%s\"", option,
-               text);
+        refuse_duration(option, text);
     }
     if (ms == 0 && !may_be_zero) {
         REFUSE("%s must be more than 0", option);
@@ -112,10 +115,8 @@ static void apply(struct settings *settings, const char *const *given) {
     client->on_log = given['v'] != NULL ? print_log_line : NULL;
 
     const char *guard = given['G'] != NULL ? given['G'] : getenv("REDLOCK_RESTART_GUARD");
-    if (guard != NULL && !is_word(guard, "")) {
-        client->restart_guard_ms =
-            is_word(guard, "off") ? 0 : duration_of("the restart guard, unless off,", guard, true);
-        client->restart_guard_off = client->restart_guard_ms == 0;
+    if (!guard_parse(guard, client)) {
+        refuse_duration("the restart guard, unless off,", guard);
     }
 
     const bool waits_for_ever = given['w'] == NULL || is_word(given['w'], "forever");
