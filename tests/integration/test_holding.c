@@ -1,8 +1,6 @@
 /* Renewal, loss, healing, the restart guard and fences. */
 #include <signal.h>
 
-#include <redlock/blocking.h>
-
 #include "support/harness.h"
 
 #define GUARDED(...) open_client(REDLOCK_CLIENT_OPTIONS(__VA_ARGS__))
@@ -199,10 +197,8 @@ static bool store_write(uint64_t fence) {
 
 static int hold_and_get_stopped(uint32_t unused) {
     (void)unused;
-    redlock_blocking *client = NULL;
+    redlock_blocking *client = open_in_child(0);
     redlock_blocking_lock *lock = NULL;
-    redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = node_list(), .restart_guard_off = true),
-                          &client, NULL);
     assert_status(
         redlock_blocking_acquire(client, "k",
                                  REDLOCK_OPTIONS(.ttl_ms = 1000, .renew = true, .fence = true,

@@ -2,8 +2,6 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include <redlock/blocking.h>
-
 #include "support/harness.h"
 
 /* With `inheritable`, only those that exec would keep. */
@@ -172,11 +170,8 @@ TEST(writing_to_a_dead_peer_raises_no_sigpipe) {
 
 static int lock_in_child(uint32_t unused) {
     (void)unused;
-    redlock_blocking *client = NULL;
+    redlock_blocking *client = open_in_child(30000);
     redlock_blocking_lock *lock = NULL;
-    redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = node_list(), .restart_guard_off = true,
-                                                 .timeout_ms = 30000),
-                          &client, NULL);
     assert_status(redlock_blocking_acquire(client, "child", REDLOCK_OPTIONS(LONG_TTL), &lock, NULL),
                   REDLOCK_OK);
     assert_status(redlock_blocking_acquire(client, "parent", NULL, &lock, NULL), REDLOCK_BUSY);

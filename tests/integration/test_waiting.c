@@ -2,8 +2,6 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include <redlock/blocking.h>
-
 #include "support/harness.h"
 
 #define WAITING .wait_ms = REDLOCK_FOREVER
@@ -24,10 +22,7 @@ static void begin(uint32_t count) {
 }
 
 static int take_turns(uint32_t id, bool until_stopped) {
-    redlock_blocking *client = NULL;
-    redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = node_list(), .timeout_ms = 30000,
-                                                 .restart_guard_off = true),
-                          &client, NULL);
+    redlock_blocking *client = open_in_child(30000);
     do {
         redlock_blocking_lock *lock = NULL;
         assert_status(redlock_blocking_acquire(client, "k",
@@ -148,10 +143,8 @@ TEST(killed_frozen_and_cancelled_waiters_do_not_block_the_next) {
 
 static int hold_and_crash(uint32_t unused) {
     (void)unused;
-    redlock_blocking *client = NULL;
+    redlock_blocking *client = open_in_child(0);
     redlock_blocking_lock *lock = NULL;
-    redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = node_list(), .restart_guard_off = true),
-                          &client, NULL);
     return (int)redlock_blocking_acquire(client, "k", REDLOCK_OPTIONS(.ttl_ms = 1500, WAITING),
                                          &lock, NULL);
 }

@@ -251,6 +251,15 @@ pid_t start_child(int (*work)(uint32_t argument), uint32_t argument) {
     return children[slot];
 }
 
+redlock_blocking *open_in_child(uint64_t timeout_ms) {
+    redlock_blocking *client = NULL;
+    const redlock_client_options *options =
+        REDLOCK_CLIENT_OPTIONS(.nodes = node_list(), .timeout_ms = timeout_ms,
+                               .restart_guard_off = true);
+    assert_status(redlock_blocking_open(options, &client, NULL), REDLOCK_OK);
+    return client;
+}
+
 int await_child(pid_t pid) {
     int status = 0;
     WAIT_FOR(waitpid(pid, &status, WNOHANG) == pid);

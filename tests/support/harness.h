@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <uv.h>
 
+#include <redlock/blocking.h>
+
 #include "proxy.h"
 #include "server.h"
 #include "testing.h"
@@ -90,6 +92,9 @@ int64_t keys_on_nodes(void);
 
 /* Runs `work` in a child process, whose exit status is its result. */
 pid_t start_child(int (*work)(uint32_t argument), uint32_t argument);
+
+/* A client of the child's own, with the guard off. A `timeout_ms` of 0 is the default. */
+redlock_blocking *open_in_child(uint64_t timeout_ms);
 
 /* Runs the loop until the child has ended, and returns its wait status. */
 int await_child(pid_t pid);
