@@ -201,7 +201,8 @@ typedef struct redlock_options {
     bool renew;           /* extend by the TTL, every third of the TTL */
     bool fence;           /* get a fencing token */
     uint64_t max_hold_ms; /* stop renewing after this long; default: never */
-    uint64_t margin_ms;   /* AT_RISK fires with this much left; default: a third of the TTL */
+    uint64_t margin_ms;   /* AT_RISK fires with this much left; default: a third of the TTL.
+                           * Less than the TTL, and with `renew` at most 60% of it */
     size_t name_length;   /* for a name that holds NUL bytes; default: strlen(name) */
 } redlock_options;
 
