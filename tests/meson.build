@@ -20,16 +20,16 @@ endforeach
 
 world = declare_dependency(
   link_with: static_library('world', 'sim/node.c', 'sim/world.c', dependencies: [internals_dep, lua, paths]),
-  dependencies: [internals_dep, lua, paths],
+  dependencies: [internals_dep, lua, dependency('libcrypto'), paths],
 )
 test('timelines', executable('test_timelines', 'sim/test_timelines.c', dependencies: [world, cmocka]),
      suite: 'sim', timeout: 300)
-simulate = executable('simulate', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
+simulate = executable('simulate', 'sim/ledger.c', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
 test('seeds', simulate, args: ['--seeds', get_option('b_sanitize') == 'none' ? '2000' : '200'],
      suite: 'sim', timeout: 600, priority: 2)
 
 harness = declare_dependency(
-  link_with: static_library('harness', 'support/harness.c', dependencies: [redlock_dep, cmocka]),
+  link_with: static_library('harness', 'support/harness.c', dependencies: [redlock_dep.partial_dependency(includes: true), cmocka]),
   dependencies: [processes, cmocka, paths],
 )
 
@@ -43,6 +43,9 @@ foreach name : integration
                         dependencies: [harness, redlock_dep, cc.find_library('dl', required: false)]),
        suite: 'integration', timeout: 600, priority: name == 'holding' ? 1 : 0)
 endforeach
+
+test('model', executable('test_model', 'integration/test_model.c', dependencies: [harness, world]),
+     suite: 'integration', timeout: 600)
 
 wrapped = []
 foreach name : ['malloc', 'calloc', 'reallocarray', 'strdup', 'free', 'tsearch',

@@ -1,38 +1,68 @@
 -- As much of a Redis server as the library uses. EVAL runs the scripts that the client sends.
--- The host calls `execute` and `leftover`, and provides `publish` and `complain`.
+-- The host calls the global functions, and provides `publish`, `sha1hex` and `complain`.
+-- tests/integration/test_model.c compares it with the real thing.
 
 local nodes, compiled = {}, {}
 local node, now_ms
 local OK = {ok = 'OK'}
+local WRONGTYPE = {err = 'WRONGTYPE Operation against a key holding the wrong kind of value'}
 collectgarbage('setpause', 400)
 
 function boot(id, run_id, at_ms)
-    nodes[id] = {id = id, run_id = run_id, booted_ms = at_ms, values = {}, expiries = {}, denied = {}}
+    nodes[id] = {id = id, run_id = run_id, booted_ms = at_ms, keys = {}, denied = {}}
 end
 
-function deny(id, command)
-    nodes[id].denied[command] = true
+function deny(id, command, denied)
+    nodes[id].denied[command] = denied
 end
 
-local function get(key)
-    local expiry = node.expiries[key]
-    if expiry and now_ms > expiry then
-        node.values[key], node.expiries[key] = nil, nil
+-- An entry is {type, value, expiry}. A hash's or a sorted set's value is a table.
+local function find(key)
+    local entry = node.keys[key]
+    if entry and entry.expiry and now_ms > entry.expiry then
+        node.keys[key], entry = nil, nil
     end
-    return node.values[key]
+    return entry
 end
 
-local function delete(key)
-    local existed = get(key) and 1 or 0
-    node.values[key], node.expiries[key] = nil, nil
-    return existed
+local function string_at(key)
+    local entry = find(key)
+    return entry and entry.type == 'string' and entry.value or false
 end
 
-local touched = {}
-local function table_at(key)
-    node.values[key] = get(key) or {}
-    touched[key] = true
-    return node.values[key]
+local written = {}
+
+-- Makes a command on one hash or sorted set, which exists only while it has members.
+local function on(type, command)
+    return function(key, ...)
+        local entry = find(key) or {type = type, value = {}}
+        if entry.type ~= type then return WRONGTYPE end
+        local reply = command(entry.value, ...)
+        node.keys[key], written[key] = next(entry.value) and entry, true
+        return reply
+    end
+end
+
+local function map(step)
+    return function(...)
+        local values = {...}
+        for i, word in ipairs(values) do values[i] = step(word) end
+        return values
+    end
+end
+
+local function count(predicate)
+    return function(...)
+        local total = 0
+        for _, word in ipairs({...}) do total = total + (predicate(word) and 1 or 0) end
+        return total
+    end
+end
+
+local function size(members)
+    local total = 0
+    for _ in pairs(members) do total = total + 1 end
+    return total
 end
 
 local commands = {}
@@ -49,88 +79,112 @@ function commands.PING() return {ok = 'PONG'} end
 function commands.CLIENT() return OK end
 function commands.SUBSCRIBE(channel) return {'subscribe', channel, 1} end
 function commands.PUBLISH(channel, message) return publish(node.id, channel, message) end
-function commands.GET(key) return get(key) or false end
-function commands.HGET(key, field) return (get(key) or {})[field] or false end
+function commands.GET(key) return string_at(key) or find(key) and WRONGTYPE or false end
+commands.MGET = map(string_at)
+commands.EXISTS = count(find)
 
-function commands.HMGET(key, ...)
-    local values = {...}
-    for i, field in ipairs(values) do values[i] = commands.HGET(key, field) end
-    return values
-end
+commands.DEL = count(function(key)
+    local entry = find(key)
+    node.keys[key] = nil
+    return entry
+end)
 
-function commands.HSET(key, ...)
-    local hash, words = table_at(key), {...}
-    for i = 1, #words, 2 do hash[words[i]] = words[i + 1] end
-    return 0
-end
-
-function commands.SET(key, value, nx, px, ttl)
-    assert(nx == 'NX' and px == 'PX' and tonumber(ttl) > 0, 'a SET that is not NX PX')
-    if get(key) then return false end
-    node.values[key], node.expiries[key] = value, now_ms + ttl
+function commands.SET(key, value, ...)
+    local options, entry = {...}, {type = 'string', value = value}
+    for i, option in ipairs(options) do
+        if option == 'NX' and find(key) then return false end
+        if option == 'PX' then entry.expiry = now_ms + options[i + 1] end
+    end
+    assert(not entry.expiry or entry.expiry > now_ms, 'an expiry that is not positive')
+    node.keys[key], written[key] = entry, true
     return OK
 end
 
-function commands.MGET(...)
-    local values = {...}
-    for i, key in ipairs(values) do values[i] = get(key) or false end
-    return values
-end
-
-local function count_keys(predicate)
-    return function(...)
-        local count = 0
-        for _, key in ipairs({...}) do count = count + predicate(key) end
-        return count
-    end
-end
-commands.DEL = count_keys(delete)
-commands.EXISTS = count_keys(function(key) return get(key) and 1 or 0 end)
-
 function commands.PTTL(key)
-    return not get(key) and -2 or node.expiries[key] and node.expiries[key] - now_ms or -1
+    local entry = find(key)
+    return not entry and -2 or entry.expiry and entry.expiry - now_ms or -1
 end
 
 function commands.PEXPIRE(key, ttl)
-    if not get(key) then return 0 end
-    node.expiries[key] = now_ms + ttl
+    local entry = find(key)
+    if not entry then return 0 end
+    entry.expiry = now_ms + ttl
     return 1
 end
 
-function commands.ZADD(key, ...)
-    local set, words = table_at(key), {...}
+local function live_keys()
+    local keys = {}
+    for key in pairs(node.keys) do keys[#keys + 1] = find(key) and key end
+    table.sort(keys)
+    return keys
+end
+
+function commands.DBSIZE() return #live_keys() end
+
+-- One page has them all.
+function commands.SCAN(_, _, pattern, _, _, _, type)
+    local start, keys = assert(pattern:match('^([^*?[\\]*)%*$'), 'a pattern that is no prefix'), {}
+    for _, key in ipairs(live_keys()) do
+        if key:sub(1, #start) == start and find(key).type == type then keys[#keys + 1] = key end
+    end
+    return {'0', keys}
+end
+
+commands.HLEN = on('hash', size)
+commands.HGET = on('hash', function(hash, field) return hash[field] or false end)
+
+commands.HMGET = on('hash', function(hash, ...)
+    return map(function(field) return hash[field] or false end)(...)
+end)
+
+commands.HSET = on('hash', function(hash, ...)
+    local words, added = {...}, 0
+    for i = 1, #words, 2 do
+        added = added + (hash[words[i]] and 0 or 1)
+        hash[words[i]] = words[i + 1]
+    end
+    return added
+end)
+
+commands.ZCARD = on('zset', size)
+
+commands.ZADD = on('zset', function(set, ...)
+    local words, added = {...}, 0
     local only_greater = words[1] == 'GT'
     for i = only_greater and 2 or 1, #words, 2 do
         local score, member = tonumber(words[i]), words[i + 1]
+        added = added + (set[member] and 0 or 1)
         set[member] = only_greater and math.max(score, set[member] or score) or score
     end
-    return 0
-end
+    return added
+end)
 
-function commands.ZREM(key, ...)
-    local set = get(key) or {}
-    for _, member in ipairs({...}) do set[member] = nil end
-    if not next(set) then delete(key) end
-    return 0
-end
+commands.ZREM = on('zset', function(set, ...)
+    return count(function(member)
+        local score = set[member]
+        set[member] = nil
+        return score
+    end)(...)
+end)
 
-function commands.ZRANGE(key, from, to, with_scores)
-    assert(from == to and (from == '0' or from == '-1'), 'a ZRANGE of more than one end')
-    local set, best = get(key) or {}, nil
-    for member, score in pairs(set) do
-        if not best or (score < set[best] or score == set[best] and member < best) == (from == '0') then
-            best = member
-        end
+commands.ZRANGE = on('zset', function(set, from, to, with_scores)
+    local members, reply = {}, {}
+    for member in pairs(set) do members[#members + 1] = member end
+    table.sort(members, function(a, b) return set[a] < set[b] or set[a] == set[b] and a < b end)
+    local function place(index) return index + (tonumber(index) < 0 and #members or 0) + 1 end
+    for i = math.max(place(from), 1), math.min(place(to), #members) do
+        reply[#reply + 1] = members[i]
+        reply[#reply + 1] = with_scores and ('%d'):format(set[members[i]])
     end
-    return {best, best and with_scores and ('%d'):format(set[best])}
-end
+    return reply
+end)
 
 local function run(name, ...)
     if node.denied[name] then return {err = 'NOPERM denied in the model'} end
     return assert(commands[name], name)(...)
 end
 
-local sandbox = setmetatable({redis = {pcall = run, acl_check_cmd = function() end}},
+local sandbox = setmetatable({redis = {pcall = run, sha1hex = sha1hex, acl_check_cmd = function() end}},
                              {__index = _G, __newindex = function(_, name) error('global ' .. name) end})
 
 function sandbox.redis.call(...)
@@ -168,22 +222,38 @@ local function encode(value)
     return text
 end
 
+local function is_for_good(key)
+    return key:find('redlock:fences$')
+end
+
+-- A test's own command, which may do anything.
 function execute(id, at_ms, ...)
-    node, now_ms = nodes[id], at_ms
-    local reply = encode(run(...))
-    for key in pairs(touched) do
-        touched[key] = nil
-        if get(key) and not node.expiries[key] and not key:find('redlock:fences$') then
+    node, now_ms, written = nodes[id], at_ms, {}
+    return encode(run(...))
+end
+
+-- A client's command.
+function serve(id, at_ms, ...)
+    local reply = execute(id, at_ms, ...)
+    for key in pairs(written) do
+        if find(key) and not find(key).expiry and not is_for_good(key) then
             complain(key .. ' has no expiry')
         end
     end
     return reply
 end
 
--- Any key but the fence marks.
+-- A key's string, the last millisecond in which it lives, and its fence mark.
+function look(id, at_ms, key, slot)
+    node, now_ms = nodes[id], at_ms
+    local entry, marks = find(key), find('redlock:fences')
+    return string_at(key) or '', entry and entry.expiry or 0, marks and marks.value[slot] or '0'
+end
+
+-- Any key that should have gone in the end.
 function leftover(id, at_ms)
     node, now_ms = nodes[id], at_ms
-    for key in pairs(node.values) do
-        if not key:find('redlock:fences$') and get(key) then return key end
+    for _, key in ipairs(live_keys()) do
+        if not is_for_good(key) then return key end
     end
 end

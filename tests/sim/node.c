@@ -4,8 +4,12 @@
 #include <hiredis.h>
 #include <lauxlib.h>
 #include <lualib.h>
+#include <openssl/sha.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "scripts.h"
 
 static lua_State *lua;
 static struct world *running;
@@ -34,6 +38,18 @@ static int publish(lua_State *state) {
     return 1;
 }
 
+static int sha1hex(lua_State *state) {
+    uint8_t digest[SHA_DIGEST_LENGTH];
+    char hex[2 * SHA_DIGEST_LENGTH + 1];
+    struct text text = TEXT_IN(hex);
+    SHA1((const uint8_t *)lua_tostring(state, 1), lua_objlen(state, 1), digest);
+    for (size_t i = 0; i < sizeof digest; i++) {
+        text_add(&text, "%02x", digest[i]);
+    }
+    lua_pushstring(state, hex);
+    return 1;
+}
+
 static int complain(lua_State *state) {
     world_failed(lua_tostring(state, 1));
 }
@@ -43,6 +59,7 @@ static void begin_call(const char *function, uint32_t node) {
         lua = luaL_newstate();
         luaL_openlibs(lua);
         lua_register(lua, "publish", publish);
+        lua_register(lua, "sha1hex", sha1hex);
         lua_register(lua, "complain", complain);
         if (luaL_dofile(lua, SOURCE_DIR "/tests/sim/model.lua") != 0) {
             world_failed(lua_tostring(lua, -1));
@@ -53,33 +70,51 @@ static void begin_call(const char *function, uint32_t node) {
     lua_pushinteger(lua, node);
 }
 
+/* Returns the first result. The others stay on the stack. */
 static struct span end_call(void) {
     struct span result = {0};
-    if (lua_pcall(lua, lua_gettop(lua) - 1, 1, 0) != 0) {
+    if (lua_pcall(lua, lua_gettop(lua) - 1, LUA_MULTRET, 0) != 0) {
         world_failed(lua_tostring(lua, -1));
     }
-    result.bytes = lua_tolstring(lua, -1, &result.length);
+    result.bytes = lua_tolstring(lua, 1, &result.length);
     return result;
 }
 
-static void push_clock_ms(const struct world *world, uint32_t node, int64_t at_ns) {
+/* This gives each node's seconds a phase of their own. */
+static int64_t clock_offset_ms(uint32_t node) {
+    return 10000000 + 137 * (int64_t)node;
+}
+
+static int64_t clock_ms_at(const struct world *world, uint32_t node, int64_t at_ns) {
     const int64_t node_ns = at_ns + at_ns / NS_PER_US * world->nodes[node].fast_ppm / 1000;
-    /* The offset gives each node's seconds a phase of their own. */
-    lua_pushinteger(lua, (node_ns + 10000 * NS_PER_S) / NS_PER_MS + 137 * (int64_t)node);
+    return (node_ns + clock_offset_ms(node) * NS_PER_MS) / NS_PER_MS;
+}
+
+int64_t node_clock_ms(const struct world *world, uint32_t node) {
+    return clock_ms_at(world, node, world->now_ns);
+}
+
+int64_t node_end_of_ms(const struct world *world, uint32_t node, int64_t ms) {
+    const double node_ns = (double)((ms + 1 - clock_offset_ms(node)) * NS_PER_MS);
+    return (int64_t)(node_ns * 1e6 / (double)(1000000 + world->nodes[node].fast_ppm));
 }
 
 static void begin_timed_call(const char *function, struct world *world, uint32_t node) {
     running = world;
     begin_call(function, node);
-    push_clock_ms(world, node, world->now_ns);
+    lua_pushinteger(lua, node_clock_ms(world, node));
 }
 
 void node_boot(struct world *world, uint32_t node, int64_t age_ns) {
     world->nodes[node].up = true;
+    world->nodes[node].booted_ns = world->now_ns - age_ns;
     begin_call("boot", node);
     lua_pushinteger(lua, world_draw(world, INT32_MAX) * WORLD_NODES_MAX + node);
-    push_clock_ms(world, node, world->now_ns - age_ns);
+    lua_pushinteger(lua, clock_ms_at(world, node, world->now_ns - age_ns));
     end_call();
+    if (world->nodes[node].denies_info) {
+        node_deny(node, "INFO");
+    }
 }
 
 void node_start(struct world *world, uint32_t node) {
@@ -87,10 +122,19 @@ void node_start(struct world *world, uint32_t node) {
     node_boot(world, node, 0);
 }
 
-void node_deny(uint32_t node, const char *command) {
+static void set_denied(uint32_t node, const char *command, bool denied) {
     begin_call("deny", node);
     lua_pushstring(lua, command);
+    lua_pushboolean(lua, denied);
     end_call();
+}
+
+void node_deny(uint32_t node, const char *command) {
+    set_denied(node, command, true);
+}
+
+void node_allow(uint32_t node, const char *command) {
+    set_denied(node, command, false);
 }
 
 const char *node_run(struct world *world, uint32_t node, const char *const *words) {
@@ -101,29 +145,43 @@ const char *node_run(struct world *world, uint32_t node, const char *const *word
     return end_call().bytes;
 }
 
+struct sight node_look(struct world *world, uint32_t node, const char *key) {
+    struct sight sight = {0};
+    begin_timed_call("look", world, node);
+    lua_pushstring(lua, key);
+    lua_pushfstring(lua, "%d", (int)key_fence_slot(span_of(key)));
+    const struct span value = end_call();
+    memcpy(sight.value, value.bytes, value.length < sizeof sight.value ? value.length : 0);
+    sight.last_ms = lua_tointeger(lua, 2);
+    sight.mark = strtoull(lua_tostring(lua, 3), NULL, 10);
+    return sight;
+}
+
 const char *node_leftover(struct world *world, uint32_t node) {
     begin_timed_call("leftover", world, node);
     return end_call().bytes;
 }
 
-/* Scripts go by a word that only they hold, and tokens by their serial. */
-static void trace_command(const struct wire *wire, const redisReply *command, struct span reply) {
-    static const char *const scripts[][2] = {
-        {"queue_up", "claim"},      {"function release", "release"},
-        {"ZREM", "leave"},          {"ZRANGE", "ticket"},
-        {"offered", "heal"},        {"PTTL", "extend"},
-        {"take_all", "fenced set"}, {"", "raise"},
-    };
-    char line[400];
-    struct text text = TEXT_IN(line);
-    const bool is_script = strcmp(command->element[0]->str, "EVAL") == 0;
-    for (size_t i = 0; is_script && text.length == 0; i++) {
-        if (strstr(command->element[1]->str, scripts[i][0]) != NULL) {
-            text_add(&text, "%s ", scripts[i][1]);
+/* NULL for what only keeps the connection going. */
+static const char *name_of(const redisReply *command) {
+    static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
+    const char *verb = command->element[0]->str;
+    for (size_t i = 0; strcmp(verb, "EVAL") == 0 && i < COUNT_OF(scripts); i++) {
+        if (strcmp(command->element[1]->str, scripts[i][1]) == 0) {
+            return strcmp(scripts[i][0], "probe") != 0 ? scripts[i][0] : NULL;
         }
     }
-    for (size_t i = is_script ? 3 : 0; i < command->elements; i++) {
-        const redisReply *word = command->element[i];
+    return strcmp(verb, "SET") == 0 ? "set" : NULL;
+}
+
+/* Tokens go by their serial. */
+static void trace_deed(const struct deed *deed, struct span reply) {
+    const struct wire *wire = deed->wire;
+    char line[400];
+    struct text text = TEXT_IN(line);
+    text_add(&text, "%s ", deed->what);
+    for (size_t i = 0; i < deed->argument_count; i++) {
+        const redisReply *word = deed->arguments[i];
         if (strcmp(word->str, MARKS_NAME) != 0) {
             text_add(&text, "%s ", word->str + (word->len >= TOKEN_LENGTH ? TOKEN_LENGTH - 3 : 0));
         }
@@ -137,34 +195,42 @@ static void trace_command(const struct wire *wire, const redisReply *command, st
                 wire->link == NULL ? ", late" : "", line);
 }
 
+static void serve(struct world *world, struct wire *wire, const redisReply *command) {
+    begin_timed_call("serve", world, wire->node);
+    lua_checkstack(lua, (int)command->elements);
+    for (size_t i = 0; i < command->elements; i++) {
+        lua_pushlstring(lua, command->element[i]->str, command->element[i]->len);
+    }
+    const struct span reply = end_call();
+    const char *verb = command->element[0]->str;
+    if (strcmp(verb, "SUBSCRIBE") == 0 && reply.bytes[0] == '*') {
+        (void)snprintf(wire->channel, sizeof wire->channel, "%s", command->element[1]->str);
+    }
+    wire_reply(wire, reply);
+
+    const size_t skipped = strcmp(verb, "EVAL") == 0 ? 3 : 1;
+    const struct deed deed = {wire, name_of(command), command->element + skipped,
+                              command->elements - skipped};
+    world->commands += deed.what != NULL;
+    if (deed.what != NULL && world->tracing) {
+        trace_deed(&deed, reply);
+    }
+    if (deed.what != NULL && world->after_deed != NULL) {
+        world->after_deed(world, &deed);
+    }
+}
+
 void node_receive(struct world *world, struct wire *wire, struct span bytes) {
     redisReaderFeed(wire->commands, bytes.bytes, bytes.length);
     for (;;) {
-        void *parsed = NULL;
-        if (redisReaderGetReply(wire->commands, &parsed) != REDIS_OK) {
+        void *command = NULL;
+        if (redisReaderGetReply(wire->commands, &command) != REDIS_OK) {
             world_failed("a client sent bytes that are not RESP");
         }
-        redisReply *command = parsed;
         if (command == NULL) {
             return;
         }
-        begin_timed_call("execute", world, wire->node);
-        lua_checkstack(lua, (int)command->elements);
-        for (size_t i = 0; i < command->elements; i++) {
-            lua_pushlstring(lua, command->element[i]->str, command->element[i]->len);
-        }
-        const struct span reply = end_call();
-        if (strcmp(command->element[0]->str, "SUBSCRIBE") == 0 && reply.bytes[0] == '*') {
-            (void)snprintf(wire->channel, sizeof wire->channel, "%s", command->element[1]->str);
-        }
-        if (command->elements > 3 &&
-            strcmp(command->element[command->elements - 1]->str, MARKS_NAME) != 0) {
-            world->commands++;
-            if (world->tracing) {
-                trace_command(wire, command, reply);
-            }
-        }
-        wire_reply(wire, reply);
+        serve(world, wire, command);
         freeReplyObject(command);
     }
 }

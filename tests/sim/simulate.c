@@ -12,20 +12,25 @@
 
 static char current_seed[24];
 static bool tracing;
+static bool brief; /* no replay */
 
-static void replay(int signal_number) {
-    (void)signal_number;
-    if (!tracing) {
+static _Noreturn void replay(void) {
+    if (!tracing && !brief) {
         execl("/proc/self/exe", "simulate", "--trace", "--seeds=1", "--first", current_seed, NULL);
     }
     _exit(EXIT_FAILURE);
 }
 
 void world_failed(const char *problem) {
-    printf("FAILED: %s\nreplay with: simulate --trace --seeds 1 --first %s\n", problem,
-           current_seed);
-    replay(0);
-    abort();
+    printf("FAILED seed %s: %s\nreplay with: simulate --trace --seeds 1 --first %s\n", current_seed,
+           problem, current_seed);
+    replay();
+}
+
+static void on_abort(int signal_number) {
+    (void)signal_number;
+    /* NOLINTNEXTLINE(bugprone-signal-handler, cert-sig30-c): abort() is called, not delivered. */
+    world_failed("an assertion does not hold");
 }
 
 int main(int argc, char **argv) {
@@ -33,20 +38,22 @@ int main(int argc, char **argv) {
         {"first", required_argument, NULL, 'f'},
         {"seeds", required_argument, NULL, 's'},
         {"trace", no_argument, NULL, 't'},
+        {"brief", no_argument, NULL, 'b'},
         {0},
     };
     uint64_t first = 1;
     uint64_t seeds = 2000;
     for (int option = 0; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         tracing |= option == 't';
-        if (option == '?' || (option != 't' && !span_to_number(span_of(optarg), INT64_MAX,
-                                                               option == 'f' ? &first : &seeds))) {
-            puts("usage: simulate [--first SEED] [--seeds COUNT] [--trace]");
+        brief |= option == 'b';
+        if (option == '?' || (optarg != NULL && !span_to_number(span_of(optarg), INT64_MAX,
+                                                                option == 'f' ? &first : &seeds))) {
+            puts("usage: simulate [--first SEED] [--seeds COUNT] [--trace | --brief]");
             return 2;
         }
     }
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
-    (void)signal(SIGABRT, replay);
+    (void)signal(SIGABRT, on_abort);
     /* Sessions are large and short-lived here: keep them off mmap. */
     mallopt(M_MMAP_THRESHOLD, 16 << 20);
     mallopt(M_TRIM_THRESHOLD, 256 << 20);

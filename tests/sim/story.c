@@ -1,5 +1,9 @@
 #include "story.h"
 
+#include <stdio.h>
+
+#include "inside.h"
+
 enum fault_kind {
     FAULT_DELAY,
     FAULT_CUT,
@@ -9,13 +13,13 @@ enum fault_kind {
     FAULT_PAUSE,
     FAULT_CRASH,
     FAULT_CLOSE,
+    FAULT_EXPIRY,
     FAULT_KINDS,
 };
 
 /* Each story has only some kinds of fault, so that the others cannot drown them out. */
 struct weather {
     bool kinds[FAULT_KINDS];
-    bool polls; /* offers are denied or dropped */
     int64_t gap_ns;
     int64_t scale_ns;
     int64_t over_ns;                  /* when the longest fault so far ends */
@@ -33,6 +37,53 @@ static int64_t draw_rate_ppm(struct story *story) {
                                     : world_draw(&story->world, 2) * bound_ppm;
 }
 
+/* With marks ahead of every clock, all clients count on from them, and their proposals meet. */
+static void lift_marks(struct world *world, uint32_t node) {
+    for (uint32_t name = 0; name < NAMES; name++) {
+        char slot[8];
+        char mark[24];
+        (void)snprintf(slot, sizeof slot, "%u", key_fence_slot(span_of(lock_names[name])));
+        (void)snprintf(mark, sizeof mark, "900000000000000000%d", (int)world_draw(world, 10));
+        NODE_RUN(world, node, "HSET", MARKS_NAME, slot, mark);
+    }
+}
+
+static void set_up_nodes(struct story *story, const struct weather *weather) {
+    struct world *world = &story->world;
+    const bool polls = one_in(world, 4);
+    const bool blind = one_in(world, 5);
+    const bool high_marks = !weather->kinds[FAULT_RESTART] && one_in(world, 2);
+    for (uint32_t node = 0; node < world->node_count; node++) {
+        world->nodes[node].fast_ppm = draw_rate_ppm(story);
+        world->nodes[node].denies_info = blind && one_in(world, 2);
+        world->nodes[node].drops_messages = polls && one_in(world, 2);
+        node_boot(world, node, one_in(world, 8) ? 0 : 3600 * NS_PER_S);
+        if (polls && one_in(world, 2)) {
+            node_deny(node, one_in(world, 2) ? "SUBSCRIBE" : "PUBLISH");
+        }
+        if (high_marks) {
+            lift_marks(world, node);
+        }
+    }
+}
+
+static void record_deed(struct world *world, const struct deed *deed) {
+    ledger_record(&CONTAINER_OF(world, struct story, world)->ledger, deed);
+}
+
+static void open_the_ledger(struct story *story) {
+    const redlock_client_options *options = &story->client_options;
+    ledger_open(&story->ledger, &story->world, story->name_count);
+    story->world.after_deed = record_deed;
+    for (uint32_t name = 0; name < NAMES && !options->restart_guard_off; name++) {
+        const uint64_t guard_ms =
+            options->restart_guard_ms != 0 ? options->restart_guard_ms : story->ttl_ms[name];
+        /* The clock that measures the guard may run fast. */
+        story->ledger.guard_ns[name] =
+            ms_to_ns(guard_ms) * 1000000 / (1000000 + options->drift_ppm);
+    }
+}
+
 static void set_the_scene(struct story *story, struct weather *weather) {
     static const uint32_t drifts_ppm[] = {10000, 50000, 200000};
     struct world *world = &story->world;
@@ -42,7 +93,9 @@ static void set_the_scene(struct story *story, struct weather *weather) {
     story->host_count = 2 + (uint32_t)world_draw(world, WORLD_HOSTS_MAX - 2);
     story->name_count = one_in(world, 3) ? NAMES : 1;
     story->ttl_ms[0] = 100 + (uint64_t)world_draw(world, 900);
-    story->ttl_ms[1] = story->ttl_ms[0] - (uint64_t)world_draw(world, 40);
+    story->ttl_ms[1] = story->ttl_ms[2] = story->ttl_ms[0] - (uint64_t)world_draw(world, 40);
+    story->bursts = one_in(world, story->name_count > 1 ? 2 : 8);
+    story->leaky = weather->kinds[FAULT_EXPIRY] = one_in(world, 5);
     story->undisturbed = !weather->kinds[FAULT_PAUSE];
     weather->scale_ns = ms_to_ns(story->ttl_ms[0]);
     weather->gap_ns = weather->scale_ns / (1 + world_draw(world, 8));
@@ -64,15 +117,8 @@ static void set_the_scene(struct story *story, struct weather *weather) {
         world->hosts[i].fast_ppm = draw_rate_ppm(story);
         world->hosts[i].wall_skew_ns = world_draw(world, skew_ns);
     }
-    weather->polls = one_in(world, 4);
-    for (uint32_t node = 0; node < world->node_count; node++) {
-        world->nodes[node].fast_ppm = draw_rate_ppm(story);
-        node_boot(world, node, one_in(world, 8) ? 0 : 3600 * NS_PER_S);
-        world->nodes[node].drops_messages = weather->polls && one_in(world, 2);
-        if (weather->polls && one_in(world, 2)) {
-            node_deny(node, one_in(world, 2) ? "SUBSCRIBE" : "PUBLISH");
-        }
-    }
+    set_up_nodes(story, weather);
+    open_the_ledger(story);
     for (uint32_t id = 0; id < USERS; id++) {
         const uint32_t host = id % WORLD_HOSTS_MAX;
         const bool active = host < story->host_count && (id == host || one_in(world, 3));
@@ -88,8 +134,7 @@ static void set_the_scene(struct story *story, struct weather *weather) {
 }
 
 static void end_client(struct story *story, struct sim_host *host, bool crash) {
-    if (host->client == NULL || host->client->state != CLIENT_OPEN ||
-        host->paused_until_ns > story->world.now_ns) {
+    if (!inside_is_open(host->client) || host->paused_until_ns > story->world.now_ns) {
         return;
     }
     for (struct user *user = story->users; user < story->users + USERS; user++) {
@@ -100,6 +145,16 @@ static void end_client(struct story *story, struct sim_host *host, bool crash) {
     } else {
         world_trace(&story->world, "c%u closes", host->index);
         redlock_client_close(host->client, NULL, NULL);
+    }
+}
+
+static void expire_early(struct story *story, uint32_t first) {
+    struct world *world = &story->world;
+    const uint32_t name = (uint32_t)world_draw(world, story->name_count);
+    for (uint32_t left = 1 + (uint32_t)world_draw(world, world->node_count); left > 0; left--) {
+        const uint32_t node = (first + left) % world->node_count;
+        world_trace(world, "%s expires early on n%u", lock_names[name], node);
+        ledger_expire(&story->ledger, node, name);
     }
 }
 
@@ -133,6 +188,8 @@ static void strike(struct story *story, struct weather *weather) {
     } else if (kind == FAULT_PAUSE) {
         world_trace(world, "c%u is paused for %lld ms", host->index, span_ms);
         host->paused_until_ns = world->now_ns + span_ns;
+    } else if (kind == FAULT_EXPIRY) {
+        expire_early(story, node);
     } else {
         end_client(story, host, kind == FAULT_CRASH);
     }
@@ -190,7 +247,7 @@ static bool any_command_may_land(const struct story *story) {
     for (uint32_t i = 0; i < story->host_count; i++) {
         const redlock_client *client = world->hosts[i].client;
         for (uint32_t node = 0; client != NULL && node < world->node_count; node++) {
-            if (client->core.roster.nodes[node].pipeline.count > 0) {
+            if (inside_backlog(client, node) > 0) {
                 return true;
             }
         }
@@ -286,4 +343,5 @@ void story_run(uint64_t seed, bool tracing, struct tally *tally) {
     require_clean_nodes(&story, "a key outlived every TTL");
     play_orderly_queue(&story, &weather);
     world_destroy(world);
+    ledger_destroy(&story.ledger);
 }

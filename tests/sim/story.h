@@ -1,9 +1,9 @@
 /* One seed's story: users of the public API on a world full of faults, and then a calm one. */
 #pragma once
 
-#include "world.h"
+#include "ledger.h"
 
-enum { NAMES = 2, USERS_PER_HOST = 3, USERS = WORLD_HOSTS_MAX * USERS_PER_HOST };
+enum { USERS_PER_HOST = 3, USERS = WORLD_HOSTS_MAX * USERS_PER_HOST };
 
 /* Holds, or waits for, one lock at a time. */
 struct user {
@@ -18,7 +18,10 @@ struct user {
     bool in_call;
     bool told_anything;
     redlock_event told;
-    bool seen_zero; /* its validity has run out */
+    int64_t valid_until_ns; /* as far as it has been checked, on the world's clock */
+    int64_t overdue_ns;     /* since when its latest event has not fitted its validity */
+    int64_t promised_ns;    /* the least that its extend must reach */
+    bool seen_zero;         /* its validity has run out */
     bool extending;
     bool releasing;
     bool closed; /* its client was closed or has crashed */
@@ -37,9 +40,11 @@ struct story {
     uint32_t name_count;
     uint64_t ttl_ms[NAMES]; /* the longest of each name */
     bool calm;
+    bool bursts;      /* the users of a client tend to ask together */
+    bool leaky;       /* keys expire early, so that exclusion may fail */
     bool undisturbed; /* no client is ever paused */
     struct user users[USERS];
-    uint64_t last_fence[NAMES];
+    struct ledger ledger;
     uint32_t grant_order[USERS]; /* of the latest grants */
     uint32_t grant_count;
     struct tally *tally;
@@ -55,5 +60,6 @@ void user_release(struct user *user);
 /* Does whatever comes next, at random. */
 void user_act(struct user *user);
 
-/* Checks that no name has two valid holders, and that no validity comes back. */
+/* Checks that no name has two valid holders, that each validity is backed by the nodes and never
+ * comes back, and that no token is left behind. */
 void users_check(struct world *world);

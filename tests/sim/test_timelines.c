@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "inside.h"
 #include "support/testing.h"
 #include "world.h"
 
@@ -237,8 +238,7 @@ TEST(a_frozen_node_has_a_bounded_backlog) {
             release(&actors[actor_count - 1]);
         }
     }
-    assert_in_range(world.hosts[A].client->core.roster.nodes[2].pipeline.count, BACKLOG_MAX,
-                    BACKLOG_MAX + 500);
+    assert_in_range(inside_backlog(world.hosts[A].client, 2), BACKLOG_MAX, BACKLOG_MAX + 500);
     until_ms(500);
     assert_null(node_leftover(&world, 2));
 }

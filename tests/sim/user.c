@@ -1,3 +1,4 @@
+#include "inside.h"
 #include "story.h"
 
 static void require(bool holds, const struct user *user, const char *problem) {
@@ -12,6 +13,63 @@ static void require(bool holds, const struct user *user, const char *problem) {
 static bool holds(const struct user *user) {
     return user->lock != NULL && !user->releasing && user->told_anything &&
            user->told != REDLOCK_FAILED && user->told != REDLOCK_LOST;
+}
+
+/* When, on the world's clock, so much time will have passed on the user's. */
+static int64_t after_ms(const struct user *user, uint64_t ms) {
+    return user->story->world.now_ns + ms_to_ns(ms) * 1000000 / (1000000 + user->host->fast_ppm);
+}
+
+/* A timer may be a moment late, and no more. */
+static void check_warning(struct user *user, uint64_t remaining_ms) {
+    const int64_t now_ns = user->story->world.now_ns;
+    const uint64_t margin_ms = user->options.ttl_ms / 3;
+    const bool in_step =
+        user->told == REDLOCK_AT_RISK ? remaining_ms <= margin_ms : remaining_ms + 2 >= margin_ms;
+    if (in_step || !user->story->undisturbed || user->closed) {
+        user->overdue_ns = NEVER;
+        return;
+    }
+    user->overdue_ns = earlier(user->overdue_ns, now_ns);
+    require(now_ns - user->overdue_ns <= NS_PER_MS, user, "AT_RISK or RECOVERED is overdue");
+}
+
+static void check_backing(struct user *user, uint64_t remaining_ms) {
+    struct story *story = user->story;
+    const int64_t until_ns = after_ms(user, remaining_ms);
+    /* The remaining time is rounded down, so a rise is more than a millisecond. */
+    if (until_ns > user->valid_until_ns + NS_PER_MS + NS_PER_US) {
+        char token[TOKEN_LENGTH + 1];
+        const bool extended = user->valid_until_ns != 0;
+        require(until_ns <= ledger_backed_until_ns(&story->ledger, inside_token(user->lock, token),
+                                                   extended),
+                user, "its validity is not backed by a quorum of old enough nodes");
+        user->valid_until_ns = until_ns;
+    }
+}
+
+static bool is_in_use(const struct story *story, const char *token) {
+    char theirs[TOKEN_LENGTH + 1];
+    for (const struct user *user = story->users; user < story->users + USERS; user++) {
+        if (user->lock != NULL && !user->releasing &&
+            strcmp(inside_token(user->lock, theirs), token) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Once a node has answered all that a client had to say, it has only tokens that are in use. */
+static void check_leftovers(struct story *story, uint32_t node, uint32_t name) {
+    const char *token = ledger_token_on(&story->ledger, node, name);
+    for (uint32_t i = 0; token != NULL && i < story->host_count; i++) {
+        const redlock_client *client = story->world.hosts[i].client;
+        if (inside_is_open(client) && inside_owns(client, token) &&
+            inside_backlog(client, node) == 0 && !is_in_use(story, token)) {
+            world_trace(&story->world, "n%u still has c%u's %s", node, i, lock_names[name]);
+            world_failed("a token stayed behind after its release");
+        }
+    }
 }
 
 void users_check(struct world *world) {
@@ -30,8 +88,15 @@ void users_check(struct world *world) {
         }
         require(holds(user), user, "it has validity without holding the lock");
         require(!user->seen_zero, user, "its validity came back");
-        require(holder[user->name] == NULL, user, "two holders are valid at once");
+        require(holder[user->name] == NULL || story->leaky, user, "two holders are valid at once");
         holder[user->name] = user;
+        check_backing(user, remaining_ms);
+        check_warning(user, remaining_ms);
+    }
+    for (uint32_t node = 0; node < world->node_count; node++) {
+        for (uint32_t name = 0; name < story->name_count && world->nodes[node].up; name++) {
+            check_leftovers(story, node, name);
+        }
     }
 }
 
@@ -57,8 +122,10 @@ static void note_grant(struct user *user) {
     const uint64_t fence = redlock_fence(user->lock);
     require((fence != 0) == user->options.fence, user, "the fence does not fit the options");
     if (fence != 0) {
-        require(fence > story->last_fence[user->name], user, "the fence did not rise");
-        story->last_fence[user->name] = fence;
+        char token[TOKEN_LENGTH + 1];
+        require(fence > story->ledger.highest_fence[user->name] || story->leaky, user,
+                "the fence did not rise");
+        ledger_check_fence(&story->ledger, inside_token(user->lock, token), fence);
     }
     story->grant_order[story->grant_count++ % USERS] = user->id;
     story->tally->grants++;
@@ -120,6 +187,9 @@ static void on_extended(redlock_lock *lock, redlock_status status, void *data) {
                 redlock_status_name(status));
     require(!user->in_call && user->extending && !user->releasing && lock == user->lock, user,
             "an extend completed out of turn");
+    require(status != REDLOCK_OK ||
+                after_ms(user, redlock_remaining_ms(lock) + 1) >= user->promised_ns,
+            user, "an extend succeeded, and did not reach its TTL");
     user->extending = false;
 }
 
@@ -131,13 +201,14 @@ void user_acquire(struct user *user, uint32_t name, const redlock_options *optio
                           .name = name,
                           .options = *options,
                           .next_ns = NEVER,
+                          .overdue_ns = NEVER,
                           .in_call = true};
-    world_trace(world, "user %u of c%u acquires k%u: ttl %llu, wait %lld%s%s", user->id,
-                user->host->index, name, (unsigned long long)options->ttl_ms,
+    world_trace(world, "user %u of c%u acquires %s: ttl %llu, wait %lld%s%s", user->id,
+                user->host->index, lock_names[name], (unsigned long long)options->ttl_ms,
                 (long long)options->wait_ms, options->renew ? ", renew" : "",
                 options->fence ? ", fence" : "");
-    const redlock_status status = redlock_acquire(user->host->client, name == 0 ? "k0" : "k1",
-                                                  options, on_event, user, &user->lock);
+    const redlock_status status =
+        redlock_acquire(user->host->client, lock_names[name], options, on_event, user, &user->lock);
     require(status == REDLOCK_OK, user, "an acquire was refused");
     user->in_call = false;
 }
@@ -182,6 +253,16 @@ static void acquire_at_random(struct user *user) {
     }
 }
 
+/* Calls that share a turn share a batch. */
+static void bring_neighbours_along(const struct user *first) {
+    struct story *story = first->story;
+    for (struct user *user = story->users; story->bursts && user < story->users + USERS; user++) {
+        if (user->host == first->host && user->lock == NULL) {
+            acquire_at_random(user);
+        }
+    }
+}
+
 static void extend_at_random(struct user *user) {
     struct world *world = &user->story->world;
     const uint64_t ttl_ms =
@@ -194,6 +275,8 @@ static void extend_at_random(struct user *user) {
             "an extend was refused");
     user->in_call = false;
     user->extending = status == REDLOCK_OK;
+    const uint64_t drift_ms = ttl_ms * user->story->client_options.drift_ppm / 1000000 + 3;
+    user->promised_ns = after_ms(user, ttl_ms - drift_ms);
     user->next_ns = world->now_ns + world_draw(world, ms_to_ns(ttl_ms) * 3 / 2);
 }
 
@@ -202,8 +285,9 @@ void user_act(struct user *user) {
     const redlock_client *client = user->host->client;
     if (user->lock == NULL) {
         user->next_ns = story->calm ? NEVER : story->world.now_ns + 50 * NS_PER_MS;
-        if (!story->calm && client != NULL && client->state == CLIENT_OPEN) {
+        if (!story->calm && inside_is_open(client)) {
             acquire_at_random(user);
+            bring_neighbours_along(user);
         }
     } else if (holds(user) && !user->extending && !story->calm &&
                world_draw(&story->world, 3) == 0) {

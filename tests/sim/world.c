@@ -13,6 +13,7 @@ enum packet_kind { PACKET_OPEN, PACKET_DATA, PACKET_CLOSE };
 struct packet {
     struct packet *next;
     enum packet_kind kind;
+    int64_t sent_ns;
     int64_t due_ns;
     size_t length;
     char bytes[];
@@ -46,7 +47,7 @@ static void post(struct wire *wire, struct lane *lane, enum packet_kind kind, st
         world_failed("out of memory");
     }
     const int64_t delay_ns = wire->host->delay_ns[wire->node] + world_draw(world, world->jitter_ns);
-    *packet = (struct packet){NULL, kind, world->now_ns + delay_ns, bytes.length};
+    *packet = (struct packet){NULL, kind, world->now_ns, world->now_ns + delay_ns, bytes.length};
     memcpy(packet->bytes, bytes.bytes, bytes.length);
     *(lane->first == NULL ? &lane->first : &lane->last->next) = packet;
     lane->last = packet;
@@ -89,6 +90,7 @@ static void deliver(struct wire *wire, struct lane *lane) {
     lane->first = packet->next;
     const struct span bytes = {packet->bytes, packet->length};
     if (lane == &wire->to_node && packet->kind == PACKET_DATA) {
+        wire->sent_ns = packet->sent_ns;
         node_receive(wire->host->world, wire, bytes);
     } else if (lane == &wire->to_node) {
         wire->served = false;

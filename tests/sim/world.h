@@ -24,11 +24,14 @@ struct wire {
     struct lane to_host;
     struct redisReader *commands;
     char channel[64];
+    int64_t sent_ns; /* of the bytes that the node is reading */
 };
 
 struct sim_node {
     bool up;
     bool drops_messages;
+    bool denies_info;
+    int64_t booted_ns;
     int64_t frozen_until_ns;
     int64_t fast_ppm;
 };
@@ -48,6 +51,21 @@ struct sim_host {
     bool crashed;
 };
 
+/* A command about locks that a node has just run for a client. */
+struct deed {
+    const struct wire *wire;
+    const char *what; /* "set", or the name of a script */
+    struct redisReply *const *arguments;
+    size_t argument_count;
+};
+
+/* One key on one node. */
+struct sight {
+    char value[80];  /* "" if it is missing */
+    int64_t last_ms; /* in which it lives, on the node's clock */
+    uint64_t mark;
+};
+
 struct world {
     int64_t now_ns;
     uint64_t random;
@@ -62,6 +80,7 @@ struct world {
     uint32_t wire_count;
     uint64_t commands; /* that nodes have run, pings and handshakes aside */
     void (*after_step)(struct world *world);
+    void (*after_deed)(struct world *world, const struct deed *deed);
 };
 
 /* The program defines this. It does not return. */
@@ -95,10 +114,17 @@ void node_kill(struct world *world, uint32_t node);
 /* Empty. */
 void node_start(struct world *world, uint32_t node);
 void node_deny(uint32_t node, const char *command);
+void node_allow(uint32_t node, const char *command);
 
 /* Runs a command whose words end with NULL. The reply is RESP, and lasts until the next one. */
 const char *node_run(struct world *world, uint32_t node, const char *const *words);
 #define NODE_RUN(world, node, ...) node_run(world, node, (const char *const[]){__VA_ARGS__, NULL})
+
+struct sight node_look(struct world *world, uint32_t node, const char *key);
+int64_t node_clock_ms(const struct world *world, uint32_t node);
+
+/* When, on the world's clock, that millisecond of the node's is over. */
+int64_t node_end_of_ms(const struct world *world, uint32_t node, int64_t ms);
 
 /* Some lock or queue key, or NULL. */
 const char *node_leftover(struct world *world, uint32_t node);

@@ -1,4 +1,6 @@
 /* The core alone, as timelines on a fake clock: each test plays the nodes' part. */
+#include <pthread.h>
+
 #include "lock/lock.h"
 #include "support/testing.h"
 
@@ -259,6 +261,7 @@ TEST(another_server_or_role_starts_the_guard_again) {
     admit(0, "a", 3605);
     admit(1, "promoted", 9999);
     core_node_down(&core, 2, REDLOCK_NODE_REPLICA);
+    core_node_down(&core, 2, REDLOCK_NODE_UNREACHABLE);
     admit(2, "c", 3605);
     assert_true(core.roster.nodes[0].born_ns < 0);
     assert_int_equal(core.roster.nodes[1].born_ns, now_ns);
@@ -326,6 +329,71 @@ TEST(an_extension_never_shortens_the_validity) {
     all_answer(YES, 0);
     assert_status(completed, REDLOCK_OK);
     assert_int_equal(left_ms(), 8898);
+}
+
+TEST(a_renewal_in_flight_does_not_answer_for_an_extend) {
+    ACQUIRE(.renew = true);
+    all_answer(YES, 0);
+    at_ms(3400);
+    core_extend(lock, 30000, NULL, NULL);
+    all_answer(YES, 0);
+    assert_int_equal(oldest(0)->ttl_ms, 30000);
+    assert_status(completed, REDLOCK_BAD_ARGUMENT);
+    all_answer(YES, 0);
+    assert_status(completed, REDLOCK_OK);
+}
+
+TEST(a_failed_extend_does_not_hide_the_warning_behind_it) {
+    ACQUIRE();
+    all_answer(YES, 0);
+    core_extend(lock, 10000, NULL, NULL);
+    turn();
+    now_ns = 7 * NS_PER_S;
+    turn();
+    assert_status(completed, REDLOCK_NO_QUORUM);
+    assert_string_equal(events, "AR");
+}
+
+TEST(a_node_is_healed_after_every_round_that_finds_it_lacking) {
+    ACQUIRE(.renew = true);
+    all_answer(YES, 0);
+    for (int64_t round = 1; round <= 2; round++) {
+        at_ms(3400 * round);
+        answer(0, YES, 0);
+        answer(1, YES, 0);
+        answer(2, ABSENT, 0);
+        assert_string_equal(asked(2), "heal");
+        answer(2, ABSENT, 0);
+    }
+}
+
+/* Another thread's clock is past the validity, and that of the loop is not. */
+static void *read_too_late(void *turn_of_reader) {
+    for (atomic_int *ours = turn_of_reader; *ours >= 0;) {
+        if (*ours == 1) {
+            *ours = validity_left_ns(lock, 10 * NS_PER_S) == 0 ? 2 : 3;
+        }
+    }
+    return NULL;
+}
+
+TEST(a_race_with_a_reader_never_revives_a_lock) {
+    ACQUIRE();
+    all_answer(YES, 0);
+    atomic_int reader = 0;
+    pthread_t thread;
+    pthread_create(&thread, NULL, read_too_late, &reader);
+    bool revived = false;
+    for (const time_t end = time(NULL) + 2; !revived && time(NULL) < end;) {
+        lock->holding.valid_until_ns = NS_PER_S;
+        for (reader = 1; reader == 1;) {
+            validity_prolong(lock, NS_PER_S, 0);
+        }
+        revived = reader == 2 && validity_left_ns(lock, 0) > 0;
+    }
+    reader = -1;
+    pthread_join(thread, NULL);
+    assert_false(revived);
 }
 
 TEST(a_young_node_does_not_count_for_an_extension) {
@@ -446,6 +514,10 @@ int main(void) {
         CORE_TEST(a_lock_that_another_thread_saw_run_out_stays_lost),
         CORE_TEST(late_renewals_do_not_shrink_the_margin),
         CORE_TEST(an_extension_never_shortens_the_validity),
+        CORE_TEST(a_renewal_in_flight_does_not_answer_for_an_extend),
+        CORE_TEST(a_failed_extend_does_not_hide_the_warning_behind_it),
+        CORE_TEST(a_node_is_healed_after_every_round_that_finds_it_lacking),
+        CORE_TEST(a_race_with_a_reader_never_revives_a_lock),
         CORE_TEST(a_young_node_does_not_count_for_an_extension),
         CORE_TEST(a_healed_node_counts_from_the_next_round),
         CORE_TEST(a_lock_is_lost_as_soon_as_no_quorum_can_have_it),

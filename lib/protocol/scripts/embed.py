@@ -28,6 +28,8 @@ def main(output: str, *scripts: str) -> None:
         lines = code_lines(script, script.parent / "parts")
         literals = "".join(" \\\n    " + json.dumps(line + "\n") for line in lines)
         text += f"\n#define {script.stem.upper()}_LUA{literals}\n"
+    rows = ", ".join(f'{{"{script.stem}", {script.stem.upper()}_LUA}}' for script in map(Path, scripts))
+    text += f"\n#define SCRIPTS_BY_NAME {rows}\n"
     Path(output).write_text(text, encoding="ascii")
 
 

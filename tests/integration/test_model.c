@@ -1,0 +1,231 @@
+/* Runs seeded random sequences of the library's scripts on a real server and on the simulator's
+ * model of one. Their answers and their keys must agree after every step. */
+#include <hiredis.h>
+
+#include "scripts.h"
+#include "sim/world.h"
+#include "support/harness.h"
+
+#define LISTENER "AAAAAAAAAAAAAAAAAAAAAA"
+#define ABSENTEE "BBBBBBBBBBBBBBBBBBBBBB"
+#define PICK(...)                                                                                  \
+    pick((const char *const[]){__VA_ARGS__}, COUNT_OF(((const char *const[]){__VA_ARGS__})))
+
+/* The model's clock stands still between leaps, and the server's does not. No TTL here ends within
+ * the slack of a leap, and a sequence that has taken longer than the slack is played again. */
+enum { SEEDS = 600, STEPS = 30, WORDS_MAX = 48, LEAP_MS = 1200, SLACK_MS = 300 };
+
+/* What each script takes: once, and for each item. The letters are those of draw_word. */
+static const struct {
+    const char *script;
+    const char *head;
+    const char *item;
+} layouts[] = {
+    {"claim", "m", "ktlsfwnn"}, {"extend", "", "ktl"}, {"fenced", "m<>", "ktls"},
+    {"heal", "m", "ktlsf"},     {"inspect", "k", ""},  {"leave", "", "kw"},
+    {"raise", "m", "ktsf"},     {"release", "", "kt"}, {"sweep", "p0e", ""},
+    {"ticket", "", "k"},
+};
+
+static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
+
+static const char dump[] =
+    "local all = {redis.call('DBSIZE')} "
+    "for _, key in ipairs({'a', 'b', 'a:redlock:queue', 'b:redlock:queue', 'redlock:fences'}) do "
+    "  all[#all + 1] = {key, redis.call('PTTL', key), redis.pcall('GET', key), "
+    "    redis.pcall('ZRANGE', key, '0', '-1', 'WITHSCORES'), redis.pcall('HLEN', key), "
+    "    redis.pcall('HMGET', key, '1', '2', 'about')} "
+    "end return all";
+
+static const char leap[] = "for _, key in ipairs(redis.call('KEYS', '*')) do "
+                           "  local left = redis.call('PTTL', key) "
+                           "  if left >= 0 then redis.call('PEXPIRE', key, left - ARGV[1]) end "
+                           "end";
+
+static struct world world;
+static char history[16384];
+static struct text story;
+static uint32_t errors_seen;
+
+void world_failed(const char *problem) {
+    fail_msg("%s\n%s", problem, history);
+    abort();
+}
+
+static const char *pick(const char *const *choices, size_t count) {
+    return choices[world_draw(&world, (int64_t)count)];
+}
+
+static const char *draw_word(char letter) {
+    switch (letter) {
+    case 'k':
+        return PICK("a", "a", "b");
+    case 't':
+        return PICK(LISTENER "--------1", ABSENTEE "--------2");
+    case 'w':
+        return PICK(LISTENER "--------3+", LISTENER "--------3-", LISTENER "--------4+",
+                    ABSENTEE "--------5+", ABSENTEE "--------6-");
+    case 'l':
+        return PICK("600", "1800", "60600");
+    case 's':
+        return PICK("1", "2");
+    case 'f':
+        return PICK("0", "7", "99", "100", "9007199254740993", "9007199254740994");
+    case '<':
+        return PICK("8", "99", "100");
+    case '>':
+        return PICK("100", "101", "9007199254740993");
+    case 'n':
+        return PICK("1", "2", "3", "1000000000");
+    case 'p':
+        return PICK("a*", "b*");
+    case 'e':
+        return PICK("0", "1800");
+    default:
+        return letter == 'm' ? "redlock:fences" : "0";
+    }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): replies nest. */
+static bool agree(const redisReply *real, const redisReply *model) {
+    if (real->type != model->type || real->elements != model->elements) {
+        return false;
+    }
+    bool same = true;
+    for (size_t i = 0; i < real->elements; i++) {
+        same &= agree(real->element[i], model->element[i]);
+    }
+    if (real->type == REDIS_REPLY_INTEGER) {
+        const bool is_time_left = llabs(model->integer) > SLACK_MS;
+        return llabs(real->integer - model->integer) <= (is_time_left ? SLACK_MS : 0);
+    }
+    if (real->type == REDIS_REPLY_ERROR) {
+        errors_seen += strstr(real->str, "WRONGTYPE") == NULL;
+        return (strstr(real->str, "WRONGTYPE") == NULL) ==
+               (strstr(model->str, "WRONGTYPE") == NULL);
+    }
+    return real->str != NULL ? strcmp(real->str, model->str) == 0 : same;
+}
+
+static bool both_run(const char **words) {
+    int count = 0;
+    while (words[count] != NULL) {
+        count++;
+    }
+    const char *answer = node_run(&world, 0, words);
+    redisReader *reader = redisReaderCreate();
+    void *model = NULL;
+    redisReaderFeed(reader, answer, strlen(answer));
+    redisReaderGetReply(reader, &model);
+    redisReply *real = redisCommandArgv(nodes[0].admin, count, words, NULL);
+    const bool same = real != NULL && model != NULL && agree(real, model);
+    if (!same) {
+        text_add(&story, "the server does not agree with the model's %s", answer);
+    }
+    freeReplyObject(real);
+    freeReplyObject(model);
+    redisReaderFree(reader);
+    return same;
+}
+
+#define BOTH_RUN(...) both_run((const char *[]){__VA_ARGS__, NULL})
+
+static const char *source_of(const char *script) {
+    for (size_t i = 0; i < COUNT_OF(scripts); i++) {
+        if (strcmp(scripts[i][0], script) == 0) {
+            return scripts[i][1];
+        }
+    }
+    world_failed(script);
+}
+
+static bool run_a_script(void) {
+    const int64_t chosen = world_draw(&world, COUNT_OF(layouts));
+    const char *words[WORDS_MAX] = {"EVAL", source_of(layouts[chosen].script), "0"};
+    size_t count = 3;
+    text_add(&story, "%s", layouts[chosen].script);
+    for (int64_t part = 0, items = 1 + world_draw(&world, 3); part <= items; part++) {
+        for (const char *letter = part == 0 ? layouts[chosen].head : layouts[chosen].item;
+             *letter != '\0'; letter++) {
+            words[count] = draw_word(*letter);
+            text_add(&story, " %s", words[count++]);
+        }
+    }
+    text_add(&story, "\n");
+    return both_run(words);
+}
+
+static bool run_a_script_with_a_command_denied(void) {
+    const char *command = PICK("SET", "GET", "MGET", "DEL", "EXISTS", "PTTL", "PEXPIRE", "HMGET",
+                               "HSET", "ZADD", "ZREM", "ZRANGE", "ZCARD", "PUBLISH");
+    text_add(&story, "without %s: ", command);
+    node_deny(0, command);
+    server_run(&nodes[0], "ACL SETUSER default -%s", command);
+    const bool same = run_a_script();
+    node_allow(0, command);
+    server_run(&nodes[0], "ACL SETUSER default +%s", command);
+    return same;
+}
+
+static bool meddle(void) {
+    const char *key = draw_word('k');
+    const int64_t how = world_draw(&world, 8);
+    text_add(&story, "meddling %d with %s\n", (int)how, key);
+    switch (how) {
+    case 0:
+        return BOTH_RUN("SET", key, "for ever");
+    case 1:
+        return BOTH_RUN("HSET", PICK(key, format("%s:redlock:queue", key)), "1", "1");
+    case 2:
+        return BOTH_RUN("DEL", key);
+    default:
+        return BOTH_RUN("SET", key, draw_word('t'), "NX", "PX", draw_word('l'));
+    }
+}
+
+static bool take_a_step(void) {
+    const int64_t kind = world_draw(&world, 16);
+    if (kind == 0) {
+        text_add(&story, "time passes\n");
+        world.now_ns += LEAP_MS * NS_PER_MS;
+        return strcmp(server_run(&nodes[0], "EVAL %s 0 %d", leap, LEAP_MS), "(nil)") == 0;
+    }
+    return kind <= 2 ? meddle() : kind <= 4 ? run_a_script_with_a_command_denied() : run_a_script();
+}
+
+/* Returns false if it was too slow to tell. */
+static bool play(uint64_t seed) {
+    static struct wire subscriber = {.served = true, .channel = "redlock:wake:" LISTENER};
+    world_init(&world, seed, 1);
+    subscriber.host = world.hosts;
+    world.wires[world.wire_count++] = &subscriber;
+    story = TEXT_IN(history);
+    server_run(&nodes[0], "FLUSHALL");
+    const int64_t start_us = clock_us();
+    bool same = true;
+    for (int step = 0; same && step < STEPS; step++) {
+        same = take_a_step() && BOTH_RUN("EVAL", dump, "0");
+    }
+    if (!same && clock_us() - start_us < (SLACK_MS - 50) * 1000) {
+        world_failed(format("seed %d", (int)seed));
+    }
+    return same;
+}
+
+TEST(the_model_answers_and_stores_what_a_server_does) {
+    /* The probe is left out: it asks about the ACL, which the model does not claim to know. */
+    assert_int_equal(COUNT_OF(layouts) + 1, COUNT_OF(scripts));
+    start_nodes(1);
+    redisContext *listener = redisConnectUnix(nodes[0].socket_path);
+    freeReplyObject(redisCommand(listener, "SUBSCRIBE redlock:wake:" LISTENER));
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+        WAIT_FOR(play(seed));
+    }
+    redisFree(listener);
+    assert_true(errors_seen > SEEDS / 10);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {IT(the_model_answers_and_stores_what_a_server_does)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

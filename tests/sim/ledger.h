@@ -1,0 +1,48 @@
+/* What each node really did, as seen from its side. Two holders need a rare coincidence, so the
+ * ledger checks the causes: every promise that a client makes must be backed by the nodes. */
+#pragma once
+
+#include "world.h"
+
+enum { NAMES = 3, LEDGER_FENCES = 256 };
+
+extern const char *const lock_names[NAMES];
+
+/* One name on one node, after the latest command. */
+struct standing {
+    struct sight sight;
+    int64_t booted_ns;    /* of the node that it was seen on */
+    struct record *token; /* NULL if the value is none of a client's tokens */
+};
+
+struct ledger {
+    struct world *world;
+    uint32_t name_count;
+    int64_t guard_ns[NAMES]; /* the least true age that a client's guard amounts to */
+    void *records;           /* a tsearch tree, by token */
+    struct standing standings[WORLD_NODES_MAX][NAMES];
+    uint64_t highest_fence[NAMES];
+    uint64_t fences[NAMES][LEDGER_FENCES]; /* the latest that were given out */
+    uint32_t fence_count[NAMES];
+};
+
+/* On a ledger of zeroes, once the nodes are set up. */
+void ledger_open(struct ledger *ledger, struct world *world, uint32_t name_count);
+void ledger_destroy(struct ledger *ledger);
+
+/* Checks that the command took nothing from anyone, and notes what it vouches for. */
+void ledger_record(struct ledger *ledger, const struct deed *deed);
+
+/* Makes a node forget a key, as if it had expired. */
+void ledger_expire(struct ledger *ledger, uint32_t node, uint32_t name);
+
+/* Until when a quorum of old enough nodes has promised to keep the token: by granting it, or
+ * else by extending a key that was there already. */
+int64_t ledger_backed_until_ns(struct ledger *ledger, const char *token, bool extended);
+
+/* Checks a fence as it is given out. */
+void ledger_check_fence(struct ledger *ledger, const char *token, uint64_t fence);
+
+/* The token that the node has for the name, or NULL. One that came over a dead connection after
+ * its own release is nobody's fault, and is left out. */
+const char *ledger_token_on(struct ledger *ledger, uint32_t node, uint32_t name);
