@@ -3,7 +3,7 @@
 
 #include "client.h"
 #include "lock/lock.h"
-#include "options.h"
+#include "sized.h"
 
 #define STRING_OF(number) #number
 #define VERSION_OF(major, minor, patch) STRING_OF(major) "." STRING_OF(minor) "." STRING_OF(patch)
@@ -128,14 +128,18 @@ const char *redlock_describe(const redlock_lock *lock) {
     return client->description;
 }
 
+static const struct sized client_stats = {_Alignof(redlock_stats),
+                                          {END_OF(redlock_stats, releases_unconfirmed)}};
+static const struct sized node_stats = {_Alignof(redlock_node_stats),
+                                        {END_OF(redlock_node_stats, uptime_s)}};
+
 redlock_status redlock_client_stats(redlock_client *client, redlock_stats *stats) {
     const struct core *core = &client->core;
     redlock_stats ours = core->stats;
-    ours.size = sizeof ours;
     ours.nodes = core->roster.count;
     ours.usable_nodes = nodeset_count(core->roster.usable);
     ours.live_locks = core->timers.count;
-    return options_write_out(stats, &ours, &client->error);
+    return sized_write(&client_stats, stats, &ours, &client->error);
 }
 
 redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
@@ -148,7 +152,6 @@ redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
     }
     const struct member *member = &client->members[node];
     const redlock_node_stats ours = {
-        .size = sizeof ours,
         .address = member->address.label,
         .state = roster->nodes[node].cause,
         .detail = member->details[roster->nodes[node].cause],
@@ -162,5 +165,5 @@ redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
         .denied_commands = member->facts.denied,
         .uptime_s = member->facts.uptime_s,
     };
-    return options_write_out(stats, &ours, &client->error);
+    return sized_write(&node_stats, stats, &ours, &client->error);
 }

@@ -48,6 +48,7 @@ sources = files(
   'protocol/output.c',
   'protocol/reply.c',
   'protocol/session.c',
+  'sized.c',
   'survey.c',
 )
 

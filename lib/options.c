@@ -4,52 +4,18 @@
 #include <string.h>
 
 #include "protocol/handshake.h"
+#include "sized.h"
 
 enum {
-    STRUCT_SIZE_MAX = 4096,
     TIMEOUT_MIN_MS = 10,
     TIMEOUT_MAX_MS = 3600 * 1000,
     DRIFT_MAX_PPM = 250000,
 };
 
-static size_t size_of(const void *sized) {
-    return *(const size_t *)sized;
-}
-
-/* The structs have had one size so far. One that grows must go on accepting this one, and put its
- * new fields past it: some platforms pad the end, with bytes that callers do not set. */
-static redlock_status check_size(const void *theirs, size_t our_size, redlock_error *error) {
-    if (theirs == NULL || size_of(theirs) < our_size || size_of(theirs) > STRUCT_SIZE_MAX) {
-        return refuse(error, REDLOCK_BAD_ARGUMENT,
-                      "a struct is NULL, or its `size` is not set to its sizeof");
-    }
-    return REDLOCK_OK;
-}
-
-static redlock_status read_in(void *ours, size_t size, const void *theirs, redlock_error *error) {
-    const redlock_status status = check_size(theirs, size, error);
-    if (status != REDLOCK_OK) {
-        return status;
-    }
-    for (size_t i = size; i < size_of(theirs); i++) {
-        if (((const char *)theirs)[i] != 0) {
-            return refuse(error, REDLOCK_BAD_ARGUMENT, "an option is newer than redlock %s",
-                          redlock_version());
-        }
-    }
-    memcpy(ours, theirs, size);
-    return REDLOCK_OK;
-}
-
-redlock_status options_write_out(void *theirs, const void *ours, redlock_error *error) {
-    const size_t size = size_of(ours);
-    const redlock_status status = check_size(theirs, size, error);
-    if (status == REDLOCK_OK) {
-        memcpy((char *)theirs + sizeof size, (const char *)ours + sizeof size, size - sizeof size);
-        memset((char *)theirs + size, 0, size_of(theirs) - size);
-    }
-    return status;
-}
+static const struct sized client_options = {_Alignof(redlock_client_options),
+                                            {END_OF(redlock_client_options, data)}};
+static const struct sized lock_options = {_Alignof(redlock_options),
+                                          {END_OF(redlock_options, name_length)}};
 
 static bool is_longer(const char *string, size_t most) {
     return string != NULL && strnlen(string, most + 1) > most;
@@ -109,7 +75,7 @@ static const char *or_else(const char *string, const char *fallback) {
 
 redlock_status options_read_client(redlock_client_options *options,
                                    const redlock_client_options *given, redlock_error *error) {
-    const redlock_status status = read_in(options, sizeof *options, given, error);
+    const redlock_status status = sized_read(&client_options, options, given, error);
     if (status != REDLOCK_OK) {
         return status;
     }
@@ -139,7 +105,7 @@ redlock_status options_read_lock(redlock_options *options, const redlock_options
                                  redlock_error *error) {
     *options = (redlock_options){0};
     redlock_status status =
-        given == NULL ? REDLOCK_OK : read_in(options, sizeof *options, given, error);
+        given == NULL ? REDLOCK_OK : sized_read(&lock_options, options, given, error);
     options->ttl_ms = options->ttl_ms != 0 ? options->ttl_ms : 10000;
     options->margin_ms = options->margin_ms != 0 ? options->margin_ms : options->ttl_ms / 3;
     if (status == REDLOCK_OK) {

@@ -17,6 +17,3 @@ redlock_status options_read_name(struct span *name, const char *given, size_t le
 redlock_status options_check_ttl(const char *what, uint64_t ttl_ms, redlock_error *error);
 redlock_status options_check_credentials(const char *user, const char *password,
                                          redlock_error *error);
-
-/* Fills in a caller's size-prefixed struct from ours, which starts with its own size. */
-redlock_status options_write_out(void *theirs, const void *ours, redlock_error *error);

@@ -13,7 +13,7 @@ paths = declare_dependency(
   ],
 )
 
-foreach name : ['address', 'core']
+foreach name : ['address', 'core', 'sized']
   test(name, executable('test_' + name, 'unit/test_' + name + '.c', dependencies: [internals_dep, cmocka, paths]),
        suite: 'unit')
 endforeach
@@ -59,7 +59,7 @@ test('memory', executable('test_memory', 'integration/test_memory.c', 'support/h
 test('chaos', executable('chaos', 'chaos.c', dependencies: [processes, redlock_dep]),
      suite: 'chaos', timeout: 600, priority: 1)
 
-foreach name : ['cli', 'examples', 'packaging']
+foreach name : ['cli', 'compatibility', 'examples', 'packaging']
   test(name, redis_python, args: ['-B', files('programs/test_' + name + '.py')],
        env: {'REDLOCK_BUILD': meson.project_build_root()},
        depends: [cli, examples, bench, bench_helpers],

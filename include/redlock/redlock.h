@@ -7,6 +7,8 @@
  *            No callback runs inside a call. A callback may call anything, release and close
  *            included, and must ignore enum values that it does not know.
  * Arguments. Strings and option structs are copied. Pointers are not NULL unless stated.
+ * Structs.   Those that start with `size` grow at their end in later releases. A program keeps
+ *            working with the struct that it was compiled with.
  * Fork.      A child must not use, close or run an inherited client, lock or loop. It may open
  *            a new client on a new loop.
  */
@@ -29,6 +31,19 @@ extern "C" {
 #else
 #define REDLOCK_OPEN_ENUM
 #endif
+
+/* Not for callers. It initialises a struct's `size` and zeroes the rest, with no warning. */
+/* clang-format off */
+#ifdef __cplusplus
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+extern "C++" template <typename T> constexpr T redlock_sized_() { return T{sizeof(T)}; }
+#pragma GCC diagnostic pop
+#define REDLOCK_SIZED_(type) {redlock_sized_<type>()}
+#else
+#define REDLOCK_SIZED_(type) {.size = sizeof(type)}
+#endif
+/* clang-format on */
 
 #define REDLOCK_VERSION_MAJOR 1
 #define REDLOCK_VERSION_MINOR 0
@@ -148,11 +163,7 @@ typedef struct redlock_client_options {
  * In C++: redlock_client_options options = REDLOCK_CLIENT_OPTIONS_INIT; */
 #define REDLOCK_CLIENT_OPTIONS(...)                                                                \
     (&(redlock_client_options){.size = sizeof(redlock_client_options), __VA_ARGS__})
-#define REDLOCK_CLIENT_OPTIONS_INIT                                                                \
-    {                                                                                              \
-        sizeof(redlock_client_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,      \
-            false, false, 0, 0, 0, 0, NULL, NULL, NULL                                             \
-    }
+#define REDLOCK_CLIENT_OPTIONS_INIT REDLOCK_SIZED_(redlock_client_options)
 
 /* Opens a client, which connects in the background and keeps `loop` alive until it is closed.
  * TLS files are read here; nothing else blocks. On failure `*client` is NULL, the loop is
@@ -206,10 +217,10 @@ typedef struct redlock_options {
     size_t name_length;   /* for a name that holds NUL bytes; default: strlen(name) */
 } redlock_options;
 
-/* For C, and for C++. */
+/* In C:   redlock_acquire(client, name, REDLOCK_OPTIONS(.ttl_ms = 5000), ...)
+ * In C++: redlock_options options = REDLOCK_OPTIONS_INIT; */
 #define REDLOCK_OPTIONS(...) (&(redlock_options){.size = sizeof(redlock_options), __VA_ARGS__})
-#define REDLOCK_OPTIONS_INIT                                                                       \
-    { sizeof(redlock_options), 0, 0, false, false, 0, 0, 0 }
+#define REDLOCK_OPTIONS_INIT REDLOCK_SIZED_(redlock_options)
 
 /* Starts to acquire `name`: 1 to 1,024 bytes that do not end in ":redlock:queue",
  * ":redlock:state" or "redlock:fences". Locks are not re-entrant. `options` may be NULL.

@@ -41,13 +41,23 @@ class Node(redis.Redis):
         self.port = reservation.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
         path = test.directory / f"{self.port}.sock"
-        self.process = test.start(
-            ["setpriv", "--pdeathsig", "KILL", os.environ.get("REDIS_SERVER", "redis-server"), "--bind", "127.0.0.1"]
-            + ["--port", self.port, "--unixsocket", path, "--save", "", "--logfile", f"{self.port}.log", *options]
-        )
+        command = ["setpriv", "--pdeathsig", "KILL", os.environ.get("REDIS_SERVER", "redis-server"), "--bind", "127.0.0.1"]
+        command += ["--port", self.port, "--unixsocket", path, "--save", "", "--logfile", f"{self.port}.log"]
+        self.launch = lambda: test.start([*command, "--dbfilename", f"{self.port}.rdb", *options])
         super().__init__(unix_socket_path=str(path))
         test.addCleanup(self.connection_pool.disconnect)
-        wait_for(lambda: path.exists() and self.answers())
+        self.path = path
+        self.begin()
+
+    def begin(self):
+        self.process = self.launch()
+        wait_for(lambda: self.path.exists() and self.answers())
+
+    def restart(self):
+        """It comes back with what it had saved, which is nothing unless it was told to."""
+        stop(self.process)
+        self.path.unlink()
+        self.begin()
 
     def answers(self):
         try:

@@ -1,0 +1,65 @@
+#include "sized.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "common/units.h"
+
+enum { SIZE_MAX_EVER = 4096 };
+
+/* How a caller's struct lies over ours. */
+struct overlap {
+    size_t shared; /* bytes of fields that both have, with none of the caller's final padding */
+    size_t our_size;
+    size_t their_size;
+};
+
+static redlock_status measure(const struct sized *sized, const void *theirs,
+                              struct overlap *overlap, redlock_error *error) {
+    *overlap = (struct overlap){.their_size = theirs != NULL ? *(const size_t *)theirs : 0};
+    size_t end = 0;
+    for (size_t i = 0; i < COUNT_OF(sized->ends) && sized->ends[i] != 0; i++) {
+        end = sized->ends[i];
+        assert(end > overlap->our_size);
+        overlap->our_size = (end + sized->alignment - 1) / sized->alignment * sized->alignment;
+        overlap->shared = overlap->their_size == overlap->our_size ? end : overlap->shared;
+    }
+    if (overlap->their_size > overlap->our_size && overlap->their_size <= SIZE_MAX_EVER) {
+        overlap->shared = end;
+    }
+    return overlap->shared != 0
+               ? REDLOCK_OK
+               : refuse(error, REDLOCK_BAD_ARGUMENT,
+                        "a struct is NULL, or its `size` is not set to its sizeof");
+}
+
+redlock_status sized_read(const struct sized *sized, void *ours, const void *theirs,
+                          redlock_error *error) {
+    struct overlap overlap;
+    const redlock_status status = measure(sized, theirs, &overlap, error);
+    if (status != REDLOCK_OK) {
+        return status;
+    }
+    for (size_t i = overlap.our_size; i < overlap.their_size; i++) {
+        if (((const char *)theirs)[i] != 0) {
+            return refuse(error, REDLOCK_BAD_ARGUMENT, "an option is newer than redlock %s",
+                          redlock_version());
+        }
+    }
+    memcpy(ours, theirs, overlap.shared);
+    memset((char *)ours + overlap.shared, 0, overlap.our_size - overlap.shared);
+    memcpy(ours, &overlap.our_size, sizeof(size_t));
+    return REDLOCK_OK;
+}
+
+redlock_status sized_write(const struct sized *sized, void *theirs, const void *ours,
+                           redlock_error *error) {
+    struct overlap overlap;
+    const redlock_status status = measure(sized, theirs, &overlap, error);
+    if (status == REDLOCK_OK) {
+        memcpy(theirs, ours, overlap.shared);
+        memset((char *)theirs + overlap.shared, 0, overlap.their_size - overlap.shared);
+        memcpy(theirs, &overlap.their_size, sizeof(size_t));
+    }
+    return status;
+}

@@ -1,0 +1,188 @@
+"""The promises to users of release 1.0, which is built here from the repository's history."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import unittest
+
+from support import BUILD, SOURCE, Case, wait_for
+
+RELEASE = "5ac3f45"
+OLD_SOURCE = BUILD / f"release-{RELEASE}"
+OLD_BUILD = OLD_SOURCE / "build"
+OLD, NEW = ([build / "cli/redlock", "--timeout", "30s"] for build in (OLD_BUILD, BUILD))
+SKIPPED = 77
+
+# What abidiff may say of an interface that has only grown.
+ADDITION = re.compile(
+    r"""^(
+      (Leaf\ changes|Changed\ leaf\ types)\ summary:.*
+    | .*summary:\ 0\ Removed(\ \(\d+\ filtered\ out\))?,\ (0\ Changed(\ \(\d+\ filtered\ out\))?,\ )?\d+\ Added.*
+    | \d+\ Added\ .*: | \[A\]\ .*
+    | '(struct|enum)\ redlock_\w+\ at\ .*'\ changed:
+    | type\ size\ (hasn't\ changed|changed\ from\ .*)
+    | \d+\ (data\ member|enumerator)\ insertions?:
+    | '.*',\ at\ offset\ \d+\ \(in\ bits\).*
+    | 'redlock_\w+::REDLOCK_\w+'\ value\ '\d+'
+    )?$""",
+    re.X,
+)
+
+
+def build_the_release():
+    if not (OLD_SOURCE / "built").exists():
+        shutil.rmtree(OLD_SOURCE, ignore_errors=True)
+        OLD_SOURCE.mkdir()
+        archive = subprocess.check_output(["git", "-C", SOURCE, "archive", RELEASE])
+        subprocess.run(["tar", "-x", "-C", OLD_SOURCE], input=archive, check=True)
+        subprocess.run([OLD_SOURCE / "scripts/build", "build", "-Dexamples=true"], check=True)
+        (OLD_SOURCE / "built").touch()
+
+
+class Interface(Case):
+    def changes(self, old_headers, new_library, new_headers):
+        """Returns whatever abidiff reports beyond additions."""
+        command = ["abidiff", "--leaf-changes-only", "--harmless", "--fail-no-debug-info", "--drop-private-types"]
+        command += ["--headers-dir1", old_headers, "--headers-dir2", new_headers, OLD_BUILD / "lib/libredlock.so", new_library]
+        process = self.start(command)
+        output, errors = process.communicate(timeout=300)
+        self.assertEqual(process.returncode & 3, 0, errors)
+        return [line for line in map(str.strip, output.splitlines()) if not ADDITION.match(line)]
+
+    def test_the_binary_interface_has_only_grown(self):
+        self.assertEqual(self.changes(OLD_SOURCE / "include", BUILD / "lib/libredlock.so", SOURCE / "include"), [])
+
+    def test_the_comparison_tells_growth_from_change(self):
+        tree = shutil.copytree(OLD_SOURCE, self.directory / "tree", ignore=lambda path, _: ["build"] * (path == str(OLD_SOURCE)))
+        header = tree / "include/redlock/redlock.h"
+
+        def changes_after(*replacements):
+            for before, after in replacements:
+                header.write_text(header.read_text().replace(before, after))
+            self.call(tree / "scripts/build", "build", "-Dbuildtype=debug", "-Dcli=false")
+            return "\n".join(self.changes(OLD_SOURCE / "include", tree / "build/lib/libredlock.so", tree / "include"))
+
+        grown = ("} redlock_stats;", "uint64_t more; } redlock_stats;"), ("REDLOCK_LOST = 4", "REDLOCK_LOST = 4, REDLOCK_MORE")
+        self.assertEqual(changes_after(*grown), "")
+        changed = changes_after(("uint64_t live_locks;", "uint64_t early, live_locks;"), ("LOST = 4", "LOST = 9"))
+        self.assertIn("offset changed", changed)
+        self.assertIn("enumerator change", changed)
+
+    def test_released_symbols_keep_their_version_and_new_ones_have_another(self):
+        old, new = (set(re.findall(r"(\w+)@@REDLOCK_1$", self.call("nm", "-D", build / "lib/libredlock.so"), re.M))
+                    for build in (OLD_BUILD, BUILD))
+        self.assertIn("redlock_acquire", old)
+        self.assertEqual(new, old)
+
+    def test_constants_keep_their_values(self):
+        old, new = (set(re.findall(r"^#define REDLOCK_\w+_(?:MAX|MS|MAJOR) .*|^#define REDLOCK_FOREVER .*",
+                                   self.call("cc", "-dM", "-E", source / "include/redlock/redlock.h"), re.M))
+                    for source in (OLD_SOURCE, SOURCE))
+        self.assertEqual(len(old), 6)
+        self.assertLessEqual(old, new)
+
+
+class OldPrograms(Case):
+    def pass_old_tests(self, build, name, *cases):
+        tests = OLD_SOURCE / "tests/programs" / name
+        self.call(sys.executable, "-B", tests, *cases, env={"REDLOCK_BUILD": str(build)})
+
+    def old_binaries_on_the_new_library(self):
+        """They find their library beside them."""
+        for part in ("cli", "examples"):
+            shutil.copytree(OLD_BUILD / part, self.directory / part, ignore=shutil.ignore_patterns("*.p"))
+        (self.directory / "lib").symlink_to(BUILD / "lib")
+        found = re.search(r"libredlock\S* => (\S+)", self.call("ldd", self.directory / "cli/redlock"))[1]
+        self.assertTrue(os.path.samefile(found, BUILD / "lib/libredlock.so"))
+        return self.directory
+
+    def test_the_old_command_passes_its_tests_on_the_new_library(self):
+        self.pass_old_tests(self.old_binaries_on_the_new_library(), "test_cli.py")
+
+    def test_the_old_examples_pass_their_tests_on_the_new_library(self):
+        self.pass_old_tests(self.old_binaries_on_the_new_library(), "test_examples.py", "Examples")
+
+    def test_the_new_command_passes_the_old_tests(self):
+        self.pass_old_tests(BUILD, "test_cli.py")
+
+    def test_the_old_sources_compile_against_the_new_headers(self):
+        sources = [*OLD_SOURCE.glob("cli/*.c"), *OLD_SOURCE.glob("examples/*.c")]
+        self.call("cc", "-std=c11", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", f"-I{SOURCE}/include", *sources)
+
+
+class SharedNodes(Case):
+    TURN = 'mkdir inside || echo overlap >>turns; echo "$0 $REDLOCK_FENCE" >>turns; {}; rmdir inside'
+
+    def take_turn(self, redlock, who, work="true"):
+        return [*redlock, "run", "--fence", "--ttl", "10m", "k", "--", "sh", "-c", self.TURN.format(work), who]
+
+    def turns(self):
+        """Returns who had the lock, in order, once it is sure that nobody overlapped and that fences rose."""
+        text = (self.directory / "turns").read_text()
+        self.assertNotIn("overlap", text)
+        names, fences = zip(*map(str.split, text.splitlines()))
+        self.assertEqual(list(map(int, fences)), sorted(set(map(int, fences))))
+        return list(names)
+
+    def hold(self, redlock):
+        holder = self.start(self.take_turn(redlock, "holder", "echo; read line"))
+        holder.stdout.readline()
+        return holder
+
+    def join_queue(self, redlock, who, place):
+        waiter = self.start(self.take_turn(redlock, who))
+        wait_for(lambda: all(node.zcard("k:redlock:queue") == place + 1 for node in self.nodes))
+        return waiter
+
+    def test_old_and_new_clients_contend_for_one_name(self):
+        repeat = ["sh", "-c", 'for _ in $(seq 25); do "$@" || exit; done', "sh"]
+        fleet = [self.start(repeat + self.take_turn(redlock, str(who))) for who, redlock in enumerate([OLD, NEW] * 2)]
+        for client in fleet:
+            self.finish(client)
+        self.assertEqual(sorted(self.turns()), sorted("0123" * 25))
+
+    def test_old_and_new_waiters_share_one_queue(self):
+        holder = self.hold(OLD)
+        waiters = [self.join_queue(redlock, str(place), place) for place, redlock in enumerate([NEW, OLD, OLD, NEW, NEW, OLD], 1)]
+        self.finish(holder, 0, "\n")
+        for waiter in waiters:
+            self.finish(waiter)
+        self.assertEqual(self.turns(), ["holder", *"123456"])
+
+    def test_a_snapshot_of_the_old_release_works_as_it_is(self):
+        # Only the marks can tell a later client of fences that are ahead of its clock.
+        self.nodes[0].hset("redlock:fences", "234", 9 * 10**18)
+        self.nodes[1].hset("redlock:fences", "234", 9 * 10**18)
+        holder = self.hold(OLD)
+        wait_for(lambda: self.nodes[2].exists("k"))
+        waiter = self.join_queue(OLD, "old", 1)
+        waiter.send_signal(signal.SIGSTOP)
+        for node in self.nodes:
+            # A queue would not outlast a slow restart.
+            node.pexpire("k:redlock:queue", 600000)
+            node.save()
+            node.restart()
+
+        report = json.loads(self.call(*NEW, "status", "--json", "k"))
+        self.assertEqual((report["verdict"], [node["waiters"] for node in report["nodes"]]), ("held", [1, 1, 1]))
+        self.call(*NEW, "run", "--wait", "0", "k", "--", "true", status=75)
+        newcomer = self.join_queue(NEW, "new", 2)
+        waiter.send_signal(signal.SIGCONT)
+        wait_for(lambda: all(len(node.pubsub_channels()) == 2 for node in self.nodes))
+        self.finish(holder, 0, "\n")
+        self.finish(waiter)
+        self.finish(newcomer)
+        self.assertEqual(self.turns(), ["holder", "old", "new"])
+        self.assertIn("holder 9000000000000000001", (self.directory / "turns").read_text())
+
+
+if __name__ == "__main__":
+    if not (SOURCE / ".git").exists() or subprocess.call(["git", "-C", SOURCE, "cat-file", "-e", RELEASE]) != 0:
+        print(f"Skipped: these tests build release 1.0 from commit {RELEASE}, and this tree has no such history.")
+        sys.exit(SKIPPED)
+    build_the_release()
+    unittest.main()
