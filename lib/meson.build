@@ -15,42 +15,25 @@ scripts_h = custom_target(
   command: [find_program(script_dir / 'embed.py'), '@OUTPUT@', '@INPUT@'],
 )
 
-sources = files(
-  'blocking.c',
-  'client.c',
-  'common/fault.c',
-  'common/pipeline.c',
-  'common/text.c',
-  'describe.c',
-  'handle.c',
-  'link.c',
-  'lock/acquire.c',
-  'lock/core.c',
-  'lock/hold.c',
-  'lock/notice.c',
-  'lock/release.c',
-  'lock/roster.c',
-  'lock/round.c',
-  'lock/timers.c',
-  'lock/validity.c',
-  'lock/wait.c',
-  'log.c',
-  'loop.c',
-  'net/address.c',
-  'net/connection.c',
-  'net/socket.c',
-  openssl.found() ? 'net/tls_openssl.c' : 'net/tls_none.c',
-  'options.c',
-  'protocol/answer.c',
-  'protocol/encode.c',
-  'protocol/handshake.c',
-  'protocol/keys.c',
-  'protocol/output.c',
-  'protocol/reply.c',
-  'protocol/session.c',
-  'sized.c',
-  'survey.c',
-)
+# The layers, from the bottom up. scripts/layers sees that each uses only those below it.
+layers = {
+  'base': ['fault', 'log', 'text', 'timers'],
+  'net': ['address', 'connection', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
+  'protocol': ['answer', 'encode', 'handshake', 'keys', 'output', 'pipeline', 'reply', 'session'],
+  'quorum': ['nodes'],
+  'lock': ['acquire', 'core', 'hold', 'notice', 'release', 'round', 'validity', 'wait'],
+  'observe': ['survey'],
+  'client': ['client', 'link'],
+  'host': ['loop'],
+  'api': ['describe', 'handle', 'options', 'sized'],
+  'blocking': ['blocking'],
+}
+sources = []
+foreach layer, names : layers
+  foreach name : names
+    sources += layer / name + '.c'
+  endforeach
+endforeach
 
 public_headers = include_directories('../include')
 private_dependencies = [hiredis, uriparser, openssl]

@@ -5,9 +5,9 @@
  * takes the notices, and runs core_dispatch just before it writes. */
 #pragma once
 
-#include "common/list.h"
-#include "lock/roster.h"
-#include "lock/timers.h"
+#include "base/list.h"
+#include "base/timers.h"
+#include "quorum/nodes.h"
 
 struct core_config {
     uint32_t node_count;

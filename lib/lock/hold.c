@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "common/jitter.h"
+#include "base/jitter.h"
 
 /* A third of the TTL after the start of the round that gave this validity. Counting from the
  * start, not from the answers, keeps slow rounds from eating into the margin. */

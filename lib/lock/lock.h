@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#include "common/units.h"
+#include "base/units.h"
 #include "lock/core.h"
 #include "lock/round.h"
 

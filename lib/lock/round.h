@@ -1,7 +1,7 @@
 /* One question that a lock puts to the nodes, and the count of their answers. */
 #pragma once
 
-#include "lock/roster.h"
+#include "quorum/nodes.h"
 
 struct round {
     uint32_t id;

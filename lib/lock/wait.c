@@ -8,7 +8,7 @@
 #include <search.h>
 #include <string.h>
 
-#include "common/jitter.h"
+#include "base/jitter.h"
 
 /* An offer lasts for twice the longest pause, so a waiter that hears none keeps its turn. */
 static const int64_t pause_max_ns = 250 * NS_PER_MS;

@@ -1,7 +1,7 @@
 /* The node list, as people write it. */
 #pragma once
 
-#include "common/text.h"
+#include "base/text.h"
 
 enum { HOST_SIZE = 256, LABEL_SIZE = 300 };
 

@@ -1,7 +1,7 @@
 /* Reads and writes a non-blocking socket, with or without TLS, and never raises SIGPIPE. */
 #pragma once
 
-#include "common/fault.h"
+#include "base/fault.h"
 
 enum io_result { IO_DONE, IO_WANT_READ, IO_WANT_WRITE, IO_FAILED };
 

@@ -1,6 +1,6 @@
 #include "protocol/answer.h"
 
-#include "common/units.h"
+#include "base/units.h"
 
 /* Leaves fences room to rise below 2^63, where stores with signed integers can hold them. */
 static const uint64_t mark_max = INT64_MAX - (UINT64_C(1) << 56);

@@ -1,8 +1,8 @@
 /* What a server's replies to our commands mean. */
 #pragma once
 
-#include "common/command.h"
-#include "common/fault.h"
+#include "base/fault.h"
+#include "protocol/command.h"
 #include "protocol/reply.h"
 
 /* False if no server would give this value for this command. Errors are not handled here. */

@@ -1,9 +1,9 @@
 /* Turns a pipeline's commands into Redis calls. */
 #pragma once
 
-#include "common/pipeline.h"
 #include "protocol/keys.h"
 #include "protocol/output.h"
+#include "protocol/pipeline.h"
 
 /* Keeps a script call to about a millisecond of the server's time. */
 enum { BATCH_MAX = 256 };

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/units.h"
+#include "base/units.h"
 #include "protocol/answer.h"
 #include "scripts.h"
 

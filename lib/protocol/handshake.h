@@ -1,7 +1,7 @@
 /* What a connection says and checks before it carries anything else. */
 #pragma once
 
-#include "common/fault.h"
+#include "base/fault.h"
 #include "protocol/keys.h"
 #include "protocol/output.h"
 #include "protocol/reply.h"

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "common/text.h"
+#include "base/text.h"
 
 #define QUEUE_SUFFIX ":redlock:queue"
 #define STATE_SUFFIX ":redlock:state" /* kept free for later kinds of lock */

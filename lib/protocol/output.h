@@ -4,7 +4,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "common/text.h"
+#include "base/text.h"
 
 enum { OUTPUT_SIZE = 128 * 1024 };
 

@@ -1,7 +1,7 @@
 /* Parses replies with hiredis, in bounded memory and with no allocation for each. */
 #pragma once
 
-#include "common/text.h"
+#include "base/text.h"
 
 enum value_type { VALUE_NIL, VALUE_INTEGER, VALUE_STRING, VALUE_STATUS, VALUE_ERROR, VALUE_ARRAY };
 

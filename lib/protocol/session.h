@@ -2,8 +2,8 @@
  * commands into bytes and bytes into events, and does no I/O. */
 #pragma once
 
-#include "common/pipeline.h"
 #include "protocol/handshake.h"
+#include "protocol/pipeline.h"
 
 /* None of these may close the session. */
 struct session_listener {

@@ -5,9 +5,9 @@
 #include <assert.h>
 #include <string.h>
 
-#include "client.h"
-#include "common/units.h"
-#include "options.h"
+#include "api/options.h"
+#include "base/units.h"
+#include "client/client.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 /* The little that the simulator's checks need to know of a client's insides. */
 #pragma once
 
-#include "client.h"
+#include "client/client.h"
 #include "lock/lock.h"
 
 /* The token that a lock has out on the nodes, or "". */

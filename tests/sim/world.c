@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "options.h"
+#include "api/options.h"
 
 enum packet_kind { PACKET_OPEN, PACKET_DATA, PACKET_CLOSE };
 

@@ -2,8 +2,8 @@
  * from the seed and the calls made. */
 #pragma once
 
-#include "client.h"
-#include "common/units.h"
+#include "base/units.h"
+#include "client/client.h"
 
 enum { WORLD_NODES_MAX = 7, WORLD_HOSTS_MAX = 5, WIRES_MAX = 512 };
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/units.h"
+#include "base/units.h"
 #include "net/address.h"
 #include "protocol/keys.h"
 #include "support/testing.h"

@@ -1,5 +1,5 @@
 /* Structs that grow, on a made-up one whose first release ends in padding. */
-#include "sized.h"
+#include "api/sized.h"
 #include "support/testing.h"
 
 struct first {

@@ -1,9 +1,9 @@
-#include "survey.h"
+#include "observe/survey.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "options.h"
+#include "api/options.h"
 #include "protocol/answer.h"
 
 enum visit_state { TO_ASK, ASKED, TO_REPORT, VISITED };

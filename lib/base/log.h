@@ -2,7 +2,7 @@
  * rationed, so that no fault can flood it. */
 #pragma once
 
-#include "common/text.h"
+#include "base/text.h"
 
 enum { LOG_BURST = 64, LOG_LINE_SIZE = 512 };
 

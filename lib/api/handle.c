@@ -1,9 +1,9 @@
 /* The public calls on locks. They check, tell the core, and leave the rest to the next turn. */
 #include <inttypes.h>
 
-#include "client.h"
+#include "api/options.h"
+#include "client/client.h"
 #include "lock/lock.h"
-#include "options.h"
 
 static void warn_of_short_guard(redlock_client *client, uint64_t ttl_ms) {
     const uint64_t guard_ms = client->core.config.guard_ms;

@@ -1,4 +1,4 @@
-#include "common/pipeline.h"
+#include "protocol/pipeline.h"
 
 #include <assert.h>
 #include <stdlib.h>

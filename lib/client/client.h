@@ -2,9 +2,9 @@
  * ships is a libuv loop (loop.c), and the tests have a simulated one. */
 #pragma once
 
-#include "link.h"
+#include "base/log.h"
+#include "client/link.h"
 #include "lock/core.h"
-#include "log.h"
 #include "net/address.h"
 
 struct host_ops {

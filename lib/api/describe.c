@@ -1,9 +1,9 @@
 /* Words and figures for people and for monitoring. */
 #include <inttypes.h>
 
-#include "client.h"
+#include "api/sized.h"
+#include "client/client.h"
 #include "lock/lock.h"
-#include "sized.h"
 
 #define STRING_OF(number) #number
 #define VERSION_OF(major, minor, patch) STRING_OF(major) "." STRING_OF(minor) "." STRING_OF(patch)

@@ -1,9 +1,9 @@
-#include "lock/timers.h"
+#include "base/timers.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
-#include "common/units.h"
+#include "base/units.h"
 
 static void place(struct timers *timers, uint32_t position, struct timer_slot slot) {
     timers->heap[position] = slot;

@@ -1,10 +1,10 @@
-#include "log.h"
+#include "base/log.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "common/units.h"
+#include "base/units.h"
 
 /* After a burst, one line gets through in this long. */
 static const int64_t line_cost_ns = 2 * NS_PER_S;

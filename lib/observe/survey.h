@@ -1,7 +1,7 @@
 /* Inspecting a name and sweeping a pattern: questions to every node that take no lock. */
 #pragma once
 
-#include "client.h"
+#include "client/client.h"
 
 /* Keeps a node's reply for the next turn. False if it has the wrong shape. */
 bool survey_take(struct subject *subject, uint32_t node, struct reply reply);

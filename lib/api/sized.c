@@ -1,9 +1,9 @@
-#include "sized.h"
+#include "api/sized.h"
 
 #include <assert.h>
 #include <string.h>
 
-#include "common/units.h"
+#include "base/units.h"
 
 enum { SIZE_MAX_EVER = 4096 };
 

@@ -1,7 +1,7 @@
 /* Why a node could not do something. */
 #pragma once
 
-#include "common/text.h"
+#include "base/text.h"
 
 enum { DETAIL_SIZE = 200 };
 

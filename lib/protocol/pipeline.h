@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/command.h"
+#include "protocol/command.h"
 
 struct pipeline {
     struct command *ring;

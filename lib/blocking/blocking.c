@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <uv.h>
 
-#include "common/list.h"
-#include "common/text.h"
-#include "common/units.h"
+#include "base/list.h"
+#include "base/text.h"
+#include "base/units.h"
 
 struct redlock_blocking {
     pthread_mutex_t mutex;

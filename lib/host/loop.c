@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "client.h"
-#include "common/units.h"
+#include "api/options.h"
+#include "base/units.h"
+#include "client/client.h"
 #include "net/connection.h"
-#include "options.h"
 
 struct loop_host {
     redlock_client *client;

@@ -1,10 +1,10 @@
-#include "lock/roster.h"
+#include "quorum/nodes.h"
 
 #include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "common/units.h"
+#include "base/units.h"
 
 void roster_init(struct roster *roster, uint32_t count) {
     assert(count >= 1 && count <= REDLOCK_NODES_MAX);

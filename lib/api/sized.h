@@ -1,7 +1,7 @@
 /* Public structs that start with their own size, so that a later release can add to them. */
 #pragma once
 
-#include "common/text.h"
+#include "base/text.h"
 
 #define END_OF(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
 

@@ -1,10 +1,10 @@
-#include "options.h"
+#include "api/options.h"
 
 #include <inttypes.h>
 #include <string.h>
 
+#include "api/sized.h"
 #include "protocol/handshake.h"
-#include "sized.h"
 
 enum {
     TIMEOUT_MIN_MS = 10,

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "common/text.h"
+#include "base/text.h"
 
 enum op {
     OP_SET,        /* take a free key */

@@ -1,12 +1,12 @@
 /* A client's life, and its turn. */
-#include "client.h"
+#include "client/client.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/units.h"
-#include "options.h"
-#include "survey.h"
+#include "api/options.h"
+#include "base/units.h"
+#include "observe/survey.h"
 
 enum {
     /* Callbacks that lead to callbacks must not keep the loop from turning. */

@@ -1,8 +1,8 @@
 /* Which nodes can be asked, and whose votes count. */
 #pragma once
 
-#include "common/nodeset.h"
-#include "common/pipeline.h"
+#include "base/nodeset.h"
+#include "protocol/pipeline.h"
 
 enum {
     RUN_ID_SIZE = 41,

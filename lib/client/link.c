@@ -1,10 +1,10 @@
-#include "client.h"
+#include "client/client.h"
 
 #include <string.h>
 
-#include "common/jitter.h"
-#include "common/units.h"
-#include "survey.h"
+#include "base/jitter.h"
+#include "base/units.h"
+#include "observe/survey.h"
 
 static const int64_t ping_interval_ns = NS_PER_S;
 static const int64_t backoff_min_ns = 20 * NS_PER_MS;
