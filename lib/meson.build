@@ -1,25 +1,15 @@
-script_dir = 'protocol' / 'scripts'
-scripts = []
-foreach name : ['claim', 'extend', 'fenced', 'heal', 'inspect', 'leave', 'probe', 'raise',
-                'release', 'sweep', 'ticket']
-  scripts += script_dir / name + '.lua'
-endforeach
-script_parts = []
-foreach name : ['below', 'each', 'mark', 'offer', 'offered']
-  script_parts += script_dir / 'parts' / name + '.lua'
-endforeach
 scripts_h = custom_target(
-  input: scripts,
+  input: ['protocol/operations.c', 'protocol/handshake.c', 'protocol/keys.h', '../include/redlock/redlock.h'],
   output: 'scripts.h',
-  depend_files: script_parts,
-  command: [find_program(script_dir / 'embed.py'), '@OUTPUT@', '@INPUT@'],
+  depfile: 'scripts.d',
+  command: [find_program('protocol/scripts/embed.py'), '@OUTPUT@', '@DEPFILE@', '@INPUT@'],
 )
 
 # The layers, from the bottom up. scripts/layers sees that each uses only those below it.
 layers = {
   'base': ['fault', 'log', 'text', 'timers'],
   'net': ['address', 'connection', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
-  'protocol': ['answer', 'encode', 'handshake', 'keys', 'output', 'pipeline', 'reply', 'session'],
+  'protocol': ['encode', 'errors', 'handshake', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session'],
   'quorum': ['nodes'],
   'lock': ['acquire', 'core', 'hold', 'notice', 'release', 'round', 'validity', 'wait'],
   'observe': ['survey'],

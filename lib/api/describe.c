@@ -109,7 +109,7 @@ static void describe_guard(struct text *text, const redlock_lock *lock) {
 const char *redlock_describe(const redlock_lock *lock) {
     redlock_client *client = client_of(lock->core);
     struct text text = TEXT_IN(client->description);
-    const struct span key = lock->subject.key;
+    const struct span key = lock->topic.key;
     const bool cut = key.length > NAME_SHOWN_MAX;
     text_add(&text, "lock \"");
     text_add_escaped(&text, (struct span){key.bytes, cut ? NAME_SHOWN_MAX : key.length});

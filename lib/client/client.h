@@ -72,7 +72,7 @@ struct redlock_client {
 };
 
 struct client_random {
-    uint8_t id[CLIENT_RANDOM_SIZE];
+    uint8_t id[CLIENT_ID_LENGTH];
     uint64_t seed;
 };
 

@@ -108,18 +108,16 @@ static bool on_greeted(void *context, struct fault *fault) {
     return true;
 }
 
-static void on_answered(void *context, const struct command *command, struct answer answer,
+static void on_answered(void *context, const struct command *command, const struct answer *answer,
                         const struct fault *error) {
     struct link *link = context;
     if (error != NULL) {
         note_fault(link, error, "refused a command: ");
     }
-    core_answer(&link->client->core, link->node, command, answer);
-}
-
-static bool on_surveyed(void *context, const struct command *command, struct reply reply) {
-    const struct link *link = context;
-    return survey_take(command->subject, link->node, reply);
+    if (operations[command->op].load > 0) {
+        survey_take(command->topic, link->node, answer->reply);
+    }
+    core_answer(&link->client->core, link->node, command, *answer);
 }
 
 static void on_offered(void *context, struct span key) {
@@ -138,7 +136,6 @@ static void on_ponged(void *context) {
 static const struct session_listener listener = {
     .greeted = on_greeted,
     .answered = on_answered,
-    .surveyed = on_surveyed,
     .offered = on_offered,
     .ponged = on_ponged,
 };

@@ -35,11 +35,11 @@ void acquire_dispatch(redlock_lock *lock, int64_t now_ns, uint64_t wall_us) {
         see_fence(core, wall_us);
         lock->fence = ++core->last_fence;
     }
-    const bool claims = lock->subject.ticket != 0;
+    const bool claims = lock->topic.ticket != 0;
     if (claims) {
         wait_claiming(lock);
     }
-    open_round(lock, claims ? OP_CLAIM : lock->fenced ? OP_SET_FENCED : OP_SET, now_ns);
+    open_round(lock, claims ? OP_CLAIM : lock->fenced ? OP_FENCED : OP_SET, now_ns);
     if (round_is_winnable(lock)) {
         round_send(lock, lock->ttl_ms, lock->fence);
     }

@@ -32,7 +32,7 @@ redlock_lock *core_acquire(struct core *core, struct span prefix, struct span na
         return NULL;
     }
     *lock = (redlock_lock){
-        .subject = {.references = 1, .key = {lock->key, key_length}},
+        .topic = {.references = 1, .key = {lock->key, key_length}},
         .core = core,
         .state = LOCK_SEEKING,
         .ttl_ms = (uint32_t)options->ttl_ms,
@@ -73,7 +73,7 @@ void core_forget(redlock_lock *lock) {
     lock->state = LOCK_RELEASED;
     list_remove(&lock->in_changed);
     timers_remove(&lock->core->timers, &lock->timer);
-    subject_drop(&lock->subject);
+    topic_drop(&lock->topic);
 }
 
 static redlock_lock *lock_at(const struct core *core, uint32_t position) {
@@ -100,7 +100,7 @@ static redlock_lock *asker_of(const struct command *command) {
     if (command->round == 0) {
         return NULL;
     }
-    redlock_lock *lock = CONTAINER_OF(command->subject, redlock_lock, subject);
+    redlock_lock *lock = CONTAINER_OF(command->topic, redlock_lock, topic);
     return lock->state == LOCK_RELEASED ? NULL : lock;
 }
 
@@ -112,7 +112,7 @@ void core_answer(struct core *core, uint32_t node, const struct command *command
     }
     assert(lock->core == core);
     const enum op op = command->op;
-    if ((op == OP_SET || op == OP_SET_FENCED || op == OP_CLAIM) && command->token == lock->token) {
+    if ((op == OP_SET || op == OP_FENCED || op == OP_CLAIM) && command->token == lock->token) {
         acquire_answered(lock, node, answer);
     }
     if (command->round == lock->round.id && nodeset_has(lock->round.pending, node)) {

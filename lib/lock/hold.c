@@ -124,7 +124,7 @@ static void heal(redlock_lock *lock) {
         return;
     }
     const struct command command = {
-        .subject = &lock->subject,
+        .topic = &lock->topic,
         .op = OP_HEAL,
         .token = lock->token,
         .ttl_ms = round->ttl_ms,

@@ -47,7 +47,7 @@ struct holding {
 };
 
 struct redlock_lock {
-    struct subject subject;
+    struct topic topic;
     struct core *core;
     enum lock_state state;
     redlock_status status;

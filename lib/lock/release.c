@@ -6,7 +6,7 @@
 /* Silent and disconnected nodes get the delete too: they may yet run, or have run, the SET. */
 static void delete_token(redlock_lock *lock, nodeset wanted, uint32_t round) {
     const struct command command = {
-        .subject = &lock->subject,
+        .topic = &lock->topic,
         .op = OP_RELEASE,
         .token = lock->token,
         .round = round,

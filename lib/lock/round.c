@@ -46,10 +46,9 @@ bool round_is_winnable(const redlock_lock *lock) {
 
 bool round_send_to(redlock_lock *lock, uint32_t node, const struct command *command) {
     struct pipeline *pipeline = &lock->core->roster.nodes[node].pipeline;
-    const enum op op = command->op;
-    const bool sets_key = op == OP_SET || op == OP_SET_FENCED || op == OP_CLAIM || op == OP_HEAL;
-    const nodeset stake = sets_key ? nodeset_of(node) & ~lock->stakes : 0;
-    const nodeset queue = op == OP_CLAIM ? nodeset_of(node) & ~lock->waiting.queues : 0;
+    const bool *leaves = operations[command->op].leaves;
+    const nodeset stake = leaves[RESIDUE_TOKEN] ? nodeset_of(node) & ~lock->stakes : 0;
+    const nodeset queue = leaves[RESIDUE_WAITER] ? nodeset_of(node) & ~lock->waiting.queues : 0;
     const uint32_t cleanups = (stake != 0 ? 1U : 0U) + (queue != 0 ? 1U : 0U);
     if (!pipeline_make_room(pipeline, 1 + cleanups)) {
         return false;
@@ -64,7 +63,7 @@ bool round_send_to(redlock_lock *lock, uint32_t node, const struct command *comm
 void round_send(redlock_lock *lock, uint32_t ttl_ms, uint64_t number) {
     struct round *round = &lock->round;
     const struct command command = {
-        .subject = &lock->subject,
+        .topic = &lock->topic,
         .op = round->op,
         .round = round->id,
         .token = lock->token,

@@ -17,8 +17,8 @@ static const int64_t pause_min_ns = 20 * NS_PER_MS;
 enum { FREE_FALSE_WAKES = 2, FALSE_WAKES_MAX = 12 };
 
 static int compare_keys(const void *left, const void *right) {
-    const struct span a = ((const struct subject *)left)->key;
-    const struct span b = ((const struct subject *)right)->key;
+    const struct span a = ((const struct topic *)left)->key;
+    const struct span b = ((const struct topic *)right)->key;
     if (a.length != b.length) {
         return a.length < b.length ? -1 : 1;
     }
@@ -30,27 +30,27 @@ static redlock_lock *waiter_at(struct list *link) {
 }
 
 static redlock_lock *find_leader(const struct core *core, struct span key) {
-    struct subject *const *found = tfind(&(struct subject){.key = key}, &core->lines, compare_keys);
-    return found == NULL ? NULL : CONTAINER_OF(*found, redlock_lock, subject);
+    struct topic *const *found = tfind(&(struct topic){.key = key}, &core->lines, compare_keys);
+    return found == NULL ? NULL : CONTAINER_OF(*found, redlock_lock, topic);
 }
 
 const redlock_lock *lock_witness(const redlock_lock *lock) {
     const bool follows = !lock->waiting.leads && !list_alone(&lock->waiting.line);
-    return follows ? find_leader(lock->core, lock->subject.key) : lock;
+    return follows ? find_leader(lock->core, lock->topic.key) : lock;
 }
 
 /* Those without a ticket are always at the end of the line. */
 static bool line_needs_tickets(const redlock_lock *leader) {
-    return waiter_at(leader->waiting.line.previous)->subject.ticket == 0;
+    return waiter_at(leader->waiting.line.previous)->topic.ticket == 0;
 }
 
 bool wait_join(redlock_lock *lock) {
-    struct subject **found = tsearch(&lock->subject, &lock->core->lines, compare_keys);
+    struct topic **found = tsearch(&lock->topic, &lock->core->lines, compare_keys);
     if (found == NULL) {
         return false;
     }
-    redlock_lock *leader = CONTAINER_OF(*found, redlock_lock, subject);
-    lock->subject.waiter = ++lock->core->serial;
+    redlock_lock *leader = CONTAINER_OF(*found, redlock_lock, topic);
+    lock->topic.waiter = ++lock->core->serial;
     lock->waiting.leads = leader == lock;
     if (leader != lock) {
         list_append(&leader->waiting.line, &lock->waiting.line);
@@ -63,19 +63,19 @@ bool wait_join(redlock_lock *lock) {
 static void pass_the_lead(redlock_lock *lock) {
     struct core *core = lock->core;
     if (list_alone(&lock->waiting.line)) {
-        tdelete(&lock->subject, &core->lines, compare_keys);
+        tdelete(&lock->topic, &core->lines, compare_keys);
         return;
     }
     redlock_lock *next = waiter_at(lock->waiting.line.next);
-    *(struct subject **)tfind(&lock->subject, &core->lines, compare_keys) = &next->subject;
-    next->subject.last_ticket = lock->subject.last_ticket;
+    *(struct topic **)tfind(&lock->topic, &core->lines, compare_keys) = &next->topic;
+    next->topic.last_ticket = lock->topic.last_ticket;
     next->waiting.leads = true;
     next->waiting.newcomers = line_needs_tickets(lock);
     lock_changed(next);
 }
 
 void wait_step_aside(redlock_lock *lock) {
-    const struct command leave = {.subject = &lock->subject, .op = OP_LEAVE};
+    const struct command leave = {.topic = &lock->topic, .op = OP_LEAVE};
     round_clean_up(lock, &leave, lock->waiting.queues, lock->waiting.queues);
     lock->waiting.queues = 0;
 }
@@ -122,23 +122,22 @@ static int64_t next_poll_ns(redlock_lock *lock, int64_t now_ns) {
 }
 
 void wait_judge_tickets(redlock_lock *lock, int64_t now_ns) {
-    struct subject *subject = &lock->subject;
+    struct topic *topic = &lock->topic;
     const enum verdict verdict = round_judge(lock, ~0U, now_ns);
     if (verdict == ROUND_OPEN) {
         return;
     }
     if (verdict == ROUND_WON) {
         const uint64_t highest = lock->round.highest;
-        subject->last_ticket =
-            1 + (highest > subject->last_ticket ? highest : subject->last_ticket);
+        topic->last_ticket = 1 + (highest > topic->last_ticket ? highest : topic->last_ticket);
         for (redlock_lock *waiter = waiter_at(lock->waiting.line.previous);
-             waiter->subject.ticket == 0; waiter = waiter_at(waiter->waiting.line.previous)) {
-            waiter->subject.ticket = subject->last_ticket;
+             waiter->topic.ticket == 0; waiter = waiter_at(waiter->waiting.line.previous)) {
+            waiter->topic.ticket = topic->last_ticket;
         }
         lock->core->wants_wake_ups = true;
     }
     lock->waiting.newcomers = false;
-    lock->waiting.retry_ns = subject->ticket != 0 ? now_ns : next_poll_ns(lock, now_ns);
+    lock->waiting.retry_ns = topic->ticket != 0 ? now_ns : next_poll_ns(lock, now_ns);
 }
 
 static bool is_offered(const redlock_lock *lock) {
@@ -157,7 +156,7 @@ void wait_claiming(redlock_lock *lock) {
 void wait_after_failure(redlock_lock *lock, int64_t now_ns) {
     struct core *core = lock->core;
     struct waiting *waiting = &lock->waiting;
-    if (lock->subject.ticket == 0) {
+    if (lock->topic.ticket == 0) {
         waiting->retry_ns = now_ns;
         return;
     }
@@ -193,7 +192,7 @@ int64_t wait_advance(redlock_lock *lock, int64_t now_ns) {
 
 void core_offered(struct core *core, uint32_t node, struct span key) {
     redlock_lock *leader = find_leader(core, key);
-    if (leader != NULL && leader->subject.ticket != 0) {
+    if (leader != NULL && leader->topic.ticket != 0) {
         leader->waiting.offers |= nodeset_of(node);
         lock_changed(leader);
     }
@@ -202,8 +201,8 @@ void core_offered(struct core *core, uint32_t node, struct span key) {
 /* Claiming again finds a missed offer, and tells the queue that this waiter now listens. */
 static void claim_again(const void *entry, VISIT visit, int depth) {
     (void)depth;
-    redlock_lock *leader = CONTAINER_OF(*(struct subject *const *)entry, redlock_lock, subject);
-    if ((visit == postorder || visit == leaf) && leader->subject.ticket != 0) {
+    redlock_lock *leader = CONTAINER_OF(*(struct topic *const *)entry, redlock_lock, topic);
+    if ((visit == postorder || visit == leaf) && leader->topic.ticket != 0) {
         leader->waiting.offers = leader->core->roster.all;
         leader->waiting.false_wakes = 0;
         lock_changed(leader);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "api/options.h"
-#include "protocol/answer.h"
+#include "protocol/errors.h"
 
 enum visit_state { TO_ASK, ASKED, TO_REPORT, VISITED };
 
@@ -19,7 +19,7 @@ struct visit {
 };
 
 struct survey {
-    struct subject subject;
+    struct topic topic;
     redlock_client *client;
     struct list in_client;
     enum op op;
@@ -49,7 +49,7 @@ static redlock_status start(redlock_client *client, enum op op, struct span name
         survey->key[length++] = prefix.bytes[i];
     }
     memcpy(survey->key + length, name.bytes, name.length);
-    survey->subject = (struct subject){.references = 1, .key = {survey->key, length + name.length}};
+    survey->topic = (struct topic){.references = 1, .key = {survey->key, length + name.length}};
     survey->client = client;
     survey->op = op;
     survey->expire_ms = (uint32_t)expire_ms;
@@ -140,8 +140,8 @@ static bool take_page(const struct survey *survey, struct visit *visit, struct r
     return true;
 }
 
-bool survey_take(struct subject *subject, uint32_t node, struct reply reply) {
-    struct survey *survey = CONTAINER_OF(subject, struct survey, subject);
+bool survey_take(struct topic *topic, uint32_t node, struct reply reply) {
+    struct survey *survey = CONTAINER_OF(topic, struct survey, topic);
     struct visit *visit = &survey->visits[node];
     if (visit->state != ASKED) {
         return true;
@@ -173,7 +173,7 @@ static void report(const struct survey *survey, struct visit *visit, uint32_t no
     visit->finding.node = node;
     visit->finding.detail = visit->fault.detail;
     if (survey->op == OP_INSPECT) {
-        tell(survey, visit, survey->subject.key);
+        tell(survey, visit, survey->topic.key);
     } else if (failed) {
         tell(survey, visit, survey->client->keyspace.prefix);
     }
@@ -192,7 +192,7 @@ static void ask(struct survey *survey, struct visit *visit, struct pipeline *pip
         visit->state = TO_REPORT;
         return;
     }
-    pipeline_push(pipeline, &(struct command){.subject = &survey->subject,
+    pipeline_push(pipeline, &(struct command){.topic = &survey->topic,
                                               .op = survey->op,
                                               .number = visit->cursor,
                                               .ttl_ms = survey->expire_ms});
@@ -256,7 +256,7 @@ void surveys_run(redlock_client *client) {
         if (done) {
             list_remove(&survey->in_client);
             survey->on_finding(NULL, result_of(survey), survey->data);
-            subject_drop(&survey->subject);
+            topic_drop(&survey->topic);
         }
     }
 }

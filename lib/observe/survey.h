@@ -4,7 +4,7 @@
 #include "client/client.h"
 
 /* Keeps a node's reply for the next turn. False if it has the wrong shape. */
-bool survey_take(struct subject *subject, uint32_t node, struct reply reply);
+bool survey_take(struct topic *topic, uint32_t node, struct reply reply);
 
 /* Makes the surveys' callbacks, and asks their next questions. */
 void surveys_run(redlock_client *client);

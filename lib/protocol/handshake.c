@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
-#include "protocol/answer.h"
+#include "protocol/errors.h"
 #include "scripts.h"
 
 static void expect(struct handshake *handshake, enum handshake_step step) {

@@ -7,7 +7,7 @@
 static const char digits[] = "-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
 
 void keyspace_init(struct keyspace *keyspace, struct span prefix,
-                   const uint8_t random[CLIENT_RANDOM_SIZE]) {
+                   const uint8_t random[CLIENT_ID_LENGTH]) {
     assert(prefix.length <= PREFIX_MAX);
     for (size_t i = 0; i < CLIENT_ID_LENGTH; i++) {
         keyspace->id[i] = digits[random[i] % 64];

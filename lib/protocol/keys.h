@@ -1,5 +1,5 @@
-/* The names and values that a client puts on the nodes: format version 1. The scripts spell the
- * same constants, and docs/format.md explains them. */
+/* The names and values that a client puts on the nodes: format version 1. The scripts use these
+ * constants by name, and docs/format.md explains them. */
 #pragma once
 
 #include <stdint.h>
@@ -9,16 +9,18 @@
 #define QUEUE_SUFFIX ":redlock:queue"
 #define STATE_SUFFIX ":redlock:state" /* kept free for later kinds of lock */
 #define MARKS_NAME "redlock:fences"
+#define OFFER_PREFIX "redlock:offer:"
 #define CHANNEL_PREFIX "redlock:wake:"
 
 enum {
     PREFIX_MAX = 256,
-    KEY_MAX = PREFIX_MAX + REDLOCK_NAME_MAX,
-    CLIENT_RANDOM_SIZE = 22, /* bytes, of which 6 bits each are used */
-    CLIENT_ID_LENGTH = CLIENT_RANDOM_SIZE,
+    KEY_MAX = 1280,        /* a prefix and a name */
+    CLIENT_ID_LENGTH = 22, /* with 6 random bits in each */
     /* Lua 5.1 hashes only every other byte of a longer string, and tokens would collide. */
     TOKEN_LENGTH = 31,
     FENCE_SLOTS = 1024,
+    OFFER_MS = 500,
+    QUEUE_MS = 2000,
 };
 
 /* What makes one client's commands its own. */
@@ -30,7 +32,7 @@ struct keyspace {
 };
 
 void keyspace_init(struct keyspace *keyspace, struct span prefix,
-                   const uint8_t random[CLIENT_RANDOM_SIZE]);
+                   const uint8_t random[CLIENT_ID_LENGTH]);
 
 /* The client's 132 random bits, then a serial that it never uses twice. */
 void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token[TOKEN_LENGTH]);

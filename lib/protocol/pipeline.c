@@ -5,9 +5,9 @@
 
 enum { FIRST_CAPACITY = 16, CAPACITY_MAX = 1 << 30 };
 
-bool pipeline_make_room(struct pipeline *pipeline, uint32_t slots) {
-    assert(slots <= FIRST_CAPACITY);
-    if (pipeline->count + pipeline->reserved + slots <= pipeline->capacity) {
+bool pipeline_make_room(struct pipeline *pipeline, uint32_t places) {
+    assert(places <= FIRST_CAPACITY);
+    if (pipeline->count + pipeline->reserved + places <= pipeline->capacity) {
         return true;
     }
     const uint32_t capacity = pipeline->capacity == 0 ? FIRST_CAPACITY : pipeline->capacity * 2;
@@ -28,12 +28,15 @@ bool pipeline_make_room(struct pipeline *pipeline, uint32_t slots) {
 void pipeline_push(struct pipeline *pipeline, const struct command *command) {
     assert(pipeline->count + pipeline->reserved < pipeline->capacity);
     *pipeline_at(pipeline, pipeline->count++) = *command;
-    command->subject->references++;
+    pipeline->load += operations[command->op].load;
+    command->topic->references++;
 }
 
 void pipeline_shift(struct pipeline *pipeline) {
     assert(pipeline->sent > 0);
-    subject_drop(pipeline_at(pipeline, 0)->subject);
+    const struct command *command = pipeline_at(pipeline, 0);
+    pipeline->load -= operations[command->op].load;
+    topic_drop(command->topic);
     pipeline->sent--;
     pipeline->count--;
     /* Starting over when empty keeps a large ring's far pages untouched. */
@@ -44,27 +47,27 @@ void pipeline_rewind(struct pipeline *pipeline) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < pipeline->count; i++) {
         const struct command *command = pipeline_at(pipeline, i);
-        if (command->op == OP_RELEASE || command->op == OP_LEAVE) {
+        if (operations[command->op].cleans_up) {
             *pipeline_at(pipeline, kept++) = *command;
         } else {
-            subject_drop(command->subject);
+            topic_drop(command->topic);
         }
     }
     pipeline->count = kept;
-    pipeline->sent = 0;
+    pipeline->sent = pipeline->load = 0;
 }
 
 void pipeline_destroy(struct pipeline *pipeline) {
     for (uint32_t i = 0; i < pipeline->count; i++) {
-        subject_drop(pipeline_at(pipeline, i)->subject);
+        topic_drop(pipeline_at(pipeline, i)->topic);
     }
     free(pipeline->ring);
     *pipeline = (struct pipeline){0};
 }
 
-void subject_drop(struct subject *subject) {
-    assert(subject->references > 0);
-    if (--subject->references == 0) {
-        free(subject);
+void topic_drop(struct topic *topic) {
+    assert(topic->references > 0);
+    if (--topic->references == 0) {
+        free(topic);
     }
 }

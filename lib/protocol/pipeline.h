@@ -1,10 +1,27 @@
 /* One node's commands, in the order in which it must run them, until it has answered them. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "protocol/operations.h"
 
-#include "protocol/command.h"
+/* What a command is about. It is the first member of its allocation, which it keeps alive for as
+ * long as any node still has to answer for it. */
+struct topic {
+    uint32_t references;
+    struct span key;
+    uint64_t waiter;      /* the serial that names it in the key's queue */
+    uint64_t ticket;      /* its place there, or 0 before it has one */
+    uint64_t last_ticket; /* the highest ticket of this client's waiters for the key */
+};
+
+struct command {
+    struct topic *topic;
+    uint64_t token; /* a serial, which the client's random id completes on the wire */
+    uint64_t number;
+    uint32_t ttl_ms;
+    uint32_t round; /* of the topic's request that wants the answer, or 0 for none */
+    enum op op;
+    uint32_t batch; /* on the first command of a call: how many share that call */
+};
 
 struct pipeline {
     struct command *ring;
@@ -12,13 +29,14 @@ struct pipeline {
     uint32_t first;
     uint32_t count;
     uint32_t sent;     /* this many of the oldest are on the wire */
-    uint32_t reserved; /* slots promised to cleanups, which must work without memory */
+    uint32_t reserved; /* places promised to cleanups, which must work without memory */
+    uint32_t load;     /* of the observers' commands */
 };
 
-/* Makes sure that `slots` more commands can be pushed or reserved. */
-bool pipeline_make_room(struct pipeline *pipeline, uint32_t slots);
+/* Makes sure that so many more commands can be pushed or reserved. */
+bool pipeline_make_room(struct pipeline *pipeline, uint32_t places);
 
-/* Needs room. Holds a reference to the command's subject until it is dropped. */
+/* Needs room. Holds a reference to the command's topic until it is dropped. */
 void pipeline_push(struct pipeline *pipeline, const struct command *command);
 
 /* Drops the oldest command, which has been answered. */
@@ -29,8 +47,8 @@ void pipeline_rewind(struct pipeline *pipeline);
 
 void pipeline_destroy(struct pipeline *pipeline);
 
-/* Frees the subject's allocation with its last reference. */
-void subject_drop(struct subject *subject);
+/* Frees the topic's allocation with its last reference. */
+void topic_drop(struct topic *topic);
 
 static inline struct command *pipeline_at(const struct pipeline *pipeline, uint32_t index) {
     return &pipeline->ring[(pipeline->first + index) & (pipeline->capacity - 1)];

@@ -47,3 +47,12 @@ static inline bool reply_is_flat_array(struct reply reply) {
     return reply.values[0].type == VALUE_ARRAY &&
            (size_t)reply.values[0].integer == reply.count - 1;
 }
+
+/* The value that starts at `values`, with all that is nested in it. */
+static inline struct reply reply_at(const struct value *values) {
+    size_t count = 1;
+    for (size_t i = 0; i < count; i++) {
+        count += values[i].type == VALUE_ARRAY ? (size_t)values[i].integer : 0;
+    }
+    return (struct reply){values, count};
+}

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "protocol/answer.h"
 #include "protocol/encode.h"
+#include "protocol/errors.h"
 
 enum { PING_SIZE_MAX = 64 };
 
@@ -61,59 +61,51 @@ static bool take_pong(struct session *session, struct reply reply, struct fault 
     return !is_hello || hello_shows_primary(reply, &session->handshake.facts, fault);
 }
 
-static void shift(struct session *session) {
-    pipeline_shift(session->pipeline);
-    session->before_ping -= session->before_ping > 0;
-}
-
-static bool take_item(struct session *session, const struct value *value, struct fault *fault) {
+static bool take_answer(struct session *session, struct reply reply, struct fault *fault) {
     const struct command *command = pipeline_at(session->pipeline, 0);
-    struct answer answer = {0};
+    struct answer answer = {.cause = REDLOCK_NODE_OK, .reply = reply};
     const struct fault *error = NULL;
-    if (value->type == VALUE_ERROR) {
-        fault_from_error(fault, value->text);
+    if (reply.values->type == VALUE_ERROR) {
+        fault_from_error(fault, reply.values->text);
         /* The command stays, so that a cleanup is sent again once the node is fit. */
         if (fault_unfits_node(fault)) {
             return false;
         }
         answer.cause = fault->cause;
         error = fault;
-    } else if (!answer_from_value(command->op, value, &answer)) {
+    } else if (!operations[command->op].read(&answer)) {
         return unexpected(fault);
     } else if (answer.cause == REDLOCK_NODE_ERROR) {
         fault_set(fault, answer.cause, "its fence mark or ticket is not a number in range");
         error = fault;
     }
-    session->listener->answered(session->context, command, answer, error);
-    shift(session);
+    session->listener->answered(session->context, command, &answer, error);
+    pipeline_shift(session->pipeline);
+    session->before_ping -= session->before_ping > 0;
     return true;
 }
 
+/* A script answers each command of its batch in an array, or all of them with one value. */
 static bool take_answers(struct session *session, struct reply reply, struct fault *fault) {
     const struct command *first = pipeline_at(session->pipeline, 0);
     const uint32_t batch = first->batch;
+    const bool is_script = operations[first->op].script.length > 0;
     const bool is_array = reply.values->type == VALUE_ARRAY;
-    if (first->op == OP_INSPECT || first->op == OP_SWEEP) {
-        if (!session->listener->surveyed(session->context, first, reply)) {
-            return unexpected(fault);
-        }
-        shift(session);
-        return true;
-    }
-    if (is_array &&
-        (first->op == OP_SET || !reply_is_flat_array(reply) || reply.count != 1 + batch)) {
+    if (is_array && (!is_script || reply.values->integer != batch)) {
         return unexpected(fault);
     }
     /* Our scripts return their errors item by item, so this one is about EVAL itself. A node
      * that cannot release locks must not be asked for more. */
-    if (first->op != OP_SET && reply.values->type == VALUE_ERROR) {
+    if (is_script && reply.values->type == VALUE_ERROR) {
         fault_from_error(fault, reply.values->text);
         if (fault->cause == REDLOCK_NODE_DENIED) {
             return false;
         }
     }
+    struct reply item = {reply.values, 1};
     for (uint32_t i = 0; i < batch; i++) {
-        if (!take_item(session, &reply.values[is_array ? 1 + i : 0], fault)) {
+        item = is_array ? reply_at(item.values + item.count) : item;
+        if (!take_answer(session, item, fault)) {
             return false;
         }
     }

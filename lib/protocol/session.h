@@ -10,10 +10,8 @@ struct session_listener {
     /* The handshake found nothing wrong. Returns false to refuse the node all the same. */
     bool (*greeted)(void *context, struct fault *fault);
     /* `error` is NULL unless the answer is one. */
-    void (*answered)(void *context, const struct command *command, struct answer answer,
+    void (*answered)(void *context, const struct command *command, const struct answer *answer,
                      const struct fault *error);
-    /* The reply to OP_INSPECT or OP_SWEEP. Returns false if it has the wrong shape. */
-    bool (*surveyed)(void *context, const struct command *command, struct reply reply);
     void (*offered)(void *context, struct span key);
     void (*ponged)(void *context);
 };

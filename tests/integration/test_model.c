@@ -21,8 +21,8 @@ static const struct {
     const char *head;
     const char *item;
 } layouts[] = {
-    {"claim", "m", "ktlsfwnn"}, {"extend", "", "ktl"}, {"fenced", "m<>", "ktls"},
-    {"heal", "m", "ktlsf"},     {"inspect", "k", ""},  {"leave", "", "kw"},
+    {"claim", "m", "ktlsfwnn"}, {"extend", "", "ktx"}, {"fenced", "m<>", "ktls"},
+    {"heal", "m", "ktlsf"},     {"inspect", "", "k"},  {"leave", "", "kw"},
     {"raise", "m", "ktsf"},     {"release", "", "kt"}, {"sweep", "p0e", ""},
     {"ticket", "", "k"},
 };
@@ -46,6 +46,7 @@ static struct world world;
 static char history[16384];
 static struct text story;
 static uint32_t errors_seen;
+static bool cannot_extend;
 
 void world_failed(const char *problem) {
     fail_msg("%s\n%s", problem, history);
@@ -66,7 +67,10 @@ static const char *draw_word(char letter) {
         return PICK(LISTENER "--------3+", LISTENER "--------3-", LISTENER "--------4+",
                     ABSENTEE "--------5+", ABSENTEE "--------6-");
     case 'l':
-        return PICK("600", "1800", "60600");
+    case 'x':
+        /* A key with just this TTL left needs extending only where a moment has passed. */
+        return letter == 'x' && cannot_extend ? PICK("1200", "30000")
+                                              : PICK("600", "1800", "60600");
     case 's':
         return PICK("1", "2");
     case 'f':
@@ -161,7 +165,9 @@ static bool run_a_script_with_a_command_denied(void) {
     text_add(&story, "without %s: ", command);
     node_deny(0, command);
     server_run(&nodes[0], "ACL SETUSER default -%s", command);
+    cannot_extend = strcmp(command, "PEXPIRE") == 0;
     const bool same = run_a_script();
+    cannot_extend = false;
     node_allow(0, command);
     server_run(&nodes[0], "ACL SETUSER default +%s", command);
     return same;

@@ -117,7 +117,7 @@ TEST(fence_slots_are_frozen) {
 
 TEST(a_prefix_cannot_smuggle_in_a_reserved_key) {
     struct keyspace keyspace;
-    keyspace_init(&keyspace, span_of("app:redlock:"), (uint8_t[CLIENT_RANDOM_SIZE]){0});
+    keyspace_init(&keyspace, span_of("app:redlock:"), (uint8_t[CLIENT_ID_LENGTH]){0});
     assert_true(keyspace_reserves(&keyspace, span_of("queue")));
     assert_true(keyspace_reserves(&keyspace, span_of("fences")));
     assert_true(keyspace_reserves(&keyspace, span_of("job:redlock:queue")));

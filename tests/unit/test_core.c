@@ -114,7 +114,7 @@ static const char *asked(uint32_t node) {
 }
 
 static void arrives(uint32_t node, redlock_cause cause, uint64_t number) {
-    core_answer(&core, node, oldest(node), (struct answer){cause, number});
+    core_answer(&core, node, oldest(node), (struct answer){.cause = cause, .number = number});
     core.roster.nodes[node].pipeline.sent = 1;
     pipeline_shift(&core.roster.nodes[node].pipeline);
 }
@@ -466,7 +466,7 @@ TEST(a_waiter_takes_a_ticket_and_claims_when_a_quorum_offers) {
     assert_string_equal(asked(0), "ticket");
     answer(0, YES, 4);
     answer(1, YES, 9);
-    assert_int_equal(lock->subject.ticket, 10);
+    assert_int_equal(lock->topic.ticket, 10);
     arrives(2, YES, 0);
     all_answer(TAKEN, 5000);
     core_offered(&core, 0, span_of("k"));

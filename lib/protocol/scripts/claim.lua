@@ -12,13 +12,13 @@
 ---@param ticket string
 ---@param last_ticket string
 local function queue_up(key, waiter, ticket, last_ticket)
-    local queue, name = key .. ':redlock:queue', waiter:sub(1, -2)
+    local queue, name = key .. QUEUE_SUFFIX, waiter:sub(1, -2)
     -- The waiter may have begun or ceased to listen since it last came.
     redis.call('ZREM', queue, name .. '+', name .. '-')
     -- A queue must never be without an expiry, so find out first whether we may set one.
-    redis.call('PEXPIRE', queue, '2000')
+    redis.call('PEXPIRE', queue, QUEUE_MS)
     redis.call('ZADD', queue, 'GT', ticket, waiter, last_ticket, '~')
-    redis.call('PEXPIRE', queue, '2000')
+    redis.call('PEXPIRE', queue, QUEUE_MS)
 
     local value = redis.call('GET', key)
     local their_ticket, them = offered(value)

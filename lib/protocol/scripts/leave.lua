@@ -5,7 +5,7 @@
 --#include offered
 
 return each(1, 2, function(key, waiter)
-    local queue, name = key .. ':redlock:queue', waiter:sub(1, -2)
+    local queue, name = key .. QUEUE_SUFFIX, waiter:sub(1, -2)
     redis.call('ZREM', queue, name .. '+', name .. '-')
     local value = redis.call('GET', key)
     local _, them = offered(value)

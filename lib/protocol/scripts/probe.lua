@@ -17,7 +17,7 @@ if allowed('SET', key, '') then
         {'HMGET', key, ''}, {'HSET', key, '', ''},
         {'GET', key}, {'EXISTS', key}, {'ZADD', key, '0', ''}, {'ZREM', key, ''},
         {'ZRANGE', key, '0', '0'},
-        {'PUBLISH', 'redlock:wake:', ''}, {'SUBSCRIBE', 'redlock:wake:'},
+        {'PUBLISH', CHANNEL_PREFIX, ''}, {'SUBSCRIBE', CHANNEL_PREFIX},
     }) do
         if not allowed(unpack(command)) then
             denied[#denied + 1] = command[1]

@@ -18,7 +18,7 @@ local function release(first, last)
         local at = first + 2 * i - 2
         if values[i] == ARGV[at + 1] then
             ours = ours + 1
-            values[i], keys[ours], queues[ours] = 1, ARGV[at], ARGV[at] .. ':redlock:queue'
+            values[i], keys[ours], queues[ours] = 1, ARGV[at], ARGV[at] .. QUEUE_SUFFIX
         else
             values[i] = 0
         end

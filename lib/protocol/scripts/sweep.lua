@@ -5,10 +5,10 @@
 ---@param key string
 ---@return boolean
 local function could_be_a_lock(key)
-    return #key <= 1280
-        and not key:find(':redlock:queue$')
-        and not key:find(':redlock:state$')
-        and not key:find('redlock:fences$')
+    return #key <= KEY_MAX
+        and not key:find(QUEUE_SUFFIX .. '$')
+        and not key:find(STATE_SUFFIX .. '$')
+        and not key:find(MARKS_NAME .. '$')
 end
 
 return each(1, 3, function(pattern, cursor, ttl)
@@ -23,4 +23,4 @@ return each(1, 3, function(pattern, cursor, ttl)
         end
     end
     return answer
-end)[1]
+end)

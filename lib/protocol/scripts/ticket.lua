@@ -3,5 +3,5 @@
 --#include each
 
 return each(1, 1, function(key)
-    return redis.call('ZRANGE', key .. ':redlock:queue', '-1', '-1', 'WITHSCORES')[2] or '0'
+    return redis.call('ZRANGE', key .. QUEUE_SUFFIX, '-1', '-1', 'WITHSCORES')[2] or '0'
 end)

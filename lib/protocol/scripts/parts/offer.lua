@@ -6,7 +6,7 @@
 ---@param claimant string? a waiter that needs no offer, being here
 ---@return boolean?
 local function offer(key, claimant)
-    local queue = key .. ':redlock:queue'
+    local queue = key .. QUEUE_SUFFIX
     for skips_left = 64, 0, -1 do
         local waiter, ticket = unpack(redis.call('ZRANGE', queue, '0', '0', 'WITHSCORES'))
         if waiter == '~' then
@@ -16,9 +16,9 @@ local function offer(key, claimant)
             return false
         end
         redis.call('ZREM', queue, waiter)
-        local heard = redis.pcall('PUBLISH', 'redlock:wake:' .. waiter:sub(1, 22), key)
+        local heard = redis.pcall('PUBLISH', CHANNEL_PREFIX .. waiter:sub(1, CLIENT_ID_LENGTH), key)
         if heard ~= 0 or waiter:sub(-1) ~= '+' or skips_left == 0 then
-            redis.call('SET', key, 'redlock:offer:' .. ticket .. ':' .. waiter, 'NX', 'PX', '500')
+            redis.call('SET', key, OFFER_PREFIX .. ticket .. ':' .. waiter, 'NX', 'PX', OFFER_MS)
             return true
         end
     end

@@ -2,5 +2,5 @@
 ---@param value string|boolean
 ---@return string?, string?
 local function offered(value)
-    return string.match(value or '', '^redlock:offer:(%d+):(.+)$')
+    return string.match(value or '', '^' .. OFFER_PREFIX .. '(%d+):(.+)$')
 end

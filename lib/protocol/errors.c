@@ -1,50 +1,6 @@
-#include "protocol/answer.h"
+#include "protocol/errors.h"
 
 #include "base/units.h"
-
-/* Leaves fences room to rise below 2^63, where stores with signed integers can hold them. */
-static const uint64_t mark_max = INT64_MAX - (UINT64_C(1) << 56);
-
-/* A sorted set's scores are doubles. */
-static const uint64_t ticket_max = UINT64_C(1) << 52;
-
-bool answer_from_value(enum op op, const struct value *value, struct answer *answer) {
-    *answer = (struct answer){.cause = REDLOCK_NODE_OK};
-    const bool is_string = value->type == VALUE_STRING;
-    const bool is_integer = value->type == VALUE_INTEGER;
-    switch (op) {
-    case OP_SET:
-        answer->cause = value->type == VALUE_NIL ? REDLOCK_NODE_TAKEN : REDLOCK_NODE_OK;
-        return value->type == VALUE_NIL ||
-               (value->type == VALUE_STATUS && span_is(value->text, "OK"));
-    case OP_SET_FENCED:
-    case OP_CLAIM:
-        if (is_integer && value->integer <= 0) {
-            *answer = (struct answer){REDLOCK_NODE_TAKEN, -(uint64_t)value->integer};
-            return true;
-        }
-        if (is_string && !span_to_number(value->text, mark_max, &answer->number)) {
-            answer->cause = REDLOCK_NODE_ERROR;
-        }
-        return is_string;
-    case OP_TICKET:
-        if (is_string && !span_to_number(value->text, ticket_max, &answer->number)) {
-            answer->cause = REDLOCK_NODE_ERROR;
-        }
-        return is_string;
-    case OP_RAISE:
-    case OP_EXTEND:
-    case OP_HEAL:
-    case OP_RELEASE:
-    case OP_LEAVE:
-        answer->cause = value->integer == 1 ? REDLOCK_NODE_OK : REDLOCK_NODE_ABSENT;
-        return is_integer && (value->integer == 0 || value->integer == 1);
-    case OP_INSPECT:
-    case OP_SWEEP:
-        break;
-    }
-    return false;
-}
 
 static const struct {
     const char *mark;

@@ -1,0 +1,89 @@
+#include "protocol/operations.h"
+
+#include "scripts.h"
+
+/* Leaves fences room to rise below 2^63, where stores with signed integers can hold them. */
+static const uint64_t mark_max = INT64_MAX - (UINT64_C(1) << 56);
+
+/* A sorted set's scores are doubles. */
+static const uint64_t ticket_max = UINT64_C(1) << 52;
+
+static bool read_set(struct answer *answer) {
+    const struct value *value = answer->reply.values;
+    answer->cause = value->type == VALUE_NIL ? REDLOCK_NODE_TAKEN : REDLOCK_NODE_OK;
+    return value->type == VALUE_NIL || (value->type == VALUE_STATUS && span_is(value->text, "OK"));
+}
+
+static bool read_flag(struct answer *answer) {
+    const struct value *value = answer->reply.values;
+    answer->cause = value->integer == 1 ? REDLOCK_NODE_OK : REDLOCK_NODE_ABSENT;
+    return value->type == VALUE_INTEGER && (value->integer == 0 || value->integer == 1);
+}
+
+static bool read_number(struct answer *answer, uint64_t most) {
+    if (!span_to_number(answer->reply.values->text, most, &answer->number)) {
+        answer->cause = REDLOCK_NODE_ERROR;
+    }
+    return answer->reply.values->type == VALUE_STRING;
+}
+
+static bool read_ticket(struct answer *answer) {
+    return read_number(answer, ticket_max);
+}
+
+/* The number of a yes is the old fence mark, for which 0 may stand if it was below the proposal.
+ * That of a no is the key's time left in ms, or 0 if unknown. */
+static bool read_grant(struct answer *answer) {
+    const struct value *value = answer->reply.values;
+    if (value->type != VALUE_INTEGER) {
+        return read_number(answer, mark_max);
+    }
+    answer->cause = REDLOCK_NODE_TAKEN;
+    answer->number = -(uint64_t)value->integer;
+    return value->integer <= 0;
+}
+
+static bool read_inspection(struct answer *answer) {
+    const struct value *values = answer->reply.values;
+    bool sound = answer->reply.count == 5;
+    for (size_t i = 1; sound && i < 5; i++) {
+        sound = values[i].type == VALUE_INTEGER && values[i].integer >= 0;
+    }
+    return sound && values[1].integer < REDLOCK_KEY_UNKNOWN;
+}
+
+/* The number is the next cursor. */
+static bool read_page(struct answer *answer) {
+    return reply_is_flat_array(answer->reply) && answer->reply.count >= 2 &&
+           span_to_number(answer->reply.values[1].text, UINT64_MAX, &answer->number);
+}
+
+/* The build embeds each script that is named here. */
+#define SCRIPT(name) .script = {name##_LUA, sizeof(name##_LUA) - 1}
+
+/* clang-format off */
+const struct operation operations[] = {
+    [OP_SET]     = {.read = read_set, .leaves = {[RESIDUE_TOKEN] = true}},
+    [OP_FENCED]  = {SCRIPT(FENCED), .read = read_grant, .leaves = {[RESIDUE_TOKEN] = true},
+                    .head = {FIELD_MARKS_KEY, FIELD_FIRST_NUMBER, FIELD_LAST_NUMBER},
+                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_SLOT}},
+    [OP_CLAIM]   = {SCRIPT(CLAIM), .read = read_grant, .head = {FIELD_MARKS_KEY},
+                    .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
+                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
+                             FIELD_WAITER, FIELD_TICKET, FIELD_LAST_TICKET}},
+    [OP_RAISE]   = {SCRIPT(RAISE), .read = read_flag, .head = {FIELD_MARKS_KEY},
+                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_SLOT, FIELD_NUMBER}},
+    [OP_EXTEND]  = {SCRIPT(EXTEND), .read = read_flag, .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
+    [OP_HEAL]    = {SCRIPT(HEAL), .read = read_flag, .head = {FIELD_MARKS_KEY},
+                    .leaves = {[RESIDUE_TOKEN] = true},
+                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER}},
+    [OP_RELEASE] = {SCRIPT(RELEASE), .read = read_flag, .cleans_up = true,
+                    .item = {FIELD_KEY, FIELD_TOKEN}},
+    [OP_TICKET]  = {SCRIPT(TICKET), .read = read_ticket, .item = {FIELD_KEY}},
+    [OP_LEAVE]   = {SCRIPT(LEAVE), .read = read_flag, .cleans_up = true,
+                    .item = {FIELD_KEY, FIELD_WAITER}},
+    [OP_INSPECT] = {SCRIPT(INSPECT), .read = read_inspection, .load = 4, .item = {FIELD_KEY}},
+    [OP_SWEEP]   = {SCRIPT(SWEEP), .read = read_page, .load = BATCH_MAX,
+                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_TTL}},
+};
+/* clang-format on */

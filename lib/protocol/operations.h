@@ -1,0 +1,61 @@
+/* Everything that a client can ask of a node. A new operation takes a name here, a row in
+ * operations.c, and its Lua file in scripts/. */
+#pragma once
+
+#include "protocol/reply.h"
+
+enum op {
+    OP_SET,    /* take a free key */
+    OP_FENCED, /* the same, and raise the fence mark to the command's number */
+    OP_CLAIM,  /* join the queue, and take the key as above if it is our turn */
+    OP_RAISE,  /* raise the fence mark where the token still stands */
+    OP_EXTEND,
+    OP_HEAL, /* put a held lock's key and fence mark back */
+    OP_RELEASE,
+    OP_TICKET, /* read the queue's highest ticket */
+    OP_LEAVE,  /* leave the queue */
+    OP_INSPECT,
+    OP_SWEEP, /* scan one page, from the cursor in the command's number */
+};
+
+/* A word of a call. The last three stand once in it, and the others once for each command. */
+enum field {
+    FIELD_END,
+    FIELD_KEY,
+    FIELD_TOKEN,
+    FIELD_TTL,
+    FIELD_SLOT,
+    FIELD_NUMBER,
+    FIELD_WAITER,
+    FIELD_TICKET,
+    FIELD_LAST_TICKET,
+    FIELD_MARKS_KEY,
+    FIELD_FIRST_NUMBER,
+    FIELD_LAST_NUMBER,
+};
+
+/* What a command can leave on a node, for a later cleanup to remove. */
+enum residue { RESIDUE_TOKEN, RESIDUE_WAITER, RESIDUES };
+
+/* A full batch takes about a millisecond of the server's time. */
+enum { BATCH_MAX = 256, FIELDS_MAX = 8 };
+
+/* REDLOCK_NODE_OK is a yes, TAKEN and ABSENT are a no, and any other cause is a failure. */
+struct answer {
+    redlock_cause cause;
+    uint64_t number;    /* see the operation's `read` */
+    struct reply reply; /* of a yes or a no; it lasts for the call */
+};
+
+struct operation {
+    struct span script;              /* none for OP_SET, which is a plain command */
+    enum field head[FIELDS_MAX + 1]; /* the script's first arguments */
+    enum field item[FIELDS_MAX + 1]; /* and then these, for each command of the batch */
+    bool leaves[RESIDUES];
+    bool cleans_up; /* it is sent to any node, and again after a reconnect, until it is answered */
+    uint32_t load;  /* for an observer's: how many of a batch's BATCH_MAX places each takes */
+    /* Fills in an answer that is a yes so far. False if no server would give this reply. */
+    bool (*read)(struct answer *answer);
+};
+
+extern const struct operation operations[];
