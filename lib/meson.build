@@ -7,15 +7,15 @@ scripts_h = custom_target(
 
 # The layers, from the bottom up. scripts/layers sees that each uses only those below it.
 layers = {
-  'base': ['fault', 'log', 'text', 'timers'],
+  'base': ['fault', 'log', 'names', 'text', 'timers'],
   'net': ['address', 'connection', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
   'protocol': ['encode', 'errors', 'handshake', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session'],
-  'quorum': ['nodes'],
-  'lock': ['acquire', 'core', 'hold', 'notice', 'release', 'round', 'validity', 'wait'],
-  'observe': ['survey'],
-  'client': ['client', 'link'],
+  'quorum': ['nodes', 'round', 'scheduler'],
+  'lock': ['acquiring', 'attempt', 'describe', 'holding', 'line', 'lock', 'plain', 'releasing', 'waiting'],
+  'observe': ['inspect', 'observer', 'sweep'],
+  'client': ['client', 'link', 'warnings'],
   'host': ['loop'],
-  'api': ['describe', 'handle', 'options', 'sized'],
+  'api': ['clients', 'locks', 'observers', 'options', 'sized'],
   'blocking': ['blocking'],
 }
 sources = []

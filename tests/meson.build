@@ -13,17 +13,22 @@ paths = declare_dependency(
   ],
 )
 
-foreach name : ['address', 'core', 'sized']
-  test(name, executable('test_' + name, 'unit/test_' + name + '.c', dependencies: [internals_dep, cmocka, paths]),
-       suite: 'unit')
+rig = static_library('rig', 'unit/rig.c', dependencies: [internals_dep, cmocka, paths])
+foreach name : ['address', 'attempts', 'claims', 'fences', 'log', 'renewal', 'sized', 'validity', 'votes']
+  test(name, executable('test_' + name, 'unit/test_' + name + '.c', link_with: rig,
+                        dependencies: [internals_dep, cmocka, paths]),
+       suite: ['unit', 'virtual'])
 endforeach
 
 world = declare_dependency(
   link_with: static_library('world', 'sim/node.c', 'sim/world.c', dependencies: [internals_dep, lua, paths]),
   dependencies: [internals_dep, lua, dependency('libcrypto'), paths],
 )
-test('timelines', executable('test_timelines', 'sim/test_timelines.c', dependencies: [world, cmocka]),
-     suite: 'sim', timeout: 300)
+timeline = static_library('timeline', 'sim/timeline.c', dependencies: [world, cmocka])
+foreach name : ['load', 'safety', 'turns']
+  test(name, executable('test_' + name, 'sim/test_' + name + '.c', link_with: timeline, dependencies: [world, cmocka]),
+       suite: ['sim', 'virtual'], timeout: 300)
+endforeach
 simulate = executable('simulate', 'sim/ledger.c', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
 test('seeds', simulate, args: ['--seeds', get_option('b_sanitize') == 'none' ? '2000' : '200'],
      suite: 'sim', timeout: 600, priority: 2)

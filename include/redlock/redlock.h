@@ -335,7 +335,8 @@ typedef struct redlock_finding {
     uint64_t holder;  /* equal on nodes that have the same value */
 } redlock_finding;
 
-/* Gets each finding with REDLOCK_OK, and last of all a NULL finding with the result. */
+/* Gets each finding with REDLOCK_OK, and last of all a NULL finding with the result. The calls
+ * that take one give way to locks. Beyond 100,000 in progress they return REDLOCK_OVERLOADED. */
 typedef void (*redlock_finding_cb)(const redlock_finding *finding, redlock_status status,
                                    void *data);
 

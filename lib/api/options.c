@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "api/sized.h"
-#include "protocol/handshake.h"
 
 enum {
     TIMEOUT_MIN_MS = 10,
@@ -17,12 +16,17 @@ static const struct sized client_options = {_Alignof(redlock_client_options),
 static const struct sized lock_options = {_Alignof(redlock_options),
                                           {END_OF(redlock_options, name_length)}};
 
+redlock_status check_open(redlock_client *client) {
+    return client->state == CLIENT_OPEN
+               ? REDLOCK_OK
+               : refuse(&client->error, REDLOCK_CLOSED, "the client has been closed");
+}
+
 static bool is_longer(const char *string, size_t most) {
     return string != NULL && strnlen(string, most + 1) > most;
 }
 
-redlock_status options_check_credentials(const char *user, const char *password,
-                                         redlock_error *error) {
+redlock_status check_credentials(const char *user, const char *password, redlock_error *error) {
     if (is_longer(user, CREDENTIAL_MAX) || is_longer(password, CREDENTIAL_MAX)) {
         return refuse(error, REDLOCK_BAD_ARGUMENT, "a user or a password is longer than %d bytes",
                       CREDENTIAL_MAX);
@@ -65,7 +69,7 @@ static redlock_status check_client(const redlock_client_options *options, redloc
     if (options->tls_key_file != NULL && options->tls_cert_file == NULL) {
         return refuse(error, bad, "a TLS key file is given without its certificate file");
     }
-    return options_check_credentials(options->user, options->password, error);
+    return check_credentials(options->user, options->password, error);
 }
 
 /* Settings often come from variables that are set but empty. */
@@ -73,12 +77,9 @@ static const char *or_else(const char *string, const char *fallback) {
     return string != NULL && string[0] != '\0' ? string : fallback;
 }
 
-redlock_status options_read_client(redlock_client_options *options,
+redlock_status options_read_client(redlock_client_options *options, struct address_list *addresses,
                                    const redlock_client_options *given, redlock_error *error) {
-    const redlock_status status = sized_read(&client_options, options, given, error);
-    if (status != REDLOCK_OK) {
-        return status;
-    }
+    RETURN_UNLESS_OK(sized_read(&client_options, options, given, error));
     options->nodes = or_else(options->nodes, "");
     options->prefix = or_else(options->prefix, "");
     options->client_name = or_else(options->client_name, "redlock");
@@ -89,10 +90,11 @@ redlock_status options_read_client(redlock_client_options *options,
     options->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : 1000;
     options->drift_ppm = options->drift_ppm != 0 ? options->drift_ppm : 10000;
     options->max_locks = options->max_locks != 0 ? options->max_locks : 1000000;
-    return check_client(options, error);
+    RETURN_UNLESS_OK(check_client(options, error));
+    return address_list_parse(addresses, options->nodes, options->user, options->password, error);
 }
 
-redlock_status options_check_ttl(const char *what, uint64_t ttl_ms, redlock_error *error) {
+redlock_status check_ttl(const char *what, uint64_t ttl_ms, redlock_error *error) {
     if (ttl_ms < REDLOCK_TTL_MIN_MS || ttl_ms > REDLOCK_TTL_MAX_MS) {
         return refuse(error, REDLOCK_BAD_ARGUMENT,
                       "the %s is %" PRId64 " ms; it must be from 10 ms to 30 days", what,
@@ -104,27 +106,24 @@ redlock_status options_check_ttl(const char *what, uint64_t ttl_ms, redlock_erro
 redlock_status options_read_lock(redlock_options *options, const redlock_options *given,
                                  redlock_error *error) {
     *options = (redlock_options){0};
-    redlock_status status =
-        given == NULL ? REDLOCK_OK : sized_read(&lock_options, options, given, error);
+    RETURN_UNLESS_OK(given != NULL ? sized_read(&lock_options, options, given, error) : REDLOCK_OK);
     options->ttl_ms = options->ttl_ms != 0 ? options->ttl_ms : 10000;
     options->margin_ms = options->margin_ms != 0 ? options->margin_ms : options->ttl_ms / 3;
-    if (status == REDLOCK_OK) {
-        status = options_check_ttl("TTL", options->ttl_ms, error);
-    }
+    RETURN_UNLESS_OK(check_ttl("TTL", options->ttl_ms, error));
     /* A renewal starts with two thirds left, so a wider margin would warn of every one. */
-    const uint64_t margin_limit_ms = options->renew ? options->ttl_ms / 5 * 3 : options->ttl_ms - 1;
-    if (status == REDLOCK_OK && options->margin_ms > margin_limit_ms) {
+    if (options->margin_ms > (options->renew ? options->ttl_ms * 3 / 5 : options->ttl_ms - 1)) {
         return refuse(error, REDLOCK_BAD_ARGUMENT,
                       "margin_ms must be less than the TTL, and with renew at most 60%% of it");
     }
-    if (status == REDLOCK_OK && options->max_hold_ms != 0 && !options->renew) {
+    if (options->max_hold_ms != 0 && !options->renew) {
         return refuse(error, REDLOCK_BAD_ARGUMENT, "max_hold_ms limits renewal, and renew is off");
     }
-    return status;
+    return REDLOCK_OK;
 }
 
 redlock_status options_read_name(struct span *name, const char *given, size_t length,
-                                 const struct keyspace *keyspace, redlock_error *error) {
+                                 redlock_client *client) {
+    redlock_error *error = &client->error;
     if (given == NULL) {
         return refuse(error, REDLOCK_BAD_ARGUMENT, "the name is NULL");
     }
@@ -133,7 +132,7 @@ redlock_status options_read_name(struct span *name, const char *given, size_t le
         return refuse(error, REDLOCK_BAD_ARGUMENT, "the name is %s; it must have 1 to %d bytes",
                       name->length == 0 ? "empty" : "too long", REDLOCK_NAME_MAX);
     }
-    if (keyspace_reserves(keyspace, *name)) {
+    if (keyspace_reserves(&client->links.keyspace, *name)) {
         return refuse(error, REDLOCK_BAD_ARGUMENT,
                       "names that end in \"%s\", \"%s\" or \"%s\" are reserved", QUEUE_SUFFIX,
                       STATE_SUFFIX, MARKS_NAME);

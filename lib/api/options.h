@@ -1,9 +1,12 @@
 /* Checks what callers pass in, and fills in the defaults. */
 #pragma once
 
-#include "protocol/keys.h"
+#include "client/client.h"
 
-redlock_status options_read_client(redlock_client_options *options,
+enum { OBSERVERS_MAX = 100000 };
+
+/* On REDLOCK_OK the caller owns the addresses. */
+redlock_status options_read_client(redlock_client_options *options, struct address_list *addresses,
                                    const redlock_client_options *given, redlock_error *error);
 
 /* `given` may be NULL. */
@@ -12,8 +15,8 @@ redlock_status options_read_lock(redlock_options *options, const redlock_options
 
 /* A `length` of 0 means that the name ends with NUL. */
 redlock_status options_read_name(struct span *name, const char *given, size_t length,
-                                 const struct keyspace *keyspace, redlock_error *error);
+                                 redlock_client *client);
 
-redlock_status options_check_ttl(const char *what, uint64_t ttl_ms, redlock_error *error);
-redlock_status options_check_credentials(const char *user, const char *password,
-                                         redlock_error *error);
+redlock_status check_open(redlock_client *client);
+redlock_status check_ttl(const char *what, uint64_t ttl_ms, redlock_error *error);
+redlock_status check_credentials(const char *user, const char *password, redlock_error *error);

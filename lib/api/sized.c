@@ -36,10 +36,7 @@ static redlock_status measure(const struct sized *sized, const void *theirs,
 redlock_status sized_read(const struct sized *sized, void *ours, const void *theirs,
                           redlock_error *error) {
     struct overlap overlap;
-    const redlock_status status = measure(sized, theirs, &overlap, error);
-    if (status != REDLOCK_OK) {
-        return status;
-    }
+    RETURN_UNLESS_OK(measure(sized, theirs, &overlap, error));
     for (size_t i = overlap.our_size; i < overlap.their_size; i++) {
         if (((const char *)theirs)[i] != 0) {
             return refuse(error, REDLOCK_BAD_ARGUMENT, "an option is newer than redlock %s",
@@ -55,11 +52,9 @@ redlock_status sized_read(const struct sized *sized, void *ours, const void *the
 redlock_status sized_write(const struct sized *sized, void *theirs, const void *ours,
                            redlock_error *error) {
     struct overlap overlap;
-    const redlock_status status = measure(sized, theirs, &overlap, error);
-    if (status == REDLOCK_OK) {
-        memcpy(theirs, ours, overlap.shared);
-        memset((char *)theirs + overlap.shared, 0, overlap.their_size - overlap.shared);
-        memcpy(theirs, &overlap.their_size, sizeof(size_t));
-    }
-    return status;
+    RETURN_UNLESS_OK(measure(sized, theirs, &overlap, error));
+    memcpy(theirs, ours, overlap.shared);
+    memset((char *)theirs + overlap.shared, 0, overlap.their_size - overlap.shared);
+    memcpy(theirs, &overlap.their_size, sizeof(size_t));
+    return REDLOCK_OK;
 }

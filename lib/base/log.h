@@ -1,5 +1,5 @@
 /* Lines for the application's log. They are queued, since its callback may call anything, and
- * rationed, so that no fault can flood it. */
+ * each level is rationed apart, so that no fault can flood it or drown a worse one. */
 #pragma once
 
 #include "base/text.h"
@@ -9,7 +9,7 @@ enum { LOG_BURST = 64, LOG_LINE_SIZE = 512 };
 struct log {
     redlock_log_cb on_log;
     void *data;
-    int64_t spent_until_ns; /* each line costs a stretch of time */
+    int64_t spent_until_ns[REDLOCK_LOG_UNSAFE + 1]; /* each line costs a stretch of time */
     uint64_t dropped;
     uint32_t count;
     struct {
@@ -18,15 +18,13 @@ struct log {
     } lines[LOG_BURST];
 };
 
-void log_init(struct log *log, redlock_log_cb on_log, void *data);
-
 /* Whether a line would get through. If not, it is counted as dropped. */
-bool log_is_open(struct log *log, int64_t now_ns);
+bool log_admits(struct log *log, redlock_log_level level, int64_t now_ns);
 
 PRINTF_LIKE(4)
 void log_add(struct log *log, redlock_log_level level, int64_t now_ns, const char *format, ...);
-void log_deliver(struct log *log);
 
-static inline bool log_has_lines(const struct log *log) {
-    return log->count > 0;
-}
+/* These two call the application, so they belong in the turn's callbacks. The second is for what
+ * is said only once, and so must not be rationed. */
+void log_deliver(struct log *log);
+PRINTF_LIKE(3) void log_at_once(struct log *log, redlock_log_level level, const char *format, ...);

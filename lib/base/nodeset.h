@@ -6,6 +6,8 @@
 
 typedef uint32_t nodeset;
 
+#define ALL_NODES UINT32_MAX /* as a mask */
+
 static inline nodeset nodeset_of(uint32_t node) {
     return UINT32_C(1) << node;
 }

@@ -33,6 +33,14 @@ void text_add_escaped(struct text *text, struct span foreign);
 PRINTF_LIKE(3)
 redlock_status refuse(redlock_error *error, redlock_status status, const char *format, ...);
 
+#define RETURN_UNLESS_OK(call)                                                                     \
+    do {                                                                                           \
+        const redlock_status refusal = (call);                                                     \
+        if (refusal != REDLOCK_OK) {                                                               \
+            return refusal;                                                                        \
+        }                                                                                          \
+    } while (0)
+
 struct span span_of(const char *string);
 bool span_is(struct span span, const char *string);
 bool span_starts_with(struct span span, const char *string);

@@ -1,15 +1,23 @@
-/* Keeps one connection to one node going: backoff, pings, and what the core hears of it. Each
- * node has a link for commands, and one for offers once a waiter has met contention. */
+/* Keeps one connection to one node going: backoff, pings, and what the scheduler hears of it. */
 #pragma once
 
+#include "client/host.h"
+#include "lock/lock.h"
 #include "protocol/session.h"
+
+/* What a client's links share. */
+struct links {
+    struct host host;
+    struct locks *locks;
+    struct keyspace keyspace;
+    char client_name[CLIENT_NAME_MAX + 1];
+};
 
 enum link_state { LINK_DOWN, LINK_CONNECTING, LINK_GREETING, LINK_UP, LINK_SHUT };
 
 struct link {
-    redlock_client *client;
-    uint32_t node;
-    bool subscriber;
+    struct endpoint *endpoint;
+    uint32_t connection; /* its number for the host */
     enum link_state state;
     struct session *session;
     redlock_cause logged; /* the latest trouble that was, so that it is said once */
@@ -20,7 +28,25 @@ struct link {
     int64_t pinged_ns;
 };
 
-/* From the host. Each may call its `disconnect`. */
+/* One entry of the node list. Its link for offers connects once a waiter has met contention. */
+struct endpoint {
+    struct links *links;
+    uint32_t node;
+    struct address address;
+    struct link commands;
+    struct link offers;
+    struct server_facts facts;  /* of the latest handshake, also one that failed */
+    struct server_facts warned; /* of the latest that the log has judged */
+    bool warnings_due;
+    uint64_t round_trip_us;
+    uint64_t errors;
+    uint64_t handshakes;
+};
+
+static inline int64_t host_now_ns(const struct host *host) {
+    return host->ops->now_ns(host->context);
+}
+
 void link_connected(struct link *link);
 void link_received(struct link *link, struct span bytes);
 void link_failed(struct link *link, const struct fault *fault);

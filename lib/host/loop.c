@@ -1,10 +1,9 @@
-/* Hosts a client on a libuv loop. */
+#include "host/loop.h"
+
 #include <stdlib.h>
 #include <time.h>
 
-#include "api/options.h"
 #include "base/units.h"
-#include "client/client.h"
 #include "net/connection.h"
 
 struct loop_host {
@@ -14,7 +13,7 @@ struct loop_host {
     uv_timer_t timer;
     int64_t timer_due_ns;
     uint32_t connection_count;
-    struct connection connections[]; /* for each node, its commands and then its offers */
+    struct connection connections[];
 };
 
 static int64_t read_clock_ns(clockid_t clock) {
@@ -71,12 +70,12 @@ static void set_timer(struct loop_host *host, int64_t due_ns) {
 
 static void on_idle(uv_idle_t *idle) {
     struct loop_host *host = idle->data;
-    const bool more = client_turn(host->client);
-    if (host->client->state == CLIENT_CLOSED) {
+    const struct next_turn next = client_turn(host->client);
+    if (next.never) {
         wind_up(host);
-    } else if (!more) {
+    } else if (!next.at_once) {
         uv_idle_stop(idle);
-        set_timer(host, earlier(host->client->due_ns, NEVER - NS_PER_S));
+        set_timer(host, earlier(next.due_ns, NEVER - NS_PER_S));
     }
 }
 
@@ -90,20 +89,16 @@ static void on_timer(uv_timer_t *timer) {
     wake(host);
 }
 
-static struct connection *connection_of(void *context, const struct link *link) {
-    return &((struct loop_host *)context)->connections[2 * link->node + link->subscriber];
+static void connect_one(void *host, uint32_t connection, const struct address *address) {
+    connection_open(&((struct loop_host *)host)->connections[connection], address);
 }
 
-static void connect_link(void *host, struct link *link) {
-    connection_open(connection_of(host, link));
+static void disconnect_one(void *host, uint32_t connection) {
+    connection_close(&((struct loop_host *)host)->connections[connection]);
 }
 
-static void disconnect_link(void *host, struct link *link) {
-    connection_close(connection_of(host, link));
-}
-
-static size_t send_on_link(void *host, struct link *link, struct span bytes) {
-    return connection_send(connection_of(host, link), bytes);
+static size_t send_on_one(void *host, uint32_t connection, struct span bytes) {
+    return connection_send(&((struct loop_host *)host)->connections[connection], bytes);
 }
 
 static void receive_on_all(void *context) {
@@ -113,108 +108,63 @@ static void receive_on_all(void *context) {
     }
 }
 
-static const struct host_ops loop_ops = {
-    .now_ns = now_ns,
-    .wall_us = wall_us,
-    .wake = wake,
-    .connect = connect_link,
-    .disconnect = disconnect_link,
-    .send = send_on_link,
-    .receive = receive_on_all,
-};
+static const struct host_ops ops = {now_ns,         wall_us,     wake,          connect_one,
+                                    disconnect_one, send_on_one, receive_on_all};
 
-static void on_connected(void *link) {
-    link_connected(link);
+static void on_connected(void *host, uint32_t connection) {
+    client_connected(((struct loop_host *)host)->client, connection);
 }
 
-static void on_received(void *link, struct span bytes) {
-    link_received(link, bytes);
+static void on_received(void *host, uint32_t connection, struct span bytes) {
+    client_received(((struct loop_host *)host)->client, connection, bytes);
 }
 
-static void on_writable(void *link) {
-    client_wake(((struct link *)link)->client);
+static void on_failed(void *host, uint32_t connection, const struct fault *fault) {
+    client_failed(((struct loop_host *)host)->client, connection, fault);
 }
 
-static void on_failed(void *link, const struct fault *fault) {
-    link_failed(link, fault);
-}
+static const struct network_listener listener = {on_connected, on_received, on_failed, wake,
+                                                 on_wound_up};
 
-static const struct connection_listener listener = {
-    .connected = on_connected,
-    .received = on_received,
-    .writable = on_writable,
-    .failed = on_failed,
-};
-
-static redlock_status attach(redlock_client *client, uv_loop_t *loop,
-                             const redlock_client_options *options, redlock_error *error) {
-    const uint32_t connection_count = 2 * client->core.roster.count;
-    struct loop_host *host = calloc(1, sizeof *host + connection_count * sizeof(struct connection));
-    if (host == NULL) {
+redlock_status loop_open_client(uv_loop_t *loop, const redlock_client_options *options,
+                                const struct address_list *addresses, redlock_client **client,
+                                redlock_error *error) {
+    struct host seam = {.ops = &ops};
+    const int failure = uv_random(NULL, NULL, &seam.random, sizeof seam.random, 0, NULL);
+    if (failure != 0) {
+        return refuse(error, REDLOCK_BAD_CONFIG, "the system gives no randomness for tokens: %s",
+                      uv_strerror(failure));
+    }
+    struct tls_context *tls = NULL;
+    for (uint32_t node = 0; node < addresses->count && tls == NULL; node++) {
+        RETURN_UNLESS_OK(addresses->addresses[node].tls ? tls_context_open(&tls, options, error)
+                                                        : REDLOCK_OK);
+    }
+    const uint32_t count = CONNECTIONS_PER_NODE * addresses->count;
+    struct loop_host *host = calloc(1, sizeof *host + count * sizeof(struct connection));
+    seam.context = host;
+    *client = host != NULL ? client_create(options, addresses, &seam) : NULL;
+    if (*client == NULL) {
+        tls_context_close(tls);
+        free(host);
         return refuse(error, REDLOCK_NO_MEMORY, "no memory for a client");
     }
-    host->client = client;
-    host->timer_due_ns = NEVER;
-    host->connection_count = connection_count;
-    host->network = (struct network){.loop = loop,
-                                     .listener = &listener,
-                                     .step_timeout_ms = 2 * options->timeout_ms,
-                                     .users = 2, /* the idle handle and the timer */
-                                     .on_unused = on_wound_up,
-                                     .context = host};
-    FOR_EACH_NODE (node, client->core.roster.all) {
-        if (client->members[node].address.tls && host->network.tls == NULL) {
-            const redlock_status status = tls_context_open(&host->network.tls, options, error);
-            if (status != REDLOCK_OK) {
-                free(host);
-                return status;
-            }
-        }
-    }
 
-    FOR_EACH_NODE (node, client->core.roster.all) {
-        struct member *member = &client->members[node];
-        connection_init(connection_of(host, &member->commands), &host->network, &member->address,
-                        &member->commands);
-        connection_init(connection_of(host, &member->offers), &host->network, &member->address,
-                        &member->offers);
+    host->client = *client;
+    host->timer_due_ns = NEVER;
+    host->connection_count = count;
+    host->network = (struct network){.loop = loop,
+                                     .tls = tls,
+                                     .listener = &listener,
+                                     .context = host,
+                                     .step_timeout_ms = 2 * options->timeout_ms,
+                                     .users = 2 /* the idle handle and the timer */};
+    for (uint32_t i = 0; i < count; i++) {
+        connection_init(&host->connections[i], &host->network, i);
     }
     uv_idle_init(loop, &host->idle);
     uv_timer_init(loop, &host->timer);
-    host->idle.data = host->timer.data = client->host = host;
+    host->idle.data = host->timer.data = host;
     wake(host);
-    return REDLOCK_OK;
-}
-
-redlock_status redlock_client_open(uv_loop_t *loop, const redlock_client_options *options,
-                                   redlock_client **client, redlock_error *error) {
-    if (client != NULL) {
-        *client = NULL;
-    }
-    if (loop == NULL || client == NULL) {
-        return refuse(error, REDLOCK_BAD_ARGUMENT, "the loop or the place for the client is NULL");
-    }
-    redlock_client_options checked;
-    redlock_status status = options_read_client(&checked, options, error);
-    if (status != REDLOCK_OK) {
-        return status;
-    }
-    struct client_random random;
-    const int random_error = uv_random(NULL, NULL, &random, sizeof random, 0, NULL);
-    if (random_error != 0) {
-        return refuse(error, REDLOCK_BAD_CONFIG, "the system gives no randomness for tokens: %s",
-                      uv_strerror(random_error));
-    }
-    redlock_client *created = NULL;
-    status = client_create(&checked, &loop_ops, NULL, &random, &created, error);
-    if (status != REDLOCK_OK) {
-        return status;
-    }
-    status = attach(created, loop, &checked, error);
-    if (status != REDLOCK_OK) {
-        client_finish(created);
-        return status;
-    }
-    *client = created;
     return REDLOCK_OK;
 }

@@ -1,160 +1,118 @@
-/* One lock, and the steps that the files of the core share.
- *
- *   SEEKING <-> GRANTED -> HELD -> LOST        and from every state:
- *      '-----------'-> FAILED                  -> RELEASING -> RELEASED
- */
+/* A plain lock: its states, the data of each, and what a client's locks share. */
 #pragma once
 
-#include <stdatomic.h>
+#include "base/log.h"
+#include "lock/handle.h"
+#include "lock/validity.h"
 
-#include "base/units.h"
-#include "lock/core.h"
-#include "lock/round.h"
-
+/* lock.c has the transitions between them. */
 enum lock_state {
-    LOCK_SEEKING, /* trying or waiting */
-    LOCK_GRANTED, /* won, but the owner has not been told */
+    LOCK_BEHIND,     /* another waiter of this client is ahead in the line for the key */
+    LOCK_PAUSED,     /* between attempts */
+    LOCK_QUEUED,     /* for the scheduler to start its next round */
+    LOCK_TICKETING,  /* reading the queue's highest ticket */
+    LOCK_ATTEMPTING, /* trying for a quorum */
+    LOCK_RAISING,    /* it has a quorum, and is storing a higher fence than it proposed */
+    LOCK_GRANTED,    /* won, but the owner has not been told */
     LOCK_HELD,
-    LOCK_FAILED,
     LOCK_LOST,
+    LOCK_FAILED,
     LOCK_RELEASING,
     LOCK_RELEASED,
 };
 
-/* A client's waiters for one key form a line. Only the first of them talks to the nodes. */
-struct waiting {
-    struct list line;
-    bool leads;
-    bool newcomers;      /* someone has joined the line since it last took tickets */
-    bool yields;         /* it steps aside if its next claim fails */
-    uint8_t false_wakes; /* claims that followed an offer and won nothing */
-    nodeset offers;      /* nodes that have offered the key since the latest claim */
-    nodeset queues;      /* nodes whose queue may hold us */
-    int64_t retry_ns;
-    int64_t calm_ns; /* offers are not followed before this */
+/* The data of the states up to LOCK_GRANTED. */
+struct acquiring {
+    int64_t asked_ns;
+    int64_t give_up_ns;
+    bool tried; /* an attempt has ended */
+    struct attempt {
+        int64_t start_ns;
+        uint64_t fence;      /* proposed, or being raised */
+        nodeset refused;     /* would not take the token */
+        nodeset below_fence; /* granted it with a mark below the fence */
+    } attempt;
+    struct waiting {
+        struct list line;
+        bool newcomers;       /* someone has joined the line since it last took tickets */
+        bool steps_aside;     /* if its next claim fails */
+        uint8_t false_offers; /* claims that followed an offer and won nothing */
+        nodeset offers;       /* nodes that have offered the key since the latest claim */
+        int64_t retry_ns;
+        int64_t ignores_offers_until_ns;
+    } waiting;
 };
 
+/* The data of LOCK_HELD and LOCK_LOST. */
 struct holding {
-    _Atomic int64_t valid_until_ns; /* 0 unless held; other threads read it */
-    uint64_t fence;                 /* never a mere proposal; other threads read it */
     int64_t renew_ns;
     int64_t last_renewal_ns; /* no renewal starts after this */
-    uint32_t extend_ttl_ms;  /* of the owner's extend, until it has been told the result */
-    bool extend_finished;
-    redlock_status extend_status;
-    bool at_risk;
+    int64_t round_start_ns;
+    uint32_t round_ttl_ms;
     nodeset healed; /* after the latest round */
+    bool at_risk;
+    enum { EXTEND_NONE, EXTEND_WANTED, EXTEND_FINISHED } extend; /* the owner's own */
+    uint32_t extend_ttl_ms;
+    redlock_status extend_status;
 };
 
-struct redlock_lock {
-    struct topic topic;
-    struct core *core;
-    enum lock_state state;
-    redlock_status status;
-
+struct lock {
+    redlock_lock handle; /* comes first */
+    struct locks *locks;
     uint32_t ttl_ms;
     uint32_t margin_ms;
     uint64_t max_hold_ms;
     bool renews;
     bool fenced;
 
-    bool tried;         /* an attempt has ended */
-    int64_t created_ns; /* when the owner asked */
-    int64_t give_up_ns;
-    int64_t start_ns; /* of the latest attempt */
-    uint64_t token;
-    nodeset stakes;  /* nodes that were sent the token; each has a slot reserved for its delete */
-    nodeset refused; /* those of them that would not take it */
-    uint64_t fence;
-    nodeset below_fence; /* nodes that granted this attempt with a mark below the fence */
-
-    struct round round;
-    struct waiting waiting;
-    struct holding holding;
-
-    bool told_anything;
-    redlock_event told; /* the latest event */
-    redlock_event_cb on_event;
-    void *event_data;
-    redlock_done_cb on_done; /* of the extend or the release */
-    void *done_data;
-
-    struct timer timer;
-    struct list in_changed;
-    struct list in_dispatch;
-    struct list in_notices;
+    enum lock_state state;
+    redlock_status status;
+    uint64_t token; /* of the latest attempt */
+    validity valid_until_ns;
+    union {
+        struct acquiring acquiring;
+        struct holding holding;
+    };
     char key[];
 };
 
+struct locks {
+    struct scheduler *scheduler;
+    struct log *log;
+    uint32_t drift_ppm;
+    uint64_t guard_ms; /* 0 for each lock's own TTL */
+    bool guard_off;
+
+    void *lines;         /* a tsearch tree of each key's first local waiter */
+    uint64_t serial;     /* of the latest token or waiter */
+    uint64_t last_fence; /* the highest that this client has proposed or seen */
+    bool wants_offers;   /* a waiter has met contention */
+    redlock_stats stats;
+};
+
 /* How many timeouts a first attempt or a release may spend behind others on answering nodes. */
-enum { PATIENCE = 30 };
+enum { BACKLOG_TIMEOUTS = 30 };
 
 /* Timers and the remaining validity both count whole milliseconds. For LOST to come by the end of
  * validity, it is due this much earlier. */
 #define LOSS_LEAD_NS (5 * NS_PER_MS / 2)
 
-/* core.c */
-void lock_changed(redlock_lock *lock);
-void lock_advance(redlock_lock *lock, int64_t now_ns);
-void lock_notify(redlock_lock *lock);
+#define TASK(lock) (&(lock)->handle.task)
+#define ROUND(lock) (&(lock)->handle.task.round)
+#define TOPIC(lock) (&(lock)->handle.task.round.topic)
 
-/* Whether it has no round in progress or about to start. */
-static inline bool lock_is_idle(const redlock_lock *lock) {
-    return !lock->round.running && list_alone(&lock->in_dispatch);
+static inline bool lock_is_acquiring(const struct lock *lock) {
+    return lock->state <= LOCK_GRANTED;
 }
 
-/* validity.c */
-int64_t validity_ns(const struct core *core, uint32_t ttl_ms);
-int64_t guard_ns(const redlock_lock *lock);
+void lock_enter(struct lock *lock, enum lock_state state);
+
+/* How long a grant of this TTL can be trusted, from the start of its round. */
+int64_t lock_validity_ns(const struct lock *lock, uint32_t ttl_ms);
+
+/* Only nodes born before this may vote in a round that starts at `start_ns`. */
+int64_t lock_born_before_ns(const struct lock *lock, int64_t start_ns);
+int64_t lock_guard_ns(const struct lock *lock);
 
 /* When a quorum of the nodes that could serve its latest round will vote; NEVER if none could. */
-int64_t guard_end_ns(const redlock_lock *lock);
-
-/* Whether other clients' guards can be expected to cover an extension this long. */
-bool guard_covers(const redlock_lock *lock, uint64_t ttl_ms);
-
-/* Only nodes born before this vote in a round that starts at `start_ns`. */
-int64_t guard_cutoff_ns(const redlock_lock *lock, int64_t start_ns);
-
-/* Any thread. */
-int64_t validity_left_ns(const redlock_lock *lock, int64_t now_ns);
-
-/* False if the lock has run out, or has been seen to. */
-bool validity_prolong(redlock_lock *lock, int64_t until_ns, int64_t now_ns);
-
-/* Each state's `advance` decides what it can and returns when it next has to. */
-
-/* acquire.c */
-int64_t acquire_advance(redlock_lock *lock, int64_t now_ns);
-void acquire_dispatch(redlock_lock *lock, int64_t now_ns, uint64_t wall_us);
-void acquire_answered(redlock_lock *lock, uint32_t node, struct answer answer);
-
-/* Makes a granted lock held if it is still valid, or else ends the attempt. */
-void acquire_confirm(redlock_lock *lock, int64_t now_ns);
-
-/* wait.c */
-bool wait_join(redlock_lock *lock);
-void wait_leave(redlock_lock *lock);
-
-/* Leaves the nodes' queues, but keeps the ticket and the place in the line. */
-void wait_step_aside(redlock_lock *lock);
-
-/* Whose attempts speak for a lock: its own, or those of the first in its line. */
-const redlock_lock *lock_witness(const redlock_lock *lock);
-int64_t wait_advance(redlock_lock *lock, int64_t now_ns);
-bool wait_wants_tickets(const redlock_lock *lock);
-void wait_ask_tickets(redlock_lock *lock, int64_t now_ns);
-void wait_judge_tickets(redlock_lock *lock, int64_t now_ns);
-void wait_claiming(redlock_lock *lock);
-void wait_after_failure(redlock_lock *lock, int64_t now_ns);
-
-/* hold.c */
-void hold_begin(redlock_lock *lock, int64_t valid_until_ns);
-int64_t hold_advance(redlock_lock *lock, int64_t now_ns);
-void hold_dispatch(redlock_lock *lock, int64_t now_ns);
-
-/* release.c */
-int64_t release_advance(redlock_lock *lock, int64_t now_ns);
-
-/* Takes back an attempt that the owner never held. Nobody waits for the answers. */
-void release_attempt(redlock_lock *lock);
+int64_t lock_guard_end_ns(const struct lock *lock);

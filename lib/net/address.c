@@ -31,13 +31,9 @@ void credentials_destroy(struct credentials *credentials) {
     free(credentials->user);
 }
 
-void address_destroy(struct address *address) {
-    credentials_destroy(&address->credentials);
-}
-
 void address_list_destroy(struct address_list *list) {
     for (uint32_t i = 0; i < list->count; i++) {
-        address_destroy(&list->addresses[i]);
+        credentials_destroy(&list->addresses[i].credentials);
     }
 }
 

@@ -30,7 +30,6 @@ struct address_list {
 redlock_status address_list_parse(struct address_list *list, const char *text, const char *user,
                                   const char *password, redlock_error *error);
 void address_list_destroy(struct address_list *list);
-void address_destroy(struct address *address);
 
 /* NULL and "" both mean none. False without memory; destroy the copy either way. */
 bool credentials_copy(struct credentials *copy, const char *user, const char *password);

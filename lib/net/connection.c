@@ -18,13 +18,12 @@ static void on_poll(uv_poll_t *poll, int status, int events);
 
 void network_release(struct network *network) {
     if (--network->users == 0) {
-        network->on_unused(network->context);
+        network->listener->unused(network->context);
     }
 }
 
-void connection_init(struct connection *connection, struct network *network,
-                     const struct address *address, void *context) {
-    *connection = (struct connection){.network = network, .address = address, .context = context};
+void connection_init(struct connection *connection, struct network *network, uint32_t number) {
+    *connection = (struct connection){.network = network, .number = number};
     uv_timer_init(network->loop, &connection->timer);
     connection->timer.data = connection->lookup.data = connection;
     network->users++;
@@ -67,7 +66,7 @@ void connection_destroy(struct connection *connection) {
 
 static void fail(struct connection *connection, const struct fault *fault) {
     connection_close(connection);
-    connection->network->listener->failed(connection->context, fault);
+    connection->network->listener->failed(connection->network->context, connection->number, fault);
 }
 
 static void watch(struct connection *connection, int events) {
@@ -103,7 +102,7 @@ static void continue_opening(struct connection *connection) {
         connection->state = CONNECTION_OPEN;
         connection->preferred += connection->tried - 1;
         connection->heard = false;
-        connection->network->listener->connected(connection->context);
+        connection->network->listener->connected(connection->network->context, connection->number);
     }
 }
 
@@ -122,7 +121,8 @@ void connection_receive(struct connection *connection) {
             return;
         }
         connection->heard = true;
-        connection->network->listener->received(connection->context, (struct span){buffer, length});
+        connection->network->listener->received(connection->network->context, connection->number,
+                                                (struct span){buffer, length});
         if (!secure && length < sizeof buffer) {
             return;
         }
@@ -167,7 +167,7 @@ static void on_poll(uv_poll_t *poll, int status, int events) {
     }
     if (connection->state == CONNECTION_OPEN && (status < 0 || (events & UV_WRITABLE) != 0)) {
         watch(connection, UV_READABLE);
-        connection->network->listener->writable(connection->context);
+        connection->network->listener->writable(connection->network->context);
     }
 }
 
@@ -294,8 +294,8 @@ static void resolve(struct connection *connection) {
     connection->network->users++;
 }
 
-void connection_open(struct connection *connection) {
-    const struct address *address = connection->address;
+void connection_open(struct connection *connection, const struct address *address) {
+    connection->address = address;
     union {
         struct sockaddr any;
         struct sockaddr_in v4;

@@ -7,22 +7,22 @@
 #include "net/stream.h"
 
 /* Any of these may close the connection. After `failed` it is closed already. */
-struct connection_listener {
-    void (*connected)(void *context);
-    void (*received)(void *context, struct span bytes);
+struct network_listener {
+    void (*connected)(void *context, uint32_t connection);
+    void (*received)(void *context, uint32_t connection, struct span bytes);
+    void (*failed)(void *context, uint32_t connection, const struct fault *fault);
     void (*writable)(void *context);
-    void (*failed)(void *context, const struct fault *fault);
+    void (*unused)(void *context);
 };
 
 /* What a client's connections share. It must outlive its users: libuv's handles and requests. */
 struct network {
     uv_loop_t *loop;
     struct tls_context *tls;
-    const struct connection_listener *listener;
+    const struct network_listener *listener;
+    void *context;
     uint64_t step_timeout_ms; /* for a lookup, and for each address */
     uint32_t users;
-    void (*on_unused)(void *context);
-    void *context;
 };
 
 void network_release(struct network *network);
@@ -38,7 +38,7 @@ enum connection_state {
 struct connection {
     struct network *network;
     const struct address *address;
-    void *context;
+    uint32_t number;
     enum connection_state state;
     uv_timer_t timer;
 
@@ -55,9 +55,10 @@ struct connection {
     bool heard; /* the peer has sent something */
 };
 
-void connection_init(struct connection *connection, struct network *network,
-                     const struct address *address, void *context);
-void connection_open(struct connection *connection);
+void connection_init(struct connection *connection, struct network *network, uint32_t number);
+
+/* The address must outlast the connection. */
+void connection_open(struct connection *connection, const struct address *address);
 
 /* Does nothing to a closed connection. */
 void connection_close(struct connection *connection);

@@ -1,58 +1,54 @@
-/* Which nodes can be asked, and whose votes count. */
+/* Which nodes can be asked, and since when each remembers what it has granted. */
 #pragma once
 
+#include "base/fault.h"
 #include "base/nodeset.h"
 #include "protocol/pipeline.h"
 
 enum {
     RUN_ID_SIZE = 41,
-    /* New acquires wait while no quorum has fewer commands than this to answer. Renewals have a
-     * wider window, so that acquires cannot crowd them out. */
-    ATTEMPT_WINDOW = 1024,
-    RENEWAL_WINDOW = 2 * ATTEMPT_WINDOW,
-    /* A node this far behind gets nothing but cleanups, which bounds what it costs. */
-    BACKLOG_MAX = 16 * ATTEMPT_WINDOW,
+    CAUSE_COUNT = REDLOCK_NODE_NO_MEMORY + 1,
+    /* A node with this many commands to answer gets nothing but cleanups. */
+    BACKLOG_MAX = 16384,
 };
 
 struct node {
     struct pipeline pipeline;
-    redlock_cause cause; /* OK while usable, PENDING during its first connection */
-    /* It remembers what it has granted since then. */
-    int64_t born_ns;
+    redlock_cause state; /* OK while usable, PENDING during its first connection */
+    int64_t born_ns;     /* it remembers what it has granted since then */
     char run_id[RUN_ID_SIZE];
     bool known;   /* we have seen this node in some form before */
     bool demoted; /* we saw it as a replica, which takes its data from elsewhere */
     uint64_t passed_over;
+    const char *label;
+    char details[CAUSE_COUNT][DETAIL_SIZE]; /* the latest for each cause */
 };
 
-struct roster {
+struct nodes {
     uint32_t count;
-    uint32_t quorum;
     nodeset all;
     nodeset usable;
     nodeset connecting; /* for the first time: worth waiting for */
-    struct node nodes[REDLOCK_NODES_MAX];
+    struct node at[REDLOCK_NODES_MAX];
 };
 
-void roster_init(struct roster *roster, uint32_t count);
-void roster_set_cause(struct roster *roster, uint32_t node, redlock_cause cause);
+/* On memory that is zeroed. */
+void nodes_init(struct nodes *nodes, uint32_t count);
+void nodes_set_state(struct nodes *nodes, uint32_t node, redlock_cause state);
 
 /* Takes a node in after its handshake. `run_id` is "" where the server does not tell. Returns
  * false, with the other entry in `*twin`, if that server has a vote already. */
-bool roster_admit(struct roster *roster, uint32_t node, const char *run_id, int64_t uptime_s,
-                  int64_t now_ns, uint32_t *twin);
+bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, int64_t uptime_s,
+                 int64_t now_ns, uint32_t *twin);
 
-/* Those of `nodes` with fewer than `backlog` commands to answer. */
-nodeset roster_with_room(const struct roster *roster, nodeset nodes, uint32_t backlog);
+/* When a quorum of `set` will have been up for `guard_ns`; NEVER if it has too few. */
+int64_t nodes_guard_end_ns(const struct nodes *nodes, nodeset set, int64_t guard_ns);
 
-/* When a quorum of `nodes` will have been up for `guard_ns`; NEVER if they are too few. */
-int64_t roster_guard_end_ns(const struct roster *roster, nodeset nodes, int64_t guard_ns);
-
-static inline bool roster_is_quorum(const struct roster *roster, nodeset nodes) {
-    return nodeset_count(nodes) >= roster->quorum;
+static inline bool is_quorum(const struct nodes *nodes, nodeset set) {
+    return nodeset_count(set) > nodes->count / 2;
 }
 
 /* The nodes from which an answer can be expected. */
-static inline nodeset roster_expected(const struct roster *roster) {
-    return roster->usable | roster->connecting;
+static inline nodeset nodes_expected(const struct nodes *nodes) {
+    return nodes->usable | nodes->connecting;
 }

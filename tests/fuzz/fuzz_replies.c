@@ -16,6 +16,7 @@ enum { LOCKS = 4 };
 static int64_t clock_ns;
 static redlock_lock *locks[LOCKS];
 static uint32_t surveys;
+static enum { CLOSED, CONNECTING, OPEN } connections[CONNECTIONS_PER_NODE];
 
 static int64_t now_ns(const void *host) {
     (void)host;
@@ -30,17 +31,23 @@ static void do_nothing(void *host) {
     (void)host;
 }
 
-static void leave_link(void *host, struct link *link) {
-    (void)host, (void)link;
+static void connect_one(void *host, uint32_t connection, const struct address *address) {
+    (void)host, (void)address;
+    connections[connection] = CONNECTING;
 }
 
-static size_t send_all(void *host, struct link *link, struct span bytes) {
-    (void)host, (void)link;
+static void disconnect_one(void *host, uint32_t connection) {
+    (void)host;
+    connections[connection] = CLOSED;
+}
+
+static size_t send_all(void *host, uint32_t connection, struct span bytes) {
+    (void)host, (void)connection;
     return bytes.length;
 }
 
-static const struct host_ops ops = {now_ns,     wall_us,  do_nothing, leave_link,
-                                    leave_link, send_all, do_nothing};
+static const struct host_ops ops = {now_ns,         wall_us,  do_nothing, connect_one,
+                                    disconnect_one, send_all, do_nothing};
 
 static void on_log(redlock_log_level level, const char *line, void *data) {
     (void)level, (void)data;
@@ -63,7 +70,7 @@ static void on_finding(const redlock_finding *finding, redlock_status status, vo
 }
 
 static void settle(redlock_client *client) {
-    while (client_turn(client)) {
+    while (client_turn(client).at_once) {
     }
 }
 
@@ -87,31 +94,34 @@ static void act(redlock_client *client, uint8_t choice) {
 }
 
 /* The fuzzer would take long to find a good handshake, so it is given one unless it says "h". */
-static void hear(struct link *link, uint8_t choice, struct span bytes) {
-    if (link->state == LINK_CONNECTING) {
-        link_connected(link);
+static void hear(redlock_client *client, uint8_t choice, struct span bytes) {
+    const uint32_t connection = choice == 'o';
+    if (connections[connection] == CONNECTING) {
+        connections[connection] = OPEN;
+        client_connected(client, connection);
         if (choice != 'h') {
-            link_received(link, span_of(link->subscriber
-                                            ? "+OK\r\n*3\r\n$9\r\nsubscribe\r\n$0\r\n\r\n:1\r\n"
-                                            : "*4\r\n+mode\r\n+standalone\r\n+role\r\n+master\r\n"
-                                              "+OK\r\n$0\r\n\r\n$0\r\n\r\n+PONG\r\n$0\r\n\r\n"));
+            client_received(client, connection,
+                            span_of(choice == 'o'
+                                        ? "+OK\r\n*3\r\n$9\r\nsubscribe\r\n$0\r\n\r\n:1\r\n"
+                                        : "*4\r\n+mode\r\n+standalone\r\n+role\r\n+master\r\n"
+                                          "+OK\r\n$0\r\n\r\n$0\r\n\r\n+PONG\r\n$0\r\n\r\n"));
         }
-        settle(link->client);
+        settle(client);
     }
-    if (link->session != NULL && bytes.length > 0) {
-        link_received(link, bytes);
+    if (connections[connection] == OPEN && bytes.length > 0) {
+        client_received(client, connection, bytes);
     }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     redlock_client_options options;
-    redlock_client *client = NULL;
+    struct address_list addresses;
     clock_ns = NS_PER_S;
-    options_read_client(&options,
+    options_read_client(&options, &addresses,
                         REDLOCK_CLIENT_OPTIONS(.nodes = "n", .prefix = "p", .on_log = on_log,
                                                .restart_guard_off = true),
                         NULL);
-    client_create(&options, &ops, NULL, &(struct client_random){0}, &client, NULL);
+    redlock_client *client = client_create(&options, &addresses, &(struct host){.ops = &ops});
     for (size_t at = 0; at < size;) {
         const uint8_t choice = data[at++];
         const uint8_t *bar = memchr(data + at, '|', size - at);
@@ -119,15 +129,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                    bar != NULL ? (size_t)(bar - data) - at : size - at};
         act(client, choice);
         settle(client);
-        hear(choice == 'o' ? &client->members[0].offers : &client->members[0].commands, choice,
-             piece);
+        hear(client, choice, piece);
         settle(client);
         at += piece.length + 1;
     }
 
     redlock_client_close(client, NULL, NULL);
-    for (; client->state != CLIENT_CLOSED; clock_ns += NS_PER_S) {
-        client_turn(client);
+    while (!client_turn(client).never) {
+        clock_ns += NS_PER_S;
     }
     assert(surveys == 0);
     for (size_t i = 0; i < LOCKS; i++) {

@@ -115,7 +115,7 @@ static void note_item(struct ledger *ledger, const struct deed *deed, struct rec
                                      ledger->guard_ns[record->name];
     const int64_t until_ns = node_end_of_ms(world, node, after->last_ms);
     if (stands && !stood) {
-        account->excused = account->released && deed->wire->link == NULL;
+        account->excused = account->released && !deed->wire->open;
     }
 
     if (deed_is(deed, "set") || deed_is(deed, "fenced") || deed_is(deed, "claim")) {

@@ -192,7 +192,7 @@ static void trace_deed(const struct deed *deed, struct span reply) {
                  reply.bytes[i] == '\n' ? " " : reply.bytes + i);
     }
     world_trace(wire->host->world, "  n%u runs for c%u%s: %s", wire->node, wire->host->index,
-                wire->link == NULL ? ", late" : "", line);
+                !wire->open ? ", late" : "", line);
 }
 
 static void serve(struct world *world, struct wire *wire, const redisReply *command) {

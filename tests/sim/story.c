@@ -240,7 +240,7 @@ static void play_until(struct story *story, int64_t end_ns) {
 static bool any_command_may_land(const struct story *story) {
     const struct world *world = &story->world;
     for (uint32_t i = 0; i < world->wire_count; i++) {
-        if (world->wires[i]->served && world->wires[i]->link == NULL) {
+        if (world->wires[i]->served && !world->wires[i]->open) {
             return true;
         }
     }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "api/options.h"
+#include "inside.h"
 
 enum packet_kind { PACKET_OPEN, PACKET_DATA, PACKET_CLOSE };
 
@@ -72,7 +73,7 @@ static void drop_from(struct packet **first) {
 }
 
 void wire_reply(struct wire *wire, struct span bytes) {
-    if (wire->link != NULL) {
+    if (wire->open) {
         post_data(wire, &wire->to_host, bytes);
     }
 }
@@ -95,11 +96,12 @@ static void deliver(struct wire *wire, struct lane *lane) {
     } else if (lane == &wire->to_node) {
         wire->served = false;
     } else if (packet->kind == PACKET_OPEN) {
-        link_connected(wire->link);
+        client_connected(wire->host->client, wire->connection);
     } else if (packet->kind == PACKET_DATA) {
-        link_received(wire->link, bytes);
+        client_received(wire->host->client, wire->connection, bytes);
     } else {
-        link_failed(wire->link, &(struct fault){REDLOCK_NODE_UNREACHABLE, "reset"});
+        client_failed(wire->host->client, wire->connection,
+                      &(struct fault){REDLOCK_NODE_UNREACHABLE, "reset"});
     }
     free(packet);
 }
@@ -107,7 +109,7 @@ static void deliver(struct wire *wire, struct lane *lane) {
 static void collect_wires(struct world *world, bool all) {
     for (uint32_t i = world->wire_count; i-- > 0;) {
         struct wire *wire = world->wires[i];
-        if (all || (wire->link == NULL && !wire->served)) {
+        if (all || (!wire->open && !wire->served)) {
             drop_from(&wire->to_node.first);
             drop_from(&wire->to_host.first);
             redisReaderFree(wire->commands);
@@ -117,10 +119,11 @@ static void collect_wires(struct world *world, bool all) {
     }
 }
 
-static struct wire *wire_of(const struct sim_host *host, const struct link *link) {
+static struct wire *wire_of(const struct sim_host *host, uint32_t connection) {
     for (uint32_t i = 0; i < host->world->wire_count; i++) {
-        if (host->world->wires[i]->link == link) {
-            return host->world->wires[i];
+        struct wire *wire = host->world->wires[i];
+        if (wire->host == host && wire->open && wire->connection == connection) {
+            return wire;
         }
     }
     return NULL;
@@ -128,7 +131,7 @@ static struct wire *wire_of(const struct sim_host *host, const struct link *link
 
 /* ---- The host that a client runs on */
 
-static int64_t host_now_ns(const void *context) {
+static int64_t host_clock_ns(const void *context) {
     const struct sim_host *host = context;
     const int64_t now_ns = host->world->now_ns;
     return NS_PER_S * (1 + host->index) + now_ns + now_ns / NS_PER_US * host->fast_ppm / 1000;
@@ -146,7 +149,9 @@ static void host_wake(void *context) {
     host->turn_ns = earlier(host->turn_ns, host->world->now_ns + host->world->jitter_ns / 4);
 }
 
-static void host_connect(void *context, struct link *link) {
+static void host_connect(void *context, uint32_t connection, const struct address *address) {
+    (void)address;
+    const uint32_t node = connection / CONNECTIONS_PER_NODE;
     struct sim_host *host = context;
     struct world *world = host->world;
     struct wire *wire = calloc(1, sizeof *wire);
@@ -154,34 +159,36 @@ static void host_connect(void *context, struct link *link) {
         world_failed("too many connections");
     }
     *wire = (struct wire){.host = host,
-                          .link = link,
-                          .node = link->node,
-                          .served = world->nodes[link->node].up,
+                          .connection = connection,
+                          .open = true,
+                          .node = node,
+                          .served = world->nodes[node].up,
                           .commands = redisReaderCreate()};
     world->wires[world->wire_count++] = wire;
     post(wire, &wire->to_host, wire->served ? PACKET_OPEN : PACKET_CLOSE, span_of(""));
 }
 
-static void host_disconnect(void *context, struct link *link) {
-    struct wire *wire = wire_of(context, link);
+static void host_disconnect(void *context, uint32_t connection) {
+    struct wire *wire = wire_of(context, connection);
     if (wire != NULL) {
-        wire->link = NULL;
+        wire->open = false;
         drop_from(&wire->to_host.first);
         post(wire, &wire->to_node, PACKET_CLOSE, span_of(""));
     }
 }
 
-static size_t host_send(void *context, struct link *link, struct span bytes) {
+static size_t host_send(void *context, uint32_t connection, struct span bytes) {
     struct sim_host *host = context;
     struct world *world = host->world;
     if (host->crashed) {
-        link_failed(link, &(struct fault){REDLOCK_NODE_UNREACHABLE, "crashed"});
+        client_failed(host->client, connection,
+                      &(struct fault){REDLOCK_NODE_UNREACHABLE, "crashed"});
         return 0;
     }
     if (world->stall_odds != 0 && world_draw(world, world->stall_odds) == 0) {
         host_stall(host, world_draw(world, world->stall_ns));
     }
-    struct wire *wire = wire_of(host, link);
+    struct wire *wire = wire_of(host, connection);
     if (wire->served) {
         post_data(wire, &wire->to_node, bytes);
     }
@@ -199,7 +206,7 @@ static void host_receive(void *context) {
 }
 
 static const struct host_ops sim_ops = {
-    .now_ns = host_now_ns,
+    .now_ns = host_clock_ns,
     .wall_us = host_wall_us,
     .wake = host_wake,
     .connect = host_connect,
@@ -214,16 +221,18 @@ redlock_client *host_open(struct sim_host *host, const redlock_client_options *o
     nodes[3 * world->node_count] = '\0';
     redlock_client_options given = *options;
     given.nodes = nodes;
-    struct client_random random = {.seed = (uint64_t)world_draw(world, INT64_MAX)};
-    for (size_t i = 0; i < sizeof random.id; i++) {
-        random.id[i] = (uint8_t)world_draw(world, 256);
+    struct host seam = {
+        .ops = &sim_ops, .context = host, .random.seed = (uint64_t)world_draw(world, INT64_MAX)};
+    for (size_t i = 0; i < sizeof seam.random.id; i++) {
+        seam.random.id[i] = (uint8_t)world_draw(world, 256);
     }
     redlock_client_options checked;
     redlock_error error;
-    if (options_read_client(&checked, &given, &error) != REDLOCK_OK ||
-        client_create(&checked, &sim_ops, host, &random, &host->client, &error) != REDLOCK_OK) {
+    struct address_list addresses;
+    if (options_read_client(&checked, &addresses, &given, &error) != REDLOCK_OK) {
         world_failed(error.message);
     }
+    host->client = client_create(&checked, &addresses, &seam);
     host->crashed = false;
     host->turn_ns = world->now_ns;
     return host->client;
@@ -233,15 +242,15 @@ static void run_turn(struct sim_host *host) {
     redlock_client *client = host->client;
     const int64_t now_ns = host->world->now_ns;
     host->in_turn = true;
-    const bool more = client_turn(client);
+    const struct next_turn next = client_turn(client);
     host->in_turn = false;
     /* As on libuv, timers are whole milliseconds and at least one. */
-    const int64_t wait_ns = earlier(client->due_ns - host_now_ns(host), NS_PER_S);
+    const int64_t wait_ns = earlier(next.due_ns - host_clock_ns(host), NS_PER_S);
     const int64_t wait_ms = later(1, (wait_ns + NS_PER_MS - 1) / NS_PER_MS);
-    host->turn_ns =
-        more ? now_ns + NS_PER_US
-             : host->world->now_ns + wait_ms * NS_PER_MS * 1000000 / (1000000 + host->fast_ppm);
-    if (client->state == CLIENT_CLOSED) {
+    host->turn_ns = next.at_once ? now_ns + NS_PER_US
+                                 : host->world->now_ns +
+                                       wait_ms * NS_PER_MS * 1000000 / (1000000 + host->fast_ppm);
+    if (next.never) {
         host->client = NULL;
         client_finish(client);
     }
@@ -251,7 +260,7 @@ void host_crash(struct sim_host *host) {
     world_trace(host->world, "c%u crashes", host->index);
     host->crashed = true;
     redlock_client_close(host->client, NULL, NULL);
-    host->client->flush_end_ns = 0;
+    inside_skip_flush(host->client);
     while (host->client != NULL) {
         run_turn(host);
     }
@@ -268,7 +277,7 @@ void host_reset(struct sim_host *host, uint32_t node, int64_t late_ns) {
     world_trace(world, "c%u's connections to n%u are reset", host->index, node);
     for (uint32_t i = 0; i < world->wire_count; i++) {
         struct wire *wire = world->wires[i];
-        if (wire->host != host || wire->node != node || wire->link == NULL) {
+        if (wire->host != host || wire->node != node || !wire->open) {
             continue;
         }
         for (struct packet *packet = wire->to_node.first; packet != NULL; packet = packet->next) {
@@ -293,7 +302,7 @@ void node_kill(struct world *world, uint32_t node) {
         if (wire->node == node && wire->served) {
             wire->served = false;
             drop_from(&wire->to_node.first);
-            if (wire->link != NULL) {
+            if (wire->open) {
                 post(wire, &wire->to_host, PACKET_CLOSE, span_of(""));
             }
         }

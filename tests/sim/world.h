@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/units.h"
-#include "client/client.h"
+#include "client/host.h"
 
 enum { WORLD_NODES_MAX = 7, WORLD_HOSTS_MAX = 5, WIRES_MAX = 512 };
 
@@ -17,7 +17,8 @@ struct lane {
 
 struct wire {
     struct sim_host *host;
-    struct link *link; /* NULL once the client's end is closed */
+    uint32_t connection;
+    bool open; /* at the client's end */
     uint32_t node;
     bool served; /* the node's end is open */
     struct lane to_node;

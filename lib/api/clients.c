@@ -1,0 +1,94 @@
+/* The public calls on clients. */
+#include "api/options.h"
+#include "api/sized.h"
+#include "host/loop.h"
+
+static const struct sized client_stats = {_Alignof(redlock_stats),
+                                          {END_OF(redlock_stats, releases_unconfirmed)}};
+static const struct sized node_stats = {_Alignof(redlock_node_stats),
+                                        {END_OF(redlock_node_stats, uptime_s)}};
+
+redlock_status redlock_client_open(struct uv_loop_s *loop, const redlock_client_options *options,
+                                   redlock_client **client, redlock_error *error) {
+    if (client != NULL) {
+        *client = NULL;
+    }
+    if (loop == NULL || client == NULL) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "the loop or the place for the client is NULL");
+    }
+    redlock_client_options checked;
+    struct address_list addresses;
+    RETURN_UNLESS_OK(options_read_client(&checked, &addresses, options, error));
+    const redlock_status status = loop_open_client(loop, &checked, &addresses, client, error);
+    if (status != REDLOCK_OK) {
+        address_list_destroy(&addresses);
+    }
+    return status;
+}
+
+redlock_status redlock_client_close(redlock_client *client, redlock_close_cb on_closed,
+                                    void *data) {
+    RETURN_UNLESS_OK(check_open(client));
+    client_close(client, on_closed, data);
+    return REDLOCK_OK;
+}
+
+const char *redlock_client_error(const redlock_client *client) {
+    return client->error.message;
+}
+
+redlock_status redlock_client_set_credentials(redlock_client *client, const char *user,
+                                              const char *password) {
+    RETURN_UNLESS_OK(check_open(client));
+    RETURN_UNLESS_OK(check_credentials(user, password, &client->error));
+    /* All nodes change or none does. */
+    struct credentials fresh[REDLOCK_NODES_MAX];
+    bool copied = true;
+    FOR_EACH_NODE (node, client->scheduler.nodes.all) {
+        const char *kept_user = client->endpoints[node].address.credentials.user;
+        copied &= credentials_copy(&fresh[node], user != NULL ? user : kept_user, password);
+    }
+    FOR_EACH_NODE (node, client->scheduler.nodes.all) {
+        struct endpoint *endpoint = &client->endpoints[node];
+        credentials_destroy(copied ? &endpoint->address.credentials : &fresh[node]);
+        if (copied) {
+            endpoint->address.credentials = fresh[node];
+            endpoint->commands.retry_ns = endpoint->offers.retry_ns = 0;
+        }
+    }
+    client_wake(client);
+    return copied ? REDLOCK_OK
+                  : refuse(&client->error, REDLOCK_NO_MEMORY, "no memory for the credentials");
+}
+
+redlock_status redlock_client_stats(redlock_client *client, redlock_stats *stats) {
+    redlock_stats ours = client->locks.stats;
+    ours.nodes = client->scheduler.nodes.count;
+    ours.usable_nodes = nodeset_count(client->scheduler.nodes.usable);
+    return sized_write(&client_stats, stats, &ours, &client->error);
+}
+
+redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
+                                         redlock_node_stats *stats) {
+    const struct nodes *nodes = &client->scheduler.nodes;
+    if (node >= nodes->count) {
+        return refuse(&client->error, REDLOCK_BAD_ARGUMENT,
+                      "there is no node %u: they count from 0 to %u", node, nodes->count - 1);
+    }
+    const struct endpoint *endpoint = &client->endpoints[node];
+    const redlock_node_stats ours = {
+        .address = endpoint->address.label,
+        .state = nodes->at[node].state,
+        .detail = nodes->at[node].details[nodes->at[node].state],
+        .round_trip_us = endpoint->round_trip_us,
+        .errors = endpoint->errors,
+        .reconnects = endpoint->handshakes - (endpoint->handshakes > 0),
+        .passed_over = nodes->at[node].passed_over,
+        .version = endpoint->facts.version,
+        .role = endpoint->facts.role,
+        .eviction_policy = endpoint->facts.eviction_policy,
+        .denied_commands = endpoint->facts.denied,
+        .uptime_s = endpoint->facts.uptime_s,
+    };
+    return sized_write(&node_stats, stats, &ours, &client->error);
+}

@@ -1,0 +1,51 @@
+/* The public calls that look at keys. */
+#include "api/options.h"
+#include "observe/inspect.h"
+#include "observe/sweep.h"
+
+static redlock_status check_observer(redlock_client *client, redlock_finding_cb on_finding) {
+    if (on_finding == NULL) {
+        return refuse(&client->error, REDLOCK_BAD_ARGUMENT, "the callback is NULL");
+    }
+    if (client->observers.count >= OBSERVERS_MAX) {
+        return refuse(&client->error, REDLOCK_OVERLOADED,
+                      "%d inspections and sweeps are in progress, which is the limit",
+                      OBSERVERS_MAX);
+    }
+    return REDLOCK_OK;
+}
+
+static redlock_status started(redlock_client *client, bool had_memory) {
+    client_wake(client);
+    return had_memory ? REDLOCK_OK
+                      : refuse(&client->error, REDLOCK_NO_MEMORY, "no memory to ask the nodes");
+}
+
+redlock_status redlock_inspect(redlock_client *client, const char *name, size_t name_length,
+                               redlock_finding_cb on_finding, void *data) {
+    struct span checked;
+    RETURN_UNLESS_OK(check_open(client));
+    RETURN_UNLESS_OK(options_read_name(&checked, name, name_length, client));
+    RETURN_UNLESS_OK(check_observer(client, on_finding));
+    return started(client, inspect_begin(&client->observers, checked, on_finding, data));
+}
+
+redlock_status redlock_sweep(redlock_client *client, const char *pattern, uint64_t expire_ms,
+                             redlock_finding_cb on_finding, void *data) {
+    redlock_error *error = &client->error;
+    RETURN_UNLESS_OK(check_open(client));
+    RETURN_UNLESS_OK(expire_ms != 0 ? check_ttl("expiry", expire_ms, error) : REDLOCK_OK);
+    const size_t length = pattern == NULL ? 0 : strnlen(pattern, REDLOCK_NAME_MAX + 1);
+    if (length == 0 || length > REDLOCK_NAME_MAX) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "the pattern must have 1 to %d bytes",
+                      REDLOCK_NAME_MAX);
+    }
+    if (client->observers.prefix.length == 0 && strchr("*?[", pattern[0]) != NULL) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT,
+                      "the pattern must start with a literal prefix, as in \"lock:*\", or it would "
+                      "match keys that are not locks");
+    }
+    RETURN_UNLESS_OK(check_observer(client, on_finding));
+    return started(client, sweep_begin(&client->observers, (struct span){pattern, length},
+                                       (uint32_t)expire_ms, on_finding, data));
+}

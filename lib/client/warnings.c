@@ -1,0 +1,33 @@
+#include "client/warnings.h"
+
+#include "base/units.h"
+
+static const struct {
+    const char *commands[5];
+    const char *effect;
+} needs[] = {
+    {{"INFO"}, "denies INFO: the guard counts from each connect, and duplicates go unseen"},
+    {{"CLIENT|SETNAME"}, "denies CLIENT SETNAME: the connection has no name"},
+    {{"PTTL", "PEXPIRE"}, "denies PTTL or PEXPIRE: locks cannot be extended there"},
+    {{"HMGET", "HSET"}, "denies HMGET or HSET: it cannot grant fenced locks"},
+    {{"GET", "EXISTS", "ZADD", "ZREM", "ZRANGE"}, "denies queue commands: waiters will poll"},
+    {{"PUBLISH"}, "denies PUBLISH: waiters will poll"},
+};
+
+void warn_of_setup(struct log *log, const char *label, const struct server_facts *facts,
+                   const struct server_facts *before) {
+    if (facts->evicts && strcmp(facts->eviction_policy, before->eviction_policy) != 0) {
+        log_at_once(log, REDLOCK_LOG_UNSAFE,
+                    "node %s may evict locks; it needs noeviction, not maxmemory-policy %s", label,
+                    facts->eviction_policy);
+    }
+    for (size_t i = 0; i < COUNT_OF(needs) && strcmp(facts->denied, before->denied) != 0; i++) {
+        bool denied = false;
+        for (size_t j = 0; j < COUNT_OF(needs[i].commands) && needs[i].commands[j] != NULL; j++) {
+            denied |= facts_deny(facts, needs[i].commands[j]);
+        }
+        if (denied) {
+            log_at_once(log, REDLOCK_LOG_WARNING, "node %s %s", label, needs[i].effect);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+#include "lock/acquiring.h"
+
+#include <string.h>
+
+#include "lock/attempt.h"
+#include "lock/holding.h"
+#include "lock/line.h"
+#include "lock/waiting.h"
+
+static void become_queued(struct lock *lock) {
+    lock_enter(lock, LOCK_QUEUED);
+    task_queue(TASK(lock), PRIORITY_ATTEMPT);
+}
+
+bool acquiring_begin(struct lock *lock, uint64_t wait_ms, int64_t now_ns) {
+    lock->state = LOCK_PAUSED;
+    lock->acquiring.asked_ns = now_ns;
+    lock->acquiring.give_up_ns = now_ns + ms_to_ns(wait_ms);
+    if (wait_ms != 0 && !waiting_begin(lock)) {
+        return false;
+    }
+    if (lock->state == LOCK_PAUSED) {
+        become_queued(lock);
+    }
+    task_changed(TASK(lock));
+    return true;
+}
+
+void acquiring_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
+    if (!lock_waits(lock) || !waiting_start(lock, now_ns)) {
+        attempt_start(lock, now_ns, wall_us);
+    }
+}
+
+static void become_paused(struct lock *lock, redlock_status status, int64_t now_ns) {
+    lock_enter(lock, LOCK_PAUSED);
+    lock->status = status;
+    lock->acquiring.tried = true;
+    if (lock_waits(lock)) {
+        waiting_plan(lock, now_ns);
+    }
+    attempt_give_back(lock);
+}
+
+void acquiring_confirm(struct lock *lock, int64_t now_ns) {
+    const int64_t valid_until_ns = attempt_valid_until_ns(lock);
+    if (valid_until_ns - now_ns > LOSS_LEAD_NS) {
+        waiting_end(lock);
+        holding_begin(lock, lock->acquiring.attempt.fence, valid_until_ns);
+    } else {
+        become_paused(lock, REDLOCK_EXPIRED, now_ns);
+    }
+}
+
+void acquiring_cancel(struct lock *lock) {
+    task_stop(TASK(lock));
+    waiting_end(lock);
+    attempt_give_back(lock);
+}
+
+static void become_failed(struct lock *lock, redlock_status status) {
+    redlock_stats *stats = &lock->locks->stats;
+    const bool no_quorum =
+        status == REDLOCK_NO_QUORUM || status == REDLOCK_RESTARTED || status == REDLOCK_BAD_CONFIG;
+    stats->failed_busy += status == REDLOCK_BUSY;
+    stats->failed_no_quorum += no_quorum;
+    stats->failed_other += status != REDLOCK_BUSY && !no_quorum;
+    acquiring_cancel(lock);
+    lock_enter(lock, LOCK_FAILED);
+    lock->status = status;
+    task_notify(TASK(lock));
+}
+
+const struct lock *acquiring_leader(const struct lock *lock) {
+    return lock->state == LOCK_BEHIND ? line_first(lock->locks, TOPIC(lock)->key) : lock;
+}
+
+/* A short wait is never worse than none: it lets the first attempt finish. */
+static int64_t give_up_ns(const struct lock *lock) {
+    const struct acquiring *acquiring = &lock->acquiring;
+    if (acquiring->tried || lock->state == LOCK_BEHIND) {
+        return acquiring->give_up_ns;
+    }
+    const int64_t backlog_ns = BACKLOG_TIMEOUTS * TASK(lock)->scheduler->timeout_ns;
+    return ROUND(lock)->running ? NEVER
+                                : later(acquiring->give_up_ns, acquiring->asked_ns + backlog_ns);
+}
+
+static redlock_status why_unmet(struct lock *lock) {
+    struct round *round = ROUND(lock);
+    const struct lock *leader = acquiring_leader(lock);
+    if (leader->acquiring.tried) {
+        memmove(round->causes, ROUND(leader)->causes, sizeof round->causes);
+        return leader->status;
+    }
+    if (!is_quorum(round->nodes, round->nodes->usable)) {
+        return REDLOCK_NO_QUORUM;
+    }
+    return leader != lock ? REDLOCK_BUSY : REDLOCK_OVERLOADED;
+}
+
+static void judge_round(struct lock *lock, int64_t now_ns) {
+    redlock_status status = REDLOCK_OK;
+    if (lock->state == LOCK_TICKETING) {
+        if (waiting_judge_tickets(lock, now_ns)) {
+            lock_enter(lock, LOCK_PAUSED);
+        }
+    } else if (!attempt_judge(lock, now_ns, &status)) {
+        return;
+    } else if (status != REDLOCK_OK) {
+        become_paused(lock, status, now_ns);
+    } else {
+        lock_enter(lock, LOCK_GRANTED);
+        task_notify(TASK(lock));
+    }
+}
+
+int64_t acquiring_decide(struct lock *lock, int64_t now_ns) {
+    if (TASK(lock)->scheduler->closing) {
+        become_failed(lock, REDLOCK_CLOSED);
+        return NEVER;
+    }
+    if (ROUND(lock)->running) {
+        judge_round(lock, now_ns);
+    }
+    if (lock->state == LOCK_GRANTED) {
+        return NEVER;
+    }
+    if (now_ns >= give_up_ns(lock)) {
+        become_failed(lock, why_unmet(lock));
+        return NEVER;
+    }
+    if (lock->state == LOCK_PAUSED && now_ns >= waiting_pause_end_ns(lock)) {
+        become_queued(lock);
+    }
+    const int64_t step_ns = lock->state == LOCK_PAUSED ? waiting_pause_end_ns(lock)
+                            : ROUND(lock)->running     ? ROUND(lock)->request.deadline_ns
+                                                       : NEVER;
+    return earlier(step_ns, give_up_ns(lock));
+}

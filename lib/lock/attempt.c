@@ -1,0 +1,91 @@
+#include "lock/attempt.h"
+
+#include <assert.h>
+
+int64_t attempt_valid_until_ns(const struct lock *lock) {
+    return lock->acquiring.attempt.start_ns + lock_validity_ns(lock, lock->ttl_ms);
+}
+
+static void see_fence(struct locks *locks, uint64_t fence) {
+    locks->last_fence = fence > locks->last_fence ? fence : locks->last_fence;
+}
+
+/* Both rounds of an attempt count their validity and their guard from its start. */
+static void ask(struct lock *lock, enum op op, int64_t now_ns) {
+    const struct attempt *attempt = &lock->acquiring.attempt;
+    struct round *round = ROUND(lock);
+    const int64_t timeout_ns = TASK(lock)->scheduler->timeout_ns;
+    round_open(round, (struct request){
+                          .op = op,
+                          .deadline_ns = earlier(now_ns + timeout_ns, attempt_valid_until_ns(lock)),
+                          .born_before_ns = lock_born_before_ns(lock, attempt->start_ns)});
+    const bool is_futile = op != OP_RAISE && !is_quorum(round->nodes, round->voters);
+    round_send(
+        round, is_futile ? 0 : ALL_NODES,
+        (struct command){.token = lock->token, .ttl_ms = lock->ttl_ms, .number = attempt->fence});
+}
+
+void attempt_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
+    struct locks *locks = lock->locks;
+    assert(ROUND(lock)->residue[RESIDUE_TOKEN] == 0);
+    lock_enter(lock, LOCK_ATTEMPTING);
+    lock->token = ++locks->serial;
+    lock->acquiring.attempt = (struct attempt){.start_ns = now_ns};
+    if (lock->fenced) {
+        see_fence(locks, wall_us);
+        lock->acquiring.attempt.fence = ++locks->last_fence;
+    }
+    ask(lock, TOPIC(lock)->ticket != 0 ? OP_CLAIM : lock->fenced ? OP_FENCED : OP_SET, now_ns);
+}
+
+void attempt_answered(struct lock *lock, uint32_t node, const struct answer *answer) {
+    struct attempt *attempt = &lock->acquiring.attempt;
+    const bool has_mark = answer->cause == REDLOCK_NODE_OK && lock->fenced;
+    if (has_mark) {
+        see_fence(lock->locks, answer->number);
+    }
+    if (lock_is_acquiring(lock)) {
+        attempt->refused |= answer->cause == REDLOCK_NODE_TAKEN ? nodeset_of(node) : 0;
+        attempt->below_fence |= has_mark && answer->number < attempt->fence ? nodeset_of(node) : 0;
+    }
+}
+
+/* Some marks were at or above the proposal. A quorum must hold a higher one before it is used,
+ * or the next holder could miss it. */
+static void raise_fence(struct lock *lock, int64_t now_ns) {
+    struct attempt *attempt = &lock->acquiring.attempt;
+    lock_enter(lock, LOCK_RAISING);
+    attempt->fence = ROUND(lock)->highest_yes + 1;
+    attempt->below_fence = ROUND(lock)->yes;
+    see_fence(lock->locks, attempt->fence);
+    ask(lock, OP_RAISE, now_ns);
+}
+
+bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status) {
+    struct round *round = ROUND(lock);
+    const nodeset below_fence = lock->acquiring.attempt.below_fence;
+    const bool raising = lock->state == LOCK_RAISING;
+    const enum verdict verdict = round_judge(round, raising ? below_fence : ALL_NODES, now_ns);
+    if (verdict == ROUND_OPEN) {
+        return false;
+    }
+    const nodeset hopeful = round->yes | (round->pending & nodes_expected(round->nodes));
+    if (now_ns >= attempt_valid_until_ns(lock) &&
+        is_quorum(round->nodes, hopeful & round->voters)) {
+        *status = REDLOCK_EXPIRED;
+    } else if (verdict == ROUND_LOST) {
+        *status = round_failure(round, now_ns);
+    } else if (lock->fenced && !raising && !is_quorum(round->nodes, below_fence & round->voters)) {
+        raise_fence(lock, now_ns);
+        return false;
+    } else {
+        *status = REDLOCK_OK;
+    }
+    return true;
+}
+
+/* Silent and disconnected nodes get the delete too: they may yet run, or have run, the SET. */
+void attempt_give_back(struct lock *lock) {
+    round_clean_up(ROUND(lock), RESIDUE_TOKEN, ~lock->acquiring.attempt.refused,
+                   (struct command){.op = OP_RELEASE, .token = lock->token});
+}

@@ -1,0 +1,184 @@
+#include "lock/holding.h"
+
+#include <inttypes.h>
+
+#include "base/jitter.h"
+
+static int64_t left_ns(const struct lock *lock, int64_t now_ns) {
+    return validity_left_ns(&lock->valid_until_ns, now_ns);
+}
+
+/* A third of the TTL after the start of the round that gave this validity. Counting from the
+ * start, not from the answers, keeps slow rounds from eating into the margin. */
+static void plan_renewal(struct lock *lock, int64_t valid_until_ns) {
+    const int64_t start_ns = valid_until_ns - lock_validity_ns(lock, lock->ttl_ms);
+    lock->holding.renew_ns = lock->renews ? start_ns + ms_to_ns(lock->ttl_ms) / 3 : NEVER;
+}
+
+void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns) {
+    const int64_t start_ns = valid_until_ns - lock_validity_ns(lock, lock->ttl_ms);
+    lock_enter(lock, LOCK_HELD);
+    lock->status = REDLOCK_OK;
+    lock->locks->stats.acquired++;
+    lock->handle.fence = fence;
+    lock->holding = (struct holding){
+        .last_renewal_ns = lock->max_hold_ms == 0 ? NEVER : start_ns + ms_to_ns(lock->max_hold_ms)};
+    atomic_store(&lock->valid_until_ns, valid_until_ns);
+    plan_renewal(lock, valid_until_ns);
+}
+
+redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns,
+                              redlock_error *error) {
+    /* Other clients' guards cannot be expected to cover more. */
+    if (!lock->locks->guard_off && ttl_ms > lock->ttl_ms && ttl_ms > lock->locks->guard_ms) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT,
+                      "%" PRIu32 " ms exceeds both the lock's TTL and the restart guard; set "
+                      "restart_guard_ms to the longest TTL of this name, in every client",
+                      ttl_ms);
+    }
+    if (left_ns(lock, now_ns) == 0) {
+        return refuse(error, REDLOCK_EXPIRED, "the lock is not held");
+    }
+    if (lock->holding.extend != EXTEND_NONE) {
+        return refuse(error, REDLOCK_OVERLOADED, "the lock is being extended already");
+    }
+    lock->holding.extend = EXTEND_WANTED;
+    lock->holding.extend_ttl_ms = ttl_ms;
+    /* It takes the place of a renewal in progress, whose start is too early to count from. */
+    task_stop(TASK(lock));
+    task_queue(TASK(lock), PRIORITY_EXTENSION);
+    return REDLOCK_OK;
+}
+
+static void finish_extension(struct lock *lock, redlock_status status) {
+    lock->status = status;
+    if (lock->holding.extend == EXTEND_WANTED) {
+        lock->holding.extend = EXTEND_FINISHED;
+        lock->holding.extend_status = status;
+        task_notify(TASK(lock));
+    }
+}
+
+void holding_start(struct lock *lock, int64_t now_ns) {
+    struct holding *holding = &lock->holding;
+    uint32_t ttl_ms = holding->extend == EXTEND_WANTED ? holding->extend_ttl_ms : 0;
+    if (now_ns >= holding->renew_ns && now_ns <= holding->last_renewal_ns) {
+        ttl_ms = ttl_ms > lock->ttl_ms ? ttl_ms : lock->ttl_ms;
+    }
+    if (ttl_ms == 0 || left_ns(lock, now_ns) == 0) {
+        return;
+    }
+    holding->healed = 0;
+    holding->round_ttl_ms = ttl_ms;
+    holding->round_start_ns = now_ns;
+    round_open(ROUND(lock),
+               (struct request){.op = OP_EXTEND,
+                                .deadline_ns = now_ns + TASK(lock)->scheduler->timeout_ns,
+                                .born_before_ns = lock_born_before_ns(lock, now_ns)});
+    round_send(ROUND(lock), ALL_NODES, (struct command){.token = lock->token, .ttl_ms = ttl_ms});
+}
+
+/* A renewal that waits out an outage has no round to say which nodes are away. */
+static void blame_missing_nodes(struct round *round) {
+    const struct nodes *nodes = round->nodes;
+    FOR_EACH_NODE (node, nodes->all & ~nodes->usable) {
+        round->causes[node] = (uint8_t)nodes->at[node].state;
+    }
+    FOR_EACH_NODE (node,
+                   (round->running ? round->pending & nodes->usable : 0) | nodes->connecting) {
+        round->causes[node] = REDLOCK_NODE_SLOW;
+    }
+}
+
+static void become_lost(struct lock *lock, redlock_status status) {
+    atomic_store(&lock->valid_until_ns, 0);
+    lock_enter(lock, LOCK_LOST);
+    lock->locks->stats.lost++;
+    blame_missing_nodes(ROUND(lock));
+    task_stop(TASK(lock));
+    finish_extension(lock, status);
+    task_notify(TASK(lock));
+}
+
+static bool quorum_may_hold_token(const struct round *round) {
+    const nodeset lacking = round->request.op == OP_EXTEND && !round->won ? round->no : 0;
+    return is_quorum(round->nodes, round->residue[RESIDUE_TOKEN] & ~lacking);
+}
+
+static void judge_extension(struct lock *lock, int64_t now_ns) {
+    struct holding *holding = &lock->holding;
+    const enum verdict verdict = round_judge(ROUND(lock), ALL_NODES, now_ns);
+    if (verdict == ROUND_WON) {
+        const int64_t until_ns =
+            holding->round_start_ns + lock_validity_ns(lock, holding->round_ttl_ms);
+        if (validity_prolong(&lock->valid_until_ns, until_ns, now_ns)) {
+            lock->locks->stats.extended++;
+            plan_renewal(lock, now_ns + left_ns(lock, now_ns));
+            finish_extension(lock, REDLOCK_OK);
+        }
+    } else if (verdict == ROUND_LOST) {
+        lock->locks->stats.extensions_failed++;
+        const int64_t pause_ns =
+            jitter_ns(&TASK(lock)->scheduler->jitter, ms_to_ns(lock->ttl_ms) / 16);
+        holding->renew_ns = later(holding->renew_ns, now_ns + pause_ns);
+        if (quorum_may_hold_token(ROUND(lock))) {
+            const redlock_status status = round_failure(ROUND(lock), now_ns);
+            finish_extension(lock, status == REDLOCK_BUSY ? REDLOCK_NO_QUORUM : status);
+        }
+    }
+}
+
+/* Healed nodes count from the next round on: this round has been won without them. */
+static void heal(struct lock *lock) {
+    struct round *round = ROUND(lock);
+    if (round->request.op != OP_EXTEND || !round->won) {
+        return;
+    }
+    const struct command command = {.op = OP_HEAL,
+                                    .token = lock->token,
+                                    .ttl_ms = lock->holding.round_ttl_ms,
+                                    .number = lock->handle.fence};
+    FOR_EACH_NODE (node, round->no & round->nodes->usable & ~lock->holding.healed) {
+        lock->holding.healed |= round_send_aside(round, node, command) ? nodeset_of(node) : 0;
+    }
+}
+
+/* Queues a renewal if one is due, or else returns when one will be. */
+static int64_t renew(struct lock *lock, int64_t now_ns) {
+    const struct holding *holding = &lock->holding;
+    if (later(now_ns, holding->renew_ns) > holding->last_renewal_ns) {
+        return NEVER;
+    }
+    if (now_ns < holding->renew_ns) {
+        return holding->renew_ns;
+    }
+    task_queue(TASK(lock), PRIORITY_RENEWAL);
+    return NEVER;
+}
+
+int64_t holding_decide(struct lock *lock, int64_t now_ns) {
+    struct holding *holding = &lock->holding;
+    struct round *round = ROUND(lock);
+    if (TASK(lock)->scheduler->closing) {
+        become_lost(lock, REDLOCK_CLOSED);
+        return NEVER;
+    }
+    if (round->running) {
+        judge_extension(lock, now_ns);
+    }
+    const int64_t remaining_ns = left_ns(lock, now_ns);
+    if (remaining_ns <= LOSS_LEAD_NS || !quorum_may_hold_token(round)) {
+        become_lost(lock, REDLOCK_EXPIRED);
+        return NEVER;
+    }
+    heal(lock);
+
+    const int64_t margin_ns = later(ms_to_ns(lock->margin_ms), LOSS_LEAD_NS + NS_PER_MS);
+    if (holding->at_risk != (remaining_ns <= margin_ns)) {
+        holding->at_risk = !holding->at_risk;
+        blame_missing_nodes(round);
+        task_notify(TASK(lock));
+    }
+    const int64_t notice_ns = now_ns + remaining_ns - (holding->at_risk ? LOSS_LEAD_NS : margin_ns);
+    return earlier(notice_ns, round->running ? round->request.deadline_ns : renew(lock, now_ns));
+}

@@ -1,0 +1,19 @@
+/* A client's waiters for one key form a line, and only the first of them talks to the nodes. */
+#pragma once
+
+#include "lock/lock.h"
+
+/* Returns the first in the line, which may be this lock. NULL without memory. */
+struct lock *line_join(struct lock *lock);
+
+/* Returns the lock that has become the first by this, if any. */
+struct lock *line_leave(struct lock *lock);
+
+/* NULL if nobody waits for the key. */
+struct lock *line_first(const struct locks *locks, struct span key);
+
+/* The line is a ring: the last comes before the first. */
+struct lock *line_previous(const struct lock *lock);
+
+/* Calls `visit` for the first of each line. */
+void lines_visit(const struct locks *locks, void (*visit)(struct lock *first));

@@ -1,0 +1,49 @@
+#include "lock/lock.h"
+
+#include <assert.h>
+
+#define BIT(state) (1U << (state))
+
+void lock_enter(struct lock *lock, enum lock_state state) {
+    enum {
+        ACQUIRING = BIT(LOCK_GRANTED + 1) - 1,
+        VOTING = BIT(LOCK_ATTEMPTING) | BIT(LOCK_RAISING)
+    };
+    static const uint32_t comes_from[] = {
+        [LOCK_PAUSED] = BIT(LOCK_BEHIND) | BIT(LOCK_TICKETING) | VOTING | BIT(LOCK_GRANTED),
+        [LOCK_QUEUED] = BIT(LOCK_PAUSED),
+        [LOCK_TICKETING] = BIT(LOCK_QUEUED),
+        [LOCK_ATTEMPTING] = BIT(LOCK_QUEUED),
+        [LOCK_RAISING] = BIT(LOCK_ATTEMPTING),
+        [LOCK_GRANTED] = VOTING,
+        [LOCK_HELD] = BIT(LOCK_GRANTED),
+        [LOCK_LOST] = BIT(LOCK_HELD),
+        [LOCK_FAILED] = ACQUIRING,
+        [LOCK_RELEASING] = BIT(LOCK_HELD) | BIT(LOCK_LOST),
+        [LOCK_RELEASED] = ACQUIRING | BIT(LOCK_FAILED) | BIT(LOCK_RELEASING),
+    };
+    assert((comes_from[state] & BIT(lock->state)) != 0);
+    (void)comes_from;
+    lock->state = state;
+}
+
+int64_t lock_validity_ns(const struct lock *lock, uint32_t ttl_ms) {
+    /* A millionth of a millisecond is a nanosecond. */
+    const int64_t drift_ns = (int64_t)ttl_ms * lock->locks->drift_ppm;
+    /* Redis rounds an expiry to whole milliseconds, at both ends. */
+    return ms_to_ns(ttl_ms) - drift_ns - 2 * NS_PER_MS;
+}
+
+int64_t lock_guard_ns(const struct lock *lock) {
+    return ms_to_ns(lock->locks->guard_ms != 0 ? lock->locks->guard_ms : lock->ttl_ms);
+}
+
+int64_t lock_born_before_ns(const struct lock *lock, int64_t start_ns) {
+    return lock->locks->guard_off ? NEVER : start_ns - lock_guard_ns(lock);
+}
+
+int64_t lock_guard_end_ns(const struct lock *lock) {
+    const struct round *round = ROUND(lock);
+    return nodes_guard_end_ns(round->nodes, round->nodes->usable & round->reachable,
+                              lock_guard_ns(lock));
+}

@@ -1,0 +1,167 @@
+#include "lock/waiting.h"
+
+#include "base/jitter.h"
+#include "lock/line.h"
+#include "protocol/keys.h"
+
+/* An offer lasts for twice the longest pause, so a waiter that hears none keeps its turn. */
+static const int64_t pause_max_ns = OFFER_MS / 2 * NS_PER_MS;
+static const int64_t pause_min_ns = 20 * NS_PER_MS;
+
+enum { FREE_FALSE_OFFERS = 2, FALSE_OFFERS_MAX = 12 };
+
+/* Those without a ticket are always at the end of the line. */
+static bool line_needs_tickets(const struct lock *first) {
+    return TOPIC(line_previous(first))->ticket == 0;
+}
+
+bool waiting_begin(struct lock *lock) {
+    struct lock *first = line_join(lock);
+    if (first == NULL) {
+        return false;
+    }
+    TOPIC(lock)->waiter = ++lock->locks->serial;
+    if (first != lock) {
+        lock->state = LOCK_BEHIND;
+        first->acquiring.waiting.newcomers = true;
+        task_changed(TASK(first));
+    }
+    return true;
+}
+
+/* It keeps its ticket and its place in the line. */
+static void leave_queues(struct lock *lock) {
+    round_clean_up(ROUND(lock), RESIDUE_WAITER, ALL_NODES, (struct command){.op = OP_LEAVE});
+}
+
+void waiting_end(struct lock *lock) {
+    leave_queues(lock);
+    struct lock *next = lock_waits(lock) ? line_leave(lock) : NULL;
+    if (next != NULL) {
+        lock_enter(next, LOCK_PAUSED);
+        TOPIC(next)->last_ticket = TOPIC(lock)->last_ticket;
+        next->acquiring.waiting.newcomers = line_needs_tickets(next);
+        task_changed(TASK(next));
+    }
+}
+
+/* Tickets and attempts take turns, so that neither can keep the other from happening. */
+static bool wants_tickets(const struct lock *lock) {
+    return lock->acquiring.tried && ROUND(lock)->request.op != OP_TICKET &&
+           line_needs_tickets(lock);
+}
+
+static bool is_offered(const struct lock *lock) {
+    return is_quorum(ROUND(lock)->nodes, lock->acquiring.waiting.offers);
+}
+
+/* A claim that wins some nodes may lack only those that this client cannot use. If a stale key is
+ * in its way, it must let by those who can do without that node. If a holder is, it must be in the
+ * queues at the release. It cannot tell which, so it steps aside after every other claim.
+ * This runs just before the claim's round is replaced, when its late answers are in. */
+static void review_claim(struct waiting *waiting, const struct round *round) {
+    if (round->request.op == OP_CLAIM) {
+        waiting->steps_aside = !waiting->steps_aside && round->yes != 0 &&
+                               is_quorum(round->nodes, round->nodes->all & ~round->no);
+    }
+}
+
+bool waiting_start(struct lock *lock, int64_t now_ns) {
+    struct waiting *waiting = &lock->acquiring.waiting;
+    struct round *round = ROUND(lock);
+    review_claim(waiting, round);
+    if (!wants_tickets(lock)) {
+        waiting->false_offers += is_offered(lock) && waiting->false_offers < FALSE_OFFERS_MAX;
+        waiting->offers = 0;
+        return false;
+    }
+    lock_enter(lock, LOCK_TICKETING);
+    round_open(round, (struct request){.op = OP_TICKET,
+                                       .deadline_ns = now_ns + TASK(lock)->scheduler->timeout_ns,
+                                       .born_before_ns = NEVER,
+                                       .keeps_causes = true});
+    round_send(round, is_quorum(round->nodes, round->voters) ? ALL_NODES : 0, (struct command){0});
+    return true;
+}
+
+static int64_t jittered_ns(struct lock *lock, int64_t most_ns) {
+    return jitter_ns(&TASK(lock)->scheduler->jitter, most_ns);
+}
+
+bool waiting_judge_tickets(struct lock *lock, int64_t now_ns) {
+    struct topic *topic = TOPIC(lock);
+    const enum verdict verdict = round_judge(ROUND(lock), ALL_NODES, now_ns);
+    if (verdict == ROUND_OPEN) {
+        return false;
+    }
+    if (verdict == ROUND_WON) {
+        const uint64_t highest = ROUND(lock)->highest_yes;
+        topic->last_ticket = 1 + (highest > topic->last_ticket ? highest : topic->last_ticket);
+        for (struct lock *waiter = line_previous(lock); TOPIC(waiter)->ticket == 0;
+             waiter = line_previous(waiter)) {
+            TOPIC(waiter)->ticket = topic->last_ticket;
+        }
+        lock->locks->wants_offers = true;
+    }
+    lock->acquiring.waiting.newcomers = false;
+    lock->acquiring.waiting.retry_ns =
+        now_ns + (topic->ticket != 0 ? 0 : jittered_ns(lock, pause_max_ns));
+    return true;
+}
+
+void waiting_plan(struct lock *lock, int64_t now_ns) {
+    struct waiting *waiting = &lock->acquiring.waiting;
+    /* A waiter that cannot use its turn must not keep it: others may reach more nodes. */
+    if (lock->status != REDLOCK_BUSY || waiting->steps_aside) {
+        leave_queues(lock);
+    }
+    if (TOPIC(lock)->ticket == 0) {
+        waiting->retry_ns = now_ns;
+        return;
+    }
+
+    waiting->retry_ns = now_ns + jittered_ns(lock, pause_max_ns);
+    if (lock->status == REDLOCK_RESTARTED) {
+        waiting->retry_ns =
+            earlier(waiting->retry_ns, later(lock_guard_end_ns(lock), now_ns + pause_min_ns));
+    } else if (ROUND(lock)->lowest_no != 0) {
+        /* Nobody tells us when a key expires. */
+        const int64_t expiry_ns = later(ms_to_ns(ROUND(lock)->lowest_no), pause_min_ns);
+        waiting->retry_ns =
+            earlier(waiting->retry_ns, now_ns + expiry_ns + jittered_ns(lock, 4 * NS_PER_MS));
+    }
+    /* What a failed claim gives back is offered anew, perhaps to us. Backing off ends any loop. */
+    if (waiting->false_offers > FREE_FALSE_OFFERS) {
+        waiting->ignores_offers_until_ns =
+            now_ns + (NS_PER_MS << (waiting->false_offers - FREE_FALSE_OFFERS - 1));
+    }
+}
+
+int64_t waiting_pause_end_ns(const struct lock *lock) {
+    const struct waiting *waiting = &lock->acquiring.waiting;
+    if (waiting->newcomers && wants_tickets(lock)) {
+        return 0;
+    }
+    return earlier(waiting->retry_ns, is_offered(lock) ? waiting->ignores_offers_until_ns : NEVER);
+}
+
+void waiting_offered(struct locks *locks, uint32_t node, struct span key) {
+    struct lock *first = line_first(locks, key);
+    if (first != NULL && TOPIC(first)->ticket != 0) {
+        first->acquiring.waiting.offers |= nodeset_of(node);
+        task_changed(TASK(first));
+    }
+}
+
+/* Claiming again finds a missed offer, and tells the queue that this waiter now listens. */
+static void claim_again(struct lock *first) {
+    if (TOPIC(first)->ticket != 0) {
+        first->acquiring.waiting.offers = ROUND(first)->nodes->all;
+        first->acquiring.waiting.false_offers = 0;
+        task_changed(TASK(first));
+    }
+}
+
+void waiting_listening(struct locks *locks) {
+    lines_visit(locks, claim_again);
+}

@@ -1,0 +1,34 @@
+/* Waiting in turn. The nodes' queues only decide who tries next: exclusion never rests on them.
+ *
+ * The first waiter of a line makes a plain attempt. If that fails it reads the highest ticket,
+ * gives the next one to all in its line that have none, and claims, which joins the queues. It
+ * claims again when a quorum offers it the key, or else on a timer. */
+#pragma once
+
+#include "lock/lock.h"
+
+/* Leaves the lock in LOCK_BEHIND unless it is the first of its line. False without memory. */
+bool waiting_begin(struct lock *lock);
+
+/* Does nothing to a lock that does not wait. */
+void waiting_end(struct lock *lock);
+
+/* Starts a round for tickets if one is due, and returns whether it did. If not, an attempt must. */
+bool waiting_start(struct lock *lock, int64_t now_ns);
+
+/* Returns whether the round for tickets is over. */
+bool waiting_judge_tickets(struct lock *lock, int64_t now_ns);
+
+/* After a failed attempt, before its token is given back. */
+void waiting_plan(struct lock *lock, int64_t now_ns);
+int64_t waiting_pause_end_ns(const struct lock *lock);
+
+/* A node says that it keeps `key` for one of our waiters. */
+void waiting_offered(struct locks *locks, uint32_t node, struct span key);
+
+/* We have begun to hear a node's offers, and may have missed some. */
+void waiting_listening(struct locks *locks);
+
+static inline bool lock_waits(const struct lock *lock) {
+    return TOPIC(lock)->waiter != 0;
+}

@@ -1,0 +1,160 @@
+#include "quorum/round.h"
+
+#include <assert.h>
+
+static void set_cause(struct round *round, uint32_t node, redlock_cause cause) {
+    if (!round->request.keeps_causes) {
+        round->causes[node] = (uint8_t)cause;
+    }
+}
+
+void round_open(struct round *round, struct request request) {
+    struct nodes *nodes = round->nodes;
+    round->id = round->id == UINT32_MAX ? 1 : round->id + 1;
+    round->request = request;
+    round->running = true;
+    round->won = false;
+    round->reachable = round->voters = round->pending = round->yes = round->no = 0;
+    round->highest_yes = round->lowest_no = 0;
+
+    const uint32_t backlog_max = operations[request.op].cleans_up ? UINT32_MAX : BACKLOG_MAX;
+    FOR_EACH_NODE (node, nodes->all) {
+        struct node *entry = &nodes->at[node];
+        const bool expected = nodeset_has(nodes_expected(nodes), node);
+        if (!expected || entry->pipeline.count >= backlog_max) {
+            const redlock_cause cause = expected ? REDLOCK_NODE_SLOW : entry->state;
+            entry->passed_over += cause == REDLOCK_NODE_SLOW;
+            set_cause(round, node, cause);
+            continue;
+        }
+        round->reachable |= nodeset_of(node);
+        /* The age of a node that is still connecting is checked when it answers. */
+        const bool votes =
+            nodeset_has(nodes->connecting, node) || entry->born_ns < request.born_before_ns;
+        round->voters |= votes ? nodeset_of(node) : 0;
+        set_cause(round, node, votes ? REDLOCK_NODE_PENDING : REDLOCK_NODE_RESTARTED);
+    }
+}
+
+static bool push(struct round *round, uint32_t node, const struct command *command) {
+    struct pipeline *pipeline = &round->nodes->at[node].pipeline;
+    if (!pipeline_make_room(pipeline, 1 + RESIDUES)) {
+        return false;
+    }
+    pipeline_push(pipeline, command);
+    for (size_t residue = 0; residue < RESIDUES; residue++) {
+        if (operations[command->op].leaves[residue] &&
+            !nodeset_has(round->residue[residue], node)) {
+            round->residue[residue] |= nodeset_of(node);
+            pipeline->reserved++;
+        }
+    }
+    return true;
+}
+
+void round_send(struct round *round, nodeset wanted, struct command command) {
+    command.topic = &round->topic;
+    command.op = round->request.op;
+    command.round = round->id;
+    round->pending |= round->reachable & wanted;
+    FOR_EACH_NODE (node, round->reachable & wanted) {
+        if (!push(round, node, &command)) {
+            round_record(round, node, &(struct answer){.cause = REDLOCK_NODE_NO_MEMORY});
+        }
+    }
+}
+
+bool round_send_aside(struct round *round, uint32_t node, struct command command) {
+    command.topic = &round->topic;
+    return push(round, node, &command);
+}
+
+void round_clean_up(struct round *round, enum residue residue, nodeset wanted,
+                    struct command command) {
+    assert(operations[command.op].cleans_up);
+    command.topic = &round->topic;
+    FOR_EACH_NODE (node, round->residue[residue]) {
+        struct pipeline *pipeline = &round->nodes->at[node].pipeline;
+        assert(pipeline->reserved > 0);
+        pipeline->reserved--;
+        if (nodeset_has(wanted, node)) {
+            pipeline_push(pipeline, &command);
+        }
+    }
+    round->residue[residue] = 0;
+}
+
+void round_record(struct round *round, uint32_t node, const struct answer *answer) {
+    const nodeset self = nodeset_of(node);
+    assert(nodeset_has(round->pending, node));
+    round->pending &= ~self;
+    set_cause(round, node, answer->cause);
+    if (round->nodes->at[node].born_ns >= round->request.born_before_ns) {
+        round->voters &= ~self;
+    }
+
+    const uint64_t number = answer->number;
+    if (answer->cause == REDLOCK_NODE_OK) {
+        round->yes |= self;
+        round->highest_yes = number > round->highest_yes ? number : round->highest_yes;
+        if (!nodeset_has(round->voters, node)) {
+            set_cause(round, node, REDLOCK_NODE_RESTARTED);
+        }
+    } else if (answer->cause == REDLOCK_NODE_TAKEN || answer->cause == REDLOCK_NODE_ABSENT) {
+        round->no |= self;
+        if (number != 0 && (round->lowest_no == 0 || number < round->lowest_no)) {
+            round->lowest_no = number;
+        }
+    } else {
+        round->reachable &= ~self;
+    }
+}
+
+nodeset round_awaited(const struct round *round, int64_t now_ns) {
+    return now_ns < round->request.deadline_ns ? round->pending & nodes_expected(round->nodes) : 0;
+}
+
+enum verdict round_judge(struct round *round, nodeset eligible, int64_t now_ns) {
+    assert(round->running);
+    const nodeset votes = round->yes & round->voters & eligible;
+    round->won = is_quorum(round->nodes, votes);
+    if (!round->won &&
+        is_quorum(round->nodes, votes | (round_awaited(round, now_ns) & round->voters))) {
+        return ROUND_OPEN;
+    }
+    round_end(round, now_ns);
+    return round->won ? ROUND_WON : ROUND_LOST;
+}
+
+void round_end(struct round *round, int64_t now_ns) {
+    round->running = false;
+    FOR_EACH_NODE (node, round->pending & ~round_awaited(round, now_ns)) {
+        set_cause(round, node, REDLOCK_NODE_SLOW);
+    }
+}
+
+static bool needs_an_operator(redlock_cause cause) {
+    return cause == REDLOCK_NODE_TLS || cause == REDLOCK_NODE_AUTH ||
+           cause == REDLOCK_NODE_DENIED || cause == REDLOCK_NODE_REPLICA ||
+           cause == REDLOCK_NODE_CLUSTER || cause == REDLOCK_NODE_DUPLICATE;
+}
+
+redlock_status round_failure(const struct round *round, int64_t now_ns) {
+    const struct nodes *nodes = round->nodes;
+    const nodeset present = round->reachable & ~(round->pending & ~round_awaited(round, now_ns));
+    if (is_quorum(nodes, present)) {
+        return is_quorum(nodes, present & round->voters) ? REDLOCK_BUSY : REDLOCK_RESTARTED;
+    }
+
+    nodeset misconfigured = 0;
+    nodeset unasked = 0;
+    FOR_EACH_NODE (node, nodes->all) {
+        const redlock_cause cause = (redlock_cause)round->causes[node];
+        misconfigured |= needs_an_operator(cause) ? nodeset_of(node) : 0;
+        unasked |= cause == REDLOCK_NODE_NO_MEMORY ? nodeset_of(node) : 0;
+    }
+    if (is_quorum(nodes, present | unasked)) {
+        return REDLOCK_NO_MEMORY;
+    }
+    return is_quorum(nodes, present | misconfigured) ? REDLOCK_BAD_CONFIG : REDLOCK_NO_QUORUM;
+}

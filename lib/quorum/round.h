@@ -1,0 +1,63 @@
+/* A round is one request to all nodes, and the tally of their answers. */
+#pragma once
+
+#include "base/units.h"
+#include "quorum/nodes.h"
+
+struct request {
+    enum op op;
+    int64_t deadline_ns;
+    int64_t born_before_ns; /* only such nodes vote; NEVER lets them all */
+    bool keeps_causes;      /* an errand, which leaves those of the round before it to be read */
+};
+
+/* A lock or an observer has one, and uses it for one request after another. */
+struct round {
+    struct topic topic; /* comes first */
+    struct nodes *nodes;
+    nodeset residue[RESIDUES]; /* where each may be left; a place is reserved for its cleanup */
+
+    uint32_t id;
+    struct request request;
+    bool running; /* not yet decided; late answers are recorded all the same */
+    bool won;
+    nodeset reachable; /* could be asked, and has not failed since */
+    nodeset voters;    /* not known to be inside the restart guard */
+    nodeset pending;
+    nodeset yes;
+    nodeset no;
+    uint64_t highest_yes; /* of the answers' numbers */
+    uint64_t lowest_no;   /* of those that are not 0 */
+    uint8_t causes[REDLOCK_NODES_MAX];
+};
+
+enum verdict { ROUND_OPEN, ROUND_WON, ROUND_LOST };
+
+/* Forgets the round before. Nothing is sent yet. */
+void round_open(struct round *round, struct request request);
+
+/* Sends the request to those of `wanted` that are reachable. `command` gives its arguments. */
+void round_send(struct round *round, nodeset wanted, struct command command);
+
+/* Sends a command that is no part of a round, and gets no answer. False without memory. */
+bool round_send_aside(struct round *round, uint32_t node, struct command command);
+
+/* Sends a cleanup to those of `wanted` that may have the residue, in whatever state they are, and
+ * forgets the residue. It needs no memory. Answers count only if `command.round` is set. */
+void round_clean_up(struct round *round, enum residue residue, nodeset wanted,
+                    struct command command);
+
+/* The node must be pending. */
+void round_record(struct round *round, uint32_t node, const struct answer *answer);
+
+/* The nodes whose answer is still worth waiting for. */
+nodeset round_awaited(const struct round *round, int64_t now_ns);
+
+/* Ends the round once a quorum of the `eligible` has said yes, or no longer can. */
+enum verdict round_judge(struct round *round, nodeset eligible, int64_t now_ns);
+
+/* Ends the round, and gives the nodes that are not waited for their cause. */
+void round_end(struct round *round, int64_t now_ns);
+
+/* Why a lost round was lost: REDLOCK_BUSY if a quorum of voters was there. */
+redlock_status round_failure(const struct round *round, int64_t now_ns);

@@ -1,0 +1,100 @@
+/* What distance, frozen nodes and bursts may cost. */
+#include "timeline.h"
+
+TEST(a_short_lock_on_a_slow_network_harms_no_other) {
+    begin(3, 1);
+    for (uint32_t node = 0; node < 3; node++) {
+        world.hosts[A].delay_ns[node] = 20 * NS_PER_MS;
+    }
+    struct actor *brief = start(A, "brief", REDLOCK_OPTIONS(.ttl_ms = 10));
+    pass_ms(10);
+    assert_status(redlock_lock_status(brief->lock), REDLOCK_EXPIRED);
+    assert_in_range(delay_of(launch(A, "k", NULL)), 40, 41);
+}
+
+TEST(an_acquire_takes_one_round_trip_to_the_median_node) {
+    begin(5, 1);
+    for (uint32_t node = 0; node < 5; node++) {
+        world.hosts[A].delay_ns[node] = 10 * NS_PER_MS * (node + 1);
+    }
+    assert_in_range(delay_of(launch(A, "k", REDLOCK_OPTIONS(.fence = true, WAITING))), 60, 61);
+}
+
+TEST(a_frozen_node_has_a_bounded_backlog) {
+    begin(3, 1);
+    world.nodes[2].frozen_until_ns = 400 * NS_PER_MS;
+    for (int round = 0; round < 50; round++) {
+        for (int i = 0; i < 500; i++) {
+            char name[16];
+            (void)snprintf(name, sizeof name, "%d", i);
+            launch(A, name, NULL);
+        }
+        pass_ms(1);
+        for (; actor_count > 0; actor_count--) {
+            assert_string_equal(actors[actor_count - 1].events, "A");
+            release(&actors[actor_count - 1]);
+        }
+    }
+    assert_in_range(inside_backlog(world.hosts[A].client, 2), BACKLOG_MAX, BACKLOG_MAX + 500);
+    until_ms(500);
+    assert_null(node_leftover(&world, 2));
+}
+
+TEST(a_burst_of_acquires_does_not_crowd_out_a_renewal) {
+    begin(1, 1);
+    world.hosts[A].delay_ns[0] = 20 * NS_PER_MS;
+    struct actor *a = START(A, .ttl_ms = 300, .renew = true);
+    struct actor *last = NULL;
+    for (int i = 0; i < 20000; i++) {
+        char name[16];
+        (void)snprintf(name, sizeof name, "%d", i);
+        last = launch(A, name, NULL);
+    }
+    assert_in_range(delay_of(last), 600, 1000);
+    assert_string_equal(a->events, "A");
+}
+
+static void count_result(const redlock_finding *finding, redlock_status status, void *count) {
+    *(uint32_t *)count += finding == NULL && status == REDLOCK_OK;
+}
+
+TEST(a_burst_of_observers_does_not_crowd_out_locks) {
+    begin(1, 1);
+    world.hosts[A].delay_ns[0] = 2 * NS_PER_MS;
+    struct actor *a = START(A, .ttl_ms = 500, .renew = true);
+    uint32_t results = 0;
+    for (int i = 0; i < 50000; i++) {
+        redlock_client *client = world.hosts[A].client;
+        assert_status(i % 100 == 0 ? redlock_sweep(client, "x*", 0, count_result, &results)
+                                   : redlock_inspect(client, "x", 0, count_result, &results),
+                      REDLOCK_OK);
+    }
+    assert_in_range(delay_of(launch(A, "other", NULL)), 4, 5);
+    while (results < 50000 && now_ms() < 60000) {
+        assert_in_range(inside_backlog(world.hosts[A].client, 0), 0, 300);
+        pass_ms(1);
+    }
+    assert_int_equal(results, 50000);
+    assert_string_equal(a->events, "A");
+}
+
+TEST(observers_have_a_limit) {
+    begin(1, 1);
+    static uint32_t started;
+    while (redlock_inspect(world.hosts[A].client, "x", 0, count_result, &started) == REDLOCK_OK) {
+        assert_in_range(++started, 1, 100000);
+    }
+    assert_contains(redlock_client_error(world.hosts[A].client), "100000 inspections and sweeps");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TIMELINE(a_short_lock_on_a_slow_network_harms_no_other),
+        TIMELINE(an_acquire_takes_one_round_trip_to_the_median_node),
+        TIMELINE(a_frozen_node_has_a_bounded_backlog),
+        TIMELINE(a_burst_of_acquires_does_not_crowd_out_a_renewal),
+        TIMELINE(a_burst_of_observers_does_not_crowd_out_locks),
+        TIMELINE(observers_have_a_limit),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,94 @@
+#include "timeline.h"
+
+#include <stdlib.h>
+
+struct world world;
+struct actor actors[ACTORS_MAX];
+size_t actor_count;
+
+void world_failed(const char *problem) {
+    fail_msg("%s", problem);
+    abort();
+}
+
+int64_t now_ms(void) {
+    return world.now_ns / NS_PER_MS;
+}
+
+void until_ms(int64_t ms) {
+    world_run_until(&world, ms * NS_PER_MS);
+}
+
+void pass_ms(int64_t ms) {
+    world_run_until(&world, world.now_ns + ms * NS_PER_MS);
+}
+
+void begin(uint32_t node_count, uint32_t host_count) {
+    world_init(&world, 1, node_count);
+    world.tracing = getenv("TRACE") != NULL;
+    for (uint32_t i = 0; i < host_count; i++) {
+        host_open(&world.hosts[i], REDLOCK_CLIENT_OPTIONS());
+    }
+    pass_ms(1);
+}
+
+void release(struct actor *actor) {
+    redlock_release(actor->lock, NULL, NULL);
+    actor->lock = NULL;
+}
+
+int teardown(void **state) {
+    (void)state;
+    for (; actor_count > 0; actor_count--) {
+        if (actors[actor_count - 1].lock != NULL) {
+            release(&actors[actor_count - 1]);
+        }
+    }
+    world_destroy(&world);
+    return 0;
+}
+
+static void on_event(redlock_lock *lock, redlock_event event, void *data) {
+    (void)lock;
+    struct actor *actor = data;
+    note_event(actor->events, sizeof actor->events, event);
+    actor->acquired_ms = event == REDLOCK_ACQUIRED ? now_ms() : actor->acquired_ms;
+}
+
+struct actor *launch(uint32_t host, const char *name, const redlock_options *options) {
+    struct actor *actor = &actors[actor_count++];
+    *actor = (struct actor){0};
+    assert_status(
+        redlock_acquire(world.hosts[host].client, name, options, on_event, actor, &actor->lock),
+        REDLOCK_OK);
+    return actor;
+}
+
+struct actor *start(uint32_t host, const char *name, const redlock_options *options) {
+    struct actor *actor = launch(host, name, options);
+    pass_ms(3);
+    return actor;
+}
+
+void cut(uint32_t host, uint32_t node, int64_t end_ms) {
+    world.hosts[host].cut_until_ns[node] = end_ms * NS_PER_MS;
+}
+
+void restart(uint32_t node) {
+    node_kill(&world, node);
+    node_start(&world, node);
+}
+
+void block(uint32_t node, const char *ttl_ms) {
+    NODE_RUN(&world, node, "SET", "k", "another library's", "NX", "PX", ttl_ms);
+}
+
+int64_t delay_of(const struct actor *actor) {
+    const int64_t from_ms = now_ms();
+    assert_string_equal(actor->events, "");
+    while (actor->events[0] == '\0' && now_ms() < from_ms + 60000) {
+        pass_ms(1);
+    }
+    assert_int_equal(actor->events[0], 'A');
+    return actor->acquired_ms - from_ms;
+}

@@ -1,0 +1,47 @@
+/* Whole clients and the real scripts on the virtual clock, where time bounds can be exact.
+ * With TRACE in the environment, each step is printed. */
+#pragma once
+
+#include <stdio.h>
+
+#include "inside.h"
+#include "support/testing.h"
+#include "world.h"
+
+#define TIMELINE(name) cmocka_unit_test_teardown(name, teardown)
+#define START(host, ...) start(host, "k", REDLOCK_OPTIONS(__VA_ARGS__))
+#define WAITING .wait_ms = REDLOCK_FOREVER
+
+enum { A, B, C };
+enum { ACTORS_MAX = 30000 };
+
+struct actor {
+    redlock_lock *lock;
+    char events[16];
+    int64_t acquired_ms;
+};
+
+extern struct world world;
+extern struct actor actors[ACTORS_MAX];
+extern size_t actor_count;
+
+void begin(uint32_t node_count, uint32_t host_count);
+int teardown(void **state);
+
+int64_t now_ms(void);
+void until_ms(int64_t ms);
+void pass_ms(int64_t ms);
+
+/* Both acquire. The second then lets a few round trips pass. */
+struct actor *launch(uint32_t host, const char *name, const redlock_options *options);
+struct actor *start(uint32_t host, const char *name, const redlock_options *options);
+void release(struct actor *actor);
+
+/* How long after now the actor gets the lock. */
+int64_t delay_of(const struct actor *actor);
+
+void cut(uint32_t host, uint32_t node, int64_t end_ms);
+void restart(uint32_t node);
+
+/* Another library takes the key on this node. */
+void block(uint32_t node, const char *ttl_ms);

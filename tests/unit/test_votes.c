@@ -1,0 +1,49 @@
+/* Whose vote counts: the restart guard, and one vote for each server. */
+#include "rig.h"
+
+TEST(uptime_is_taken_less_its_rounding) {
+    reopen(REDLOCK_CLIENT_OPTIONS(.nodes = "a"));
+    admit(0, "a", 10);
+    ACQUIRE();
+    assert_status(redlock_lock_status(lock), REDLOCK_RESTARTED);
+    assert_contains(redlock_describe(lock), "the restart guard ends in 1001 ms");
+}
+
+TEST(another_server_or_role_starts_the_guard_again) {
+    at_ms(5000);
+    admit(0, "a", 3605);
+    admit(1, "promoted", 9999);
+    goes_down(2, REDLOCK_NODE_REPLICA);
+    goes_down(2, REDLOCK_NODE_UNREACHABLE);
+    admit(2, "c", 3605);
+    ACQUIRE();
+    assert_cause(redlock_lock_cause(lock, 0, NULL), REDLOCK_NODE_PENDING);
+    assert_cause(redlock_lock_cause(lock, 1, NULL), REDLOCK_NODE_RESTARTED);
+    assert_cause(redlock_lock_cause(lock, 2, NULL), REDLOCK_NODE_RESTARTED);
+    assert_contains(redlock_describe(lock), "the restart guard ends in 10001 ms");
+}
+
+TEST(a_server_keeps_one_vote_while_its_entry_is_down) {
+    goes_down(0, REDLOCK_NODE_UNREACHABLE);
+    assert_false(admit(2, "a", 3600));
+}
+
+TEST(a_young_node_does_not_count_for_an_extension) {
+    ACQUIRE(.renew = true);
+    all_answer(YES, 0);
+    admit(2, "restarted", 0);
+    at_ms(3400);
+    answer(0, YES, 0);
+    answer(2, YES, 0);
+    assert_int_equal(redlock_remaining_ms(lock), 9898 - 3400);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        RIGGED(uptime_is_taken_less_its_rounding),
+        RIGGED(another_server_or_role_starts_the_guard_again),
+        RIGGED(a_server_keeps_one_vote_while_its_entry_is_down),
+        RIGGED(a_young_node_does_not_count_for_an_extension),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
