@@ -16,7 +16,7 @@ layers = {
   'client': ['client', 'link', 'warnings'],
   'host': ['loop'],
   'api': ['clients', 'locks', 'observers', 'options', 'sized'],
-  'blocking': ['blocking'],
+  'blocking': ['calls', 'thread'],
 }
 sources = []
 foreach layer, names : layers

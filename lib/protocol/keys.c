@@ -28,20 +28,13 @@ void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token
     }
 }
 
-static bool key_ends_with(struct span prefix, struct span name, const char *ending) {
-    const size_t length = strlen(ending);
-    if (name.length >= length) {
-        return span_ends_with(name, ending);
-    }
-    const size_t in_prefix = length - name.length;
-    return prefix.length >= in_prefix && memcmp(name.bytes, ending + in_prefix, name.length) == 0 &&
-           memcmp(prefix.bytes + prefix.length - in_prefix, ending, in_prefix) == 0;
-}
-
 bool keyspace_reserves(const struct keyspace *keyspace, struct span name) {
-    return key_ends_with(keyspace->prefix, name, QUEUE_SUFFIX) ||
-           key_ends_with(keyspace->prefix, name, STATE_SUFFIX) ||
-           key_ends_with(keyspace->prefix, name, MARKS_NAME);
+    char joined[KEY_MAX];
+    const struct span key = {joined, keyspace->prefix.length + name.length};
+    memcpy(mempcpy(joined, keyspace->prefix.bytes, keyspace->prefix.length), name.bytes,
+           name.length);
+    return span_ends_with(key, QUEUE_SUFFIX) || span_ends_with(key, STATE_SUFFIX) ||
+           span_ends_with(key, MARKS_NAME);
 }
 
 /* 32-bit FNV-1a. It is part of the format: another hash would lose track of the marks. */

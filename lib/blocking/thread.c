@@ -1,0 +1,181 @@
+#include "blocking/thread.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+static void destroy_client(redlock_blocking *client) {
+    pthread_cond_destroy(&client->state_changed);
+    pthread_mutex_destroy(&client->mutex);
+    free(client);
+}
+
+/* A cancelled thread would take the mutex and its call with it. */
+int thread_enter(redlock_blocking *client) {
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&client->mutex);
+    client->references++;
+    return cancel_state;
+}
+
+void thread_leave(redlock_blocking *client, int cancel_state) {
+    const bool last = --client->references == 0;
+    pthread_mutex_unlock(&client->mutex);
+    if (last) {
+        destroy_client(client);
+    }
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+void call_finish(struct call *call, redlock_status status, const char *message) {
+    call->status = status == REDLOCK_OK ? status : refuse(call->error, status, "%s", message);
+    call->is_finished = true;
+    pthread_cond_signal(&call->finished);
+}
+
+static void on_doorbell(uv_async_t *doorbell) {
+    redlock_blocking *client = doorbell->data;
+    pthread_mutex_lock(&client->mutex);
+    while (!list_alone(&client->calls)) {
+        struct call *call = CONTAINER_OF(list_shift(&client->calls), struct call, in_queue);
+        const redlock_status status = call->run(call);
+        if (status != REDLOCK_OK || !call->finishes_later) {
+            call_finish(call, status, redlock_client_error(client->inner));
+        }
+    }
+    if (client->state == STOPPING) {
+        redlock_client_close(client->inner, NULL, NULL);
+        uv_close((uv_handle_t *)doorbell, NULL);
+    }
+    pthread_mutex_unlock(&client->mutex);
+}
+
+static void *run_thread(void *data) {
+    redlock_blocking *client = data;
+    uv_run(&client->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&client->loop);
+    pthread_mutex_lock(&client->mutex);
+    client->state = STOPPED;
+    pthread_cond_broadcast(&client->state_changed);
+    pthread_mutex_unlock(&client->mutex);
+    return NULL;
+}
+
+bool thread_is_calling_back(const redlock_blocking *client) {
+    return client->state <= STOPPING && pthread_equal(pthread_self(), client->thread);
+}
+
+redlock_status call_submit(struct call *call) {
+    redlock_blocking *client = call->client;
+    if (thread_is_calling_back(client)) {
+        return refuse(call->error, REDLOCK_BAD_ARGUMENT, "a callback cannot wait for its client");
+    }
+    if (client->state != RUNNING) {
+        return refuse(call->error, REDLOCK_CLOSED, "the client has been closed");
+    }
+    pthread_cond_init(&call->finished, NULL);
+    list_init(&call->in_queue);
+    list_append(&client->calls, &call->in_queue);
+    uv_async_send(&client->doorbell);
+    while (!call->is_finished) {
+        pthread_cond_wait(&call->finished, &client->mutex);
+    }
+    pthread_cond_destroy(&call->finished);
+    return call->status;
+}
+
+void thread_stop(redlock_blocking *client) {
+    if (client->state == RUNNING) {
+        client->state = STOPPING;
+        uv_async_send(&client->doorbell);
+    }
+    while (client->state == STOPPING) {
+        pthread_cond_wait(&client->state_changed, &client->mutex);
+    }
+    if (client->state == STOPPED) {
+        pthread_join(client->thread, NULL);
+        client->state = JOINED;
+    }
+}
+
+static int start_thread(redlock_blocking *client) {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_mutex_lock(&client->mutex);
+    const int error = pthread_create(&client->thread, NULL, run_thread, client);
+    pthread_mutex_unlock(&client->mutex);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return uv_translate_sys_error(error);
+}
+
+/* On failure the loop has been closed. */
+static redlock_status start(redlock_blocking *client, const redlock_client_options *options,
+                            redlock_error *error) {
+    int failure = uv_loop_init(&client->loop);
+    if (failure != 0) {
+        return refuse(error, REDLOCK_NO_MEMORY, "cannot make a loop: %s", uv_strerror(failure));
+    }
+    redlock_status status = REDLOCK_OK;
+    failure = uv_async_init(&client->loop, &client->doorbell, on_doorbell);
+    if (failure == 0) {
+        client->doorbell.data = client;
+        status = redlock_client_open(&client->loop, options, &client->inner, error);
+        if (status == REDLOCK_OK) {
+            failure = start_thread(client);
+            if (failure == 0) {
+                return REDLOCK_OK;
+            }
+            redlock_client_close(client->inner, NULL, NULL);
+        }
+        uv_close((uv_handle_t *)&client->doorbell, NULL);
+    }
+    uv_run(&client->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&client->loop);
+    return failure == 0 ? status
+                        : refuse(error, REDLOCK_NO_MEMORY, "cannot start the client's thread: %s",
+                                 uv_strerror(failure));
+}
+
+redlock_status redlock_blocking_open(const redlock_client_options *options,
+                                     redlock_blocking **client, redlock_error *error) {
+    *client = NULL;
+    redlock_blocking *opened = calloc(1, sizeof *opened);
+    if (opened == NULL) {
+        return refuse(error, REDLOCK_NO_MEMORY, "no memory for a client");
+    }
+    pthread_mutex_init(&opened->mutex, NULL);
+    pthread_cond_init(&opened->state_changed, NULL);
+    list_init(&opened->calls);
+    opened->references = 1;
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    const redlock_status status = start(opened, options, error);
+    pthread_setcancelstate(cancel_state, NULL);
+    if (status != REDLOCK_OK) {
+        destroy_client(opened);
+        return status;
+    }
+    *client = opened;
+    return REDLOCK_OK;
+}
+
+static void close_client(redlock_blocking *client, bool disown) {
+    const int cancel_state = thread_enter(client);
+    if (!thread_is_calling_back(client)) {
+        thread_stop(client);
+        client->references -= disown;
+    }
+    thread_leave(client, cancel_state);
+}
+
+void redlock_blocking_close(redlock_blocking *client) {
+    close_client(client, false);
+}
+
+void redlock_blocking_free(redlock_blocking *client) {
+    if (client != NULL) {
+        close_client(client, true);
+    }
+}

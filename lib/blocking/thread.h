@@ -1,0 +1,55 @@
+/* A blocking client's thread. Callers queue calls and sleep, and it runs them on the async API.
+ *
+ * One mutex guards everything that both sides touch. The thread does not hold it while it calls
+ * the application, nor a caller while it sleeps. */
+#pragma once
+
+#include <pthread.h>
+#include <uv.h>
+
+#include <redlock/blocking.h>
+
+#include "base/list.h"
+#include "base/text.h"
+
+struct redlock_blocking {
+    pthread_mutex_t mutex;
+    pthread_cond_t state_changed;
+    enum { RUNNING, STOPPING, STOPPED, JOINED } state;
+    uint64_t references; /* the owner, each lock, and each call in progress */
+    struct list calls;
+    pthread_t thread;
+    uv_loop_t loop;
+    uv_async_t doorbell;
+    redlock_client *inner;
+};
+
+/* Lives on the stack of the thread that waits for it. */
+struct call {
+    redlock_blocking *client;
+    redlock_status (*run)(struct call *call); /* on the client's thread, with the mutex */
+    bool finishes_later; /* after a `run` that succeeds, call_finish is still to come */
+    redlock_error *error;
+
+    /* The arguments that `run` needs. */
+    redlock_blocking_lock *lock;
+    const char *text[2];
+    const redlock_options *options;
+    redlock_stats *stats;
+    uint64_t ttl_ms;
+
+    struct list in_queue;
+    pthread_cond_t finished;
+    bool is_finished;
+    redlock_status status;
+};
+
+/* Takes the mutex and a reference, and returns what thread_leave needs to give them back. */
+int thread_enter(redlock_blocking *client);
+void thread_leave(redlock_blocking *client, int cancel_state);
+
+/* These need the mutex. The first returns when the call has finished. */
+redlock_status call_submit(struct call *call);
+void call_finish(struct call *call, redlock_status status, const char *message);
+bool thread_is_calling_back(const redlock_blocking *client);
+void thread_stop(redlock_blocking *client);
