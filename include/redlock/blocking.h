@@ -3,8 +3,8 @@
  * A blocking client runs the async one on a thread of its own, which has all signals blocked, so
  * locks are renewed while their holders compute. Any thread may make any of these calls.
  *
- * `error` may be NULL everywhere; it is written only on failure. The options' `on_log` and
- * `on_quorum` run on the client's thread, where calls that would wait for that thread are refused
+ * `error` may be NULL everywhere; it is written only on failure. The options' callbacks
+ * run on the client's thread, where calls that would wait for that thread are refused
  * or do nothing. No call is a cancellation point.
  * A forked child must not use an inherited client or lock.
  */

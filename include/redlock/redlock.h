@@ -122,6 +122,7 @@ typedef enum redlock_log_level REDLOCK_OPEN_ENUM {
 /* `line` lasts for the call. It is printable ASCII and holds no password or token. */
 typedef void (*redlock_log_cb)(redlock_log_level level, const char *line, void *data);
 typedef void (*redlock_quorum_cb)(bool has_quorum, void *data);
+typedef void (*redlock_ready_cb)(bool ready, void *data);
 typedef void (*redlock_close_cb)(void *data);
 
 /* Zero or NULL means the default. Only `nodes` is required. */
@@ -156,7 +157,13 @@ typedef struct redlock_client_options {
 
     redlock_log_cb on_log;       /* default: silence */
     redlock_quorum_cb on_quorum; /* a quorum of usable nodes was gained or lost; none at first */
-    void *data;                  /* passed to both */
+    void *data;                  /* passed to these two, and to on_ready */
+
+    /* Since 1.1. The client has become ready, or ceased to be; it is not at first. Ready means that
+     * a quorum of usable nodes is past the restart guard, so a free name can be had. Unless
+     * restart_guard_ms is set, that is the guard of the longest TTL asked of this client so far, or
+     * of the default TTL before any has been. */
+    redlock_ready_cb on_ready;
 } redlock_client_options;
 
 /* In C:   redlock_client_open(loop, REDLOCK_CLIENT_OPTIONS(.nodes = "a,b,c"), ...)
@@ -208,7 +215,8 @@ typedef void (*redlock_done_cb)(redlock_lock *lock, redlock_status status, void 
 typedef struct redlock_options {
     size_t size;          /* set by the macros below */
     uint64_t ttl_ms;      /* 10 ms to 30 days; default 10,000 */
-    uint64_t wait_ms;     /* default: try once. REDLOCK_FOREVER waits without a limit */
+    uint64_t wait_ms;     /* default: try once. REDLOCK_FOREVER waits without a limit. Settling a
+                           * vote that callers have split may add up to the client's timeout */
     bool renew;           /* extend by the TTL, every third of the TTL */
     bool fence;           /* get a fencing token */
     uint64_t max_hold_ms; /* stop renewing after this long; default: never */
@@ -285,6 +293,10 @@ typedef struct redlock_stats {
     uint64_t lost;
     uint64_t released;
     uint64_t releases_unconfirmed;
+
+    /* Since 1.1. How long until the client is ready, as on_ready means it: 0 if it is, and
+     * REDLOCK_FOREVER without a quorum. */
+    uint64_t ready_in_ms;
 } redlock_stats;
 
 /* Strings are printable, "" where unknown, and last until control returns to the loop. */

@@ -3,8 +3,9 @@
 #include "api/sized.h"
 #include "host/loop.h"
 
-static const struct sized client_stats = {_Alignof(redlock_stats),
-                                          {END_OF(redlock_stats, releases_unconfirmed)}};
+static const struct sized client_stats = {
+    _Alignof(redlock_stats),
+    {END_OF(redlock_stats, releases_unconfirmed), END_OF(redlock_stats, ready_in_ms)}};
 static const struct sized node_stats = {_Alignof(redlock_node_stats),
                                         {END_OF(redlock_node_stats, uptime_s)}};
 
@@ -53,7 +54,7 @@ redlock_status redlock_client_set_credentials(redlock_client *client, const char
         credentials_destroy(copied ? &endpoint->address.credentials : &fresh[node]);
         if (copied) {
             endpoint->address.credentials = fresh[node];
-            endpoint->commands.retry_ns = endpoint->offers.retry_ns = 0;
+            endpoint->links[LINK_COMMANDS].retry_ns = endpoint->links[LINK_OFFERS].retry_ns = 0;
         }
     }
     client_wake(client);
@@ -65,6 +66,11 @@ redlock_status redlock_client_stats(redlock_client *client, redlock_stats *stats
     redlock_stats ours = client->locks.stats;
     ours.nodes = client->scheduler.nodes.count;
     ours.usable_nodes = nodeset_count(client->scheduler.nodes.usable);
+    const int64_t ready_ns = alarms_ready_ns(&client->alarms, &client->locks);
+    const int64_t wait_ns = later(ready_ns - client_now_ns(client), 0);
+    ours.ready_in_ms = ready_ns == NEVER || client->state != CLIENT_OPEN
+                           ? REDLOCK_FOREVER
+                           : (uint64_t)((wait_ns + NS_PER_MS - 1) / NS_PER_MS);
     return sized_write(&client_stats, stats, &ours, &client->error);
 }
 

@@ -33,9 +33,8 @@ redlock_status redlock_acquire(redlock_client *client, const char *name,
     if (lock != NULL) {
         *lock = created;
     }
-    const uint64_t guard_ms = client->locks.guard_ms;
-    if (guard_ms != 0 && checked.ttl_ms > guard_ms && client->uncovered_ttl_ms == 0) {
-        client->uncovered_ttl_ms = checked.ttl_ms;
+    if (checked.ttl_ms > client->alarms.longest_ttl_ms) {
+        client->alarms.longest_ttl_ms = checked.ttl_ms;
     }
     client_wake(client);
     return REDLOCK_OK;

@@ -11,8 +11,9 @@ enum {
     DRIFT_MAX_PPM = 250000,
 };
 
-static const struct sized client_options = {_Alignof(redlock_client_options),
-                                            {END_OF(redlock_client_options, data)}};
+static const struct sized client_options = {
+    _Alignof(redlock_client_options),
+    {END_OF(redlock_client_options, data), END_OF(redlock_client_options, on_ready)}};
 static const struct sized lock_options = {_Alignof(redlock_options),
                                           {END_OF(redlock_options, name_length)}};
 
@@ -107,7 +108,7 @@ redlock_status options_read_lock(redlock_options *options, const redlock_options
                                  redlock_error *error) {
     *options = (redlock_options){0};
     RETURN_UNLESS_OK(given != NULL ? sized_read(&lock_options, options, given, error) : REDLOCK_OK);
-    options->ttl_ms = options->ttl_ms != 0 ? options->ttl_ms : 10000;
+    options->ttl_ms = options->ttl_ms != 0 ? options->ttl_ms : DEFAULT_TTL_MS;
     options->margin_ms = options->margin_ms != 0 ? options->margin_ms : options->ttl_ms / 3;
     RETURN_UNLESS_OK(check_ttl("TTL", options->ttl_ms, error));
     /* A renewal starts with two thirds left, so a wider margin would warn of every one. */

@@ -85,7 +85,11 @@ redlock_status redlock_blocking_acquire(redlock_blocking *client, const char *na
         return refuse(error, REDLOCK_NO_MEMORY, "no memory for a lock");
     }
     created->client = client;
-    pthread_cond_init(&created->event_changed, NULL);
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&created->event_changed, &attributes);
+    pthread_condattr_destroy(&attributes);
     struct call call = {.client = client,
                         .run = run_acquire,
                         .finishes_later = true,
@@ -129,8 +133,7 @@ redlock_event redlock_blocking_watch(redlock_blocking_lock *lock, redlock_event 
         if (!waiting || event != seen || event == REDLOCK_LOST) {
             break;
         }
-        waiting = pthread_cond_clockwait(&lock->event_changed, &client->mutex, CLOCK_MONOTONIC,
-                                         &end) == 0;
+        waiting = pthread_cond_timedwait(&lock->event_changed, &client->mutex, &end) == 0;
     }
     thread_leave(client, cancel_state);
     return event;

@@ -1,7 +1,6 @@
 /* A client's life, and its turn. */
 #include "client/client.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -32,19 +31,12 @@ redlock_client *client_create(const redlock_client_options *options,
                                    .guard_off = options->restart_guard_off};
     client->observers = (struct observers){scheduler, links->keyspace.prefix, 0};
     client->max_locks = options->max_locks;
-    client->on_quorum = options->on_quorum;
+    client->alarms =
+        (struct alarms){.on_quorum = options->on_quorum, .on_ready = options->on_ready};
     client->log.on_log = options->on_log;
     client->log.data = options->data;
     FOR_EACH_NODE (node, scheduler->nodes.all) {
-        struct endpoint *endpoint = &client->endpoints[node];
-        const uint32_t first = node * CONNECTIONS_PER_NODE;
-        *endpoint = (struct endpoint){.links = links,
-                                      .node = node,
-                                      .address = addresses->addresses[node],
-                                      .commands = {.endpoint = endpoint, .connection = first},
-                                      .offers = {.endpoint = endpoint, .connection = first + 1},
-                                      .facts.uptime_s = -1};
-        scheduler->nodes.at[node].label = endpoint->address.label;
+        endpoint_init(&client->endpoints[node], links, node, &addresses->addresses[node]);
     }
     return client;
 }
@@ -77,8 +69,7 @@ void client_collect(redlock_client *client) {
 }
 
 static struct link *link_at(redlock_client *client, uint32_t connection) {
-    struct endpoint *endpoint = &client->endpoints[connection / CONNECTIONS_PER_NODE];
-    return connection == endpoint->commands.connection ? &endpoint->commands : &endpoint->offers;
+    return endpoint_link(&client->endpoints[connection / CONNECTIONS_PER_NODE], connection);
 }
 
 void client_connected(redlock_client *client, uint32_t connection) {
@@ -93,22 +84,6 @@ void client_failed(redlock_client *client, uint32_t connection, const struct fau
     link_failed(link_at(client, connection), fault);
 }
 
-static void report_quorum(redlock_client *client) {
-    const struct nodes *nodes = &client->scheduler.nodes;
-    const bool has_quorum = is_quorum(nodes, nodes->usable);
-    if (client->state != CLIENT_OPEN || has_quorum == client->has_quorum) {
-        return;
-    }
-    client->has_quorum = has_quorum;
-    log_add(&client->log, has_quorum ? REDLOCK_LOG_INFO : REDLOCK_LOG_ERROR, client_now_ns(client),
-            "%s: %u of %u nodes are usable",
-            has_quorum ? "a quorum is there" : "the quorum is lost", nodeset_count(nodes->usable),
-            nodes->count);
-    if (client->on_quorum != NULL) {
-        client->on_quorum(has_quorum, client->log.data);
-    }
-}
-
 static void report_setup(redlock_client *client) {
     FOR_EACH_NODE (node, client->scheduler.nodes.all) {
         struct endpoint *endpoint = &client->endpoints[node];
@@ -119,28 +94,20 @@ static void report_setup(redlock_client *client) {
             endpoint->warned = endpoint->facts;
         }
     }
-    if (client->uncovered_ttl_ms != 0 && !client->warned_of_guard) {
-        client->warned_of_guard = true;
-        log_at_once(&client->log, REDLOCK_LOG_UNSAFE,
-                    "a TTL of %" PRIu64 " ms exceeds the restart guard of %" PRIu64
-                    " ms: a node's restart could let in a second holder",
-                    client->uncovered_ttl_ms, client->locks.guard_ms);
-    }
 }
 
-static void go_on_closing(redlock_client *client) {
+static void go_on_closing(redlock_client *client, int64_t now_ns) {
     const nodeset all = client->scheduler.nodes.all;
     bool flushing = false;
     FOR_EACH_NODE (node, all) {
-        flushing |= link_is_flushing(&client->endpoints[node].commands);
+        flushing |= endpoint_is_flushing(&client->endpoints[node], now_ns);
     }
     if (client->state == CLIENT_DISCONNECTED) {
         client->state = CLIENT_CLOSED;
-    } else if (!flushing || client_now_ns(client) >= client->flush_end_ns) {
+    } else if (!flushing || now_ns >= client->flush_end_ns) {
         client->state = CLIENT_DISCONNECTED;
         FOR_EACH_NODE (node, all) {
-            link_shut(&client->endpoints[node].commands);
-            link_shut(&client->endpoints[node].offers);
+            endpoint_shut(&client->endpoints[node]);
         }
     }
 }
@@ -154,14 +121,14 @@ struct next_turn client_turn(redlock_client *client) {
         /* After a stall, a timer can fire ahead of answers that arrived long ago. */
         host->ops->receive(host->context);
         FOR_EACH_NODE (node, nodes->all) {
-            link_watch(&client->endpoints[node].commands, now_ns);
-            link_watch(&client->endpoints[node].offers, now_ns);
+            endpoint_watch(&client->endpoints[node], now_ns);
         }
         now_ns = client_now_ns(client);
     }
     scheduler_decide(scheduler, now_ns);
 
-    report_quorum(client);
+    const uint64_t longest_ttl_ms = client->alarms.longest_ttl_ms;
+    const int64_t alarm_ns = alarms_tell(&client->alarms, &client->locks, now_ns);
     for (uint32_t count = 0;
          count < NOTICES_PER_TURN && scheduler_tell(scheduler, client_now_ns(client)); count++) {
     }
@@ -171,18 +138,17 @@ struct next_turn client_turn(redlock_client *client) {
     now_ns = client_now_ns(client);
     scheduler_start(scheduler, now_ns, host->ops->wall_us(host->context));
     const nodeset expected = nodes_expected(nodes);
-    client->due_ns = client->state == CLIENT_FLUSHING ? client->flush_end_ns : NEVER;
+    client->due_ns = client->state == CLIENT_FLUSHING ? client->flush_end_ns : alarm_ns;
     FOR_EACH_NODE (node, nodes->all) {
-        struct endpoint *endpoint = &client->endpoints[node];
-        client->due_ns = earlier(client->due_ns, link_flush(&endpoint->commands, now_ns));
-        client->due_ns = earlier(client->due_ns, link_flush(&endpoint->offers, now_ns));
+        client->due_ns = earlier(client->due_ns, endpoint_flush(&client->endpoints[node], now_ns));
     }
     client->due_ns = earlier(client->due_ns, timers_next_ns(&scheduler->timers));
 
-    const bool has_work =
-        scheduler_has_work(scheduler) || client->log.count > 0 || expected != nodes_expected(nodes);
+    const bool has_work = scheduler_has_work(scheduler) || client->log.count > 0 ||
+                          expected != nodes_expected(nodes) ||
+                          longest_ttl_ms != client->alarms.longest_ttl_ms;
     if (!has_work && client->state != CLIENT_OPEN) {
-        go_on_closing(client);
+        go_on_closing(client, now_ns);
     }
     return (struct next_turn){has_work || client->state == CLIENT_DISCONNECTED, client->due_ns,
                               client->state == CLIENT_CLOSED};

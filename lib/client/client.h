@@ -1,7 +1,8 @@
 /* A client joins the scheduler, with its locks and observers, to the links and a host. */
 #pragma once
 
-#include "client/link.h"
+#include "client/alarms.h"
+#include "client/endpoint.h"
 #include "observe/observer.h"
 
 enum client_state {
@@ -21,10 +22,7 @@ struct redlock_client {
     struct observers observers;
     uint32_t max_locks;
 
-    uint64_t uncovered_ttl_ms; /* the first that exceeded the restart guard */
-    bool warned_of_guard;
-    bool has_quorum; /* as last reported */
-    redlock_quorum_cb on_quorum;
+    struct alarms alarms;
     redlock_close_cb on_closed;
     void *closed_data;
 

@@ -7,7 +7,7 @@
 #include "protocol/keys.h"
 
 /* A client numbers its connections from 0, with this many in a row for each node. */
-enum { CONNECTIONS_PER_NODE = 2 };
+enum { CONNECTIONS_PER_NODE = 3 };
 
 struct host_ops {
     /* A clock that runs through suspend. Any thread calls it, also after the host is gone. */

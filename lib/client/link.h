@@ -1,4 +1,4 @@
-/* Keeps one connection to one node going: backoff, pings, and what the scheduler hears of it. */
+/* Keeps a node's connections going: backoff, pings, silence, and what the scheduler hears of it. */
 #pragma once
 
 #include "client/host.h"
@@ -13,10 +13,18 @@ struct links {
     char client_name[CLIENT_NAME_MAX + 1];
 };
 
+enum link_role {
+    LINK_COMMANDS,
+    LINK_OFFERS, /* connects once a waiter has met contention */
+    LINK_SPARE, /* connects while the commands are met with silence, and takes them over if it works
+                 */
+};
+
 enum link_state { LINK_DOWN, LINK_CONNECTING, LINK_GREETING, LINK_UP, LINK_SHUT };
 
 struct link {
     struct endpoint *endpoint;
+    enum link_role role;
     uint32_t connection; /* its number for the host */
     enum link_state state;
     struct session *session;
@@ -28,15 +36,14 @@ struct link {
     int64_t pinged_ns;
 };
 
-/* One entry of the node list. Its link for offers connects once a waiter has met contention. */
+/* One entry of the node list. */
 struct endpoint {
-    struct links *links;
+    struct links *shared;
     uint32_t node;
     struct address address;
-    struct link commands;
-    struct link offers;
-    struct server_facts facts;  /* of the latest handshake, also one that failed */
-    struct server_facts warned; /* of the latest that the log has judged */
+    struct link links[CONNECTIONS_PER_NODE]; /* by role */
+    struct server_facts facts;               /* of the latest handshake, also one that failed */
+    struct server_facts warned;              /* of the latest that the log has judged */
     bool warnings_due;
     uint64_t round_trip_us;
     uint64_t errors;
@@ -47,19 +54,33 @@ static inline int64_t host_now_ns(const struct host *host) {
     return host->ops->now_ns(host->context);
 }
 
+static inline const struct host *host_of(const struct link *link) {
+    return &link->endpoint->shared->host;
+}
+
+static inline struct scheduler *scheduler_of(const struct link *link) {
+    return link->endpoint->shared->locks->scheduler;
+}
+
+static inline struct node *node_of(const struct link *link) {
+    return &scheduler_of(link)->nodes.at[link->endpoint->node];
+}
+
+void link_connect(struct link *link);
 void link_connected(struct link *link);
 void link_received(struct link *link, struct span bytes);
+
+/* Hangs up, logs why, and backs off. */
 void link_failed(struct link *link, const struct fault *fault);
 
-/* Judges silence. Everything that had arrived by `now_ns` must have been received. */
-void link_watch(struct link *link, int64_t now_ns);
+/* Hangs up without a word. Rounds that wait for the commands get `cause`. */
+void link_hang_up(struct link *link, redlock_cause cause);
 
-/* Connects or writes, and returns when the link next needs a turn. */
+/* The node keeps its connection, and gets only cleanups until it answers. */
+void link_pass_over(struct link *link, const struct fault *fault);
+
+/* The spare's connection takes the place of the one for commands. */
+void link_promote(struct link *spare);
+
+/* Writes, and returns when the next ping is due. */
 int64_t link_flush(struct link *link, int64_t now_ns);
-
-/* Whether a closing client should wait for it: it has commands to send or to see answered, on a
- * connection that works or broke only a moment ago. */
-bool link_is_flushing(const struct link *link);
-
-/* For good. */
-void link_shut(struct link *link);

@@ -5,6 +5,7 @@
 #include "lock/attempt.h"
 #include "lock/holding.h"
 #include "lock/line.h"
+#include "lock/settling.h"
 #include "lock/waiting.h"
 
 static void become_queued(struct lock *lock) {
@@ -26,8 +27,11 @@ bool acquiring_begin(struct lock *lock, uint64_t wait_ms, int64_t now_ns) {
     return true;
 }
 
-void acquiring_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
-    if (!lock_waits(lock) || !waiting_start(lock, now_ns)) {
+void acquiring_start_round(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
+    const bool has_errand = lock->acquiring.settling != NULL
+                                ? settling_start(lock, now_ns)
+                                : lock->acquiring.in_line && waiting_start(lock, now_ns);
+    if (!has_errand) {
         attempt_start(lock, now_ns, wall_us);
     }
 }
@@ -35,17 +39,26 @@ void acquiring_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
 static void become_paused(struct lock *lock, redlock_status status, int64_t now_ns) {
     lock_enter(lock, LOCK_PAUSED);
     lock->status = status;
-    lock->acquiring.tried = true;
-    if (lock_waits(lock)) {
+    if (!lock->acquiring.tried) {
+        lock->acquiring.tried = true;
+        lock->acquiring.settle_end_ns = now_ns + TASK(lock)->scheduler->timeout_ns;
+    }
+    if (lock->acquiring.in_line) {
         waiting_plan(lock, now_ns);
     }
     attempt_give_back(lock);
 }
 
+static void stop_seeking(struct lock *lock) {
+    waiting_leave_queues(lock);
+    waiting_end(lock);
+    settling_end(lock);
+}
+
 void acquiring_confirm(struct lock *lock, int64_t now_ns) {
     const int64_t valid_until_ns = attempt_valid_until_ns(lock);
     if (valid_until_ns - now_ns > LOSS_LEAD_NS) {
-        waiting_end(lock);
+        stop_seeking(lock);
         holding_begin(lock, lock->acquiring.attempt.fence, valid_until_ns);
     } else {
         become_paused(lock, REDLOCK_EXPIRED, now_ns);
@@ -53,8 +66,8 @@ void acquiring_confirm(struct lock *lock, int64_t now_ns) {
 }
 
 void acquiring_cancel(struct lock *lock) {
-    task_stop(TASK(lock));
-    waiting_end(lock);
+    task_drop_round(TASK(lock));
+    stop_seeking(lock);
     attempt_give_back(lock);
 }
 
@@ -101,8 +114,8 @@ static redlock_status why_unmet(struct lock *lock) {
 
 static void judge_round(struct lock *lock, int64_t now_ns) {
     redlock_status status = REDLOCK_OK;
-    if (lock->state == LOCK_TICKETING) {
-        if (waiting_judge_tickets(lock, now_ns)) {
+    if (lock->state == LOCK_TICKETING || lock->state == LOCK_LOOKING) {
+        if ((lock->state == LOCK_LOOKING ? settling_judge : waiting_judge_tickets)(lock, now_ns)) {
             lock_enter(lock, LOCK_PAUSED);
         }
     } else if (!attempt_judge(lock, now_ns, &status)) {
@@ -113,6 +126,34 @@ static void judge_round(struct lock *lock, int64_t now_ns) {
         lock_enter(lock, LOCK_GRANTED);
         task_notify(TASK(lock));
     }
+}
+
+/* Returns whether a lock whose wait is over goes on, to settle a split vote. */
+static bool settles(struct lock *lock, int64_t now_ns) {
+    const bool is_trying = lock->state == LOCK_ATTEMPTING || lock->state == LOCK_RAISING;
+    if (lock->acquiring.settling != NULL) {
+        return is_trying || settling_is_due(lock, now_ns);
+    }
+    if (!settling_is_due(lock, now_ns) || !settling_begin(lock)) {
+        return false;
+    }
+    waiting_end(lock);
+    return true;
+}
+
+/* Between rounds. Returns when it next has to decide. */
+static int64_t rest(struct lock *lock, int64_t now_ns) {
+    const bool is_settling = lock->acquiring.settling != NULL;
+    const int64_t end_ns = is_settling ? lock->acquiring.settle_end_ns : give_up_ns(lock);
+    if (lock->state != LOCK_PAUSED) {
+        return end_ns;
+    }
+    const int64_t pause_end_ns = (is_settling ? settling_pause_end_ns : waiting_pause_end_ns)(lock);
+    if (now_ns < pause_end_ns) {
+        return earlier(pause_end_ns, end_ns);
+    }
+    become_queued(lock);
+    return end_ns;
 }
 
 int64_t acquiring_decide(struct lock *lock, int64_t now_ns) {
@@ -126,15 +167,13 @@ int64_t acquiring_decide(struct lock *lock, int64_t now_ns) {
     if (lock->state == LOCK_GRANTED) {
         return NEVER;
     }
-    if (now_ns >= give_up_ns(lock)) {
+    if (now_ns >= give_up_ns(lock) && !settles(lock, now_ns)) {
         become_failed(lock, why_unmet(lock));
         return NEVER;
     }
-    if (lock->state == LOCK_PAUSED && now_ns >= waiting_pause_end_ns(lock)) {
-        become_queued(lock);
+    if (ROUND(lock)->running) {
+        const bool is_settling = lock->acquiring.settling != NULL;
+        return earlier(ROUND(lock)->request.deadline_ns, is_settling ? NEVER : give_up_ns(lock));
     }
-    const int64_t step_ns = lock->state == LOCK_PAUSED ? waiting_pause_end_ns(lock)
-                            : ROUND(lock)->running     ? ROUND(lock)->request.deadline_ns
-                                                       : NEVER;
-    return earlier(step_ns, give_up_ns(lock));
+    return rest(lock, now_ns);
 }

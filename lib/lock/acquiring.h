@@ -5,7 +5,7 @@
 
 /* False without memory. */
 bool acquiring_begin(struct lock *lock, uint64_t wait_ms, int64_t now_ns);
-void acquiring_start(struct lock *lock, int64_t now_ns, uint64_t wall_us);
+void acquiring_start_round(struct lock *lock, int64_t now_ns, uint64_t wall_us);
 int64_t acquiring_decide(struct lock *lock, int64_t now_ns);
 
 /* Makes a granted lock held if it is still valid, or else ends the attempt. */

@@ -18,7 +18,8 @@ static void ask(struct lock *lock, enum op op, int64_t now_ns) {
     round_open(round, (struct request){
                           .op = op,
                           .deadline_ns = earlier(now_ns + timeout_ns, attempt_valid_until_ns(lock)),
-                          .born_before_ns = lock_born_before_ns(lock, attempt->start_ns)});
+                          .born_before_ns = lock_born_before_ns(lock, attempt->start_ns),
+                          .not_awaited = lock->acquiring.not_awaited});
     const bool is_futile = op != OP_RAISE && !is_quorum(round->nodes, round->voters);
     round_send(
         round, is_futile ? 0 : ALL_NODES,
@@ -36,17 +37,31 @@ void attempt_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
         lock->acquiring.attempt.fence = ++locks->last_fence;
     }
     ask(lock, TOPIC(lock)->ticket != 0 ? OP_CLAIM : lock->fenced ? OP_FENCED : OP_SET, now_ns);
+    if (TOPIC(lock)->ticket == 0) {
+        lock->acquiring.plain_won = 0;
+        lock->acquiring.plain_unanswered = ROUND(lock)->pending;
+    }
 }
 
-void attempt_answered(struct lock *lock, uint32_t node, const struct answer *answer) {
+void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct answer *answer) {
     struct attempt *attempt = &lock->acquiring.attempt;
     const bool has_mark = answer->cause == REDLOCK_NODE_OK && lock->fenced;
     if (has_mark) {
         see_fence(lock->locks, answer->number);
     }
-    if (lock_is_acquiring(lock)) {
-        attempt->refused |= answer->cause == REDLOCK_NODE_TAKEN ? nodeset_of(node) : 0;
-        attempt->below_fence |= has_mark && answer->number < attempt->fence ? nodeset_of(node) : 0;
+    if (!lock_is_acquiring(lock)) {
+        return;
+    }
+    const nodeset self = nodeset_of(node);
+    attempt->refused |= answer->cause == REDLOCK_NODE_TAKEN ? self : 0;
+    attempt->below_fence |= has_mark && answer->number < attempt->fence ? self : 0;
+    if (op != OP_CLAIM) {
+        lock->acquiring.plain_won |= answer->cause == REDLOCK_NODE_OK ? self : 0;
+        lock->acquiring.plain_unanswered &= ~self;
+        task_changed(TASK(lock));
+    }
+    if (ROUND(lock)->request.keeps_causes) {
+        ROUND(lock)->causes[node] = (uint8_t)answer->cause;
     }
 }
 

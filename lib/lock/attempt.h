@@ -7,7 +7,7 @@
 void attempt_start(struct lock *lock, int64_t now_ns, uint64_t wall_us);
 
 /* Gets every answer to the first round, also those that come after it. */
-void attempt_answered(struct lock *lock, uint32_t node, const struct answer *answer);
+void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct answer *answer);
 
 /* Returns whether the attempt is over, and then sets `*status`. */
 bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status);

@@ -3,13 +3,14 @@
 #include <inttypes.h>
 
 #include "base/jitter.h"
+#include "lock/healing.h"
 
 static int64_t left_ns(const struct lock *lock, int64_t now_ns) {
     return validity_left_ns(&lock->valid_until_ns, now_ns);
 }
 
-/* A third of the TTL after the start of the round that gave this validity. Counting from the
- * start, not from the answers, keeps slow rounds from eating into the margin. */
+/* When as much is left as a third of the TTL after the start of a round. Counting from the
+ * validity, not from the answers, keeps slow rounds from eating into the margin. */
 static void plan_renewal(struct lock *lock, int64_t valid_until_ns) {
     const int64_t start_ns = valid_until_ns - lock_validity_ns(lock, lock->ttl_ms);
     lock->holding.renew_ns = lock->renews ? start_ns + ms_to_ns(lock->ttl_ms) / 3 : NEVER;
@@ -22,7 +23,7 @@ void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns) {
     lock->locks->stats.acquired++;
     lock->handle.fence = fence;
     lock->holding = (struct holding){
-        .last_renewal_ns = lock->max_hold_ms == 0 ? NEVER : start_ns + ms_to_ns(lock->max_hold_ms)};
+        .renews_until_ns = lock->max_hold_ms == 0 ? NEVER : start_ns + ms_to_ns(lock->max_hold_ms)};
     atomic_store(&lock->valid_until_ns, valid_until_ns);
     plan_renewal(lock, valid_until_ns);
 }
@@ -45,7 +46,7 @@ redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns
     lock->holding.extend = EXTEND_WANTED;
     lock->holding.extend_ttl_ms = ttl_ms;
     /* It takes the place of a renewal in progress, whose start is too early to count from. */
-    task_stop(TASK(lock));
+    task_drop_round(TASK(lock));
     task_queue(TASK(lock), PRIORITY_EXTENSION);
     return REDLOCK_OK;
 }
@@ -59,16 +60,16 @@ static void finish_extension(struct lock *lock, redlock_status status) {
     }
 }
 
-void holding_start(struct lock *lock, int64_t now_ns) {
+void holding_start_round(struct lock *lock, int64_t now_ns) {
     struct holding *holding = &lock->holding;
     uint32_t ttl_ms = holding->extend == EXTEND_WANTED ? holding->extend_ttl_ms : 0;
-    if (now_ns >= holding->renew_ns && now_ns <= holding->last_renewal_ns) {
+    if (now_ns >= holding->renew_ns && now_ns <= holding->renews_until_ns) {
         ttl_ms = ttl_ms > lock->ttl_ms ? ttl_ms : lock->ttl_ms;
     }
     if (ttl_ms == 0 || left_ns(lock, now_ns) == 0) {
         return;
     }
-    holding->healed = 0;
+    holding->healing = (struct healing){0};
     holding->round_ttl_ms = ttl_ms;
     holding->round_start_ns = now_ns;
     round_open(ROUND(lock),
@@ -95,7 +96,7 @@ static void become_lost(struct lock *lock, redlock_status status) {
     lock_enter(lock, LOCK_LOST);
     lock->locks->stats.lost++;
     blame_missing_nodes(ROUND(lock));
-    task_stop(TASK(lock));
+    task_drop_round(TASK(lock));
     finish_extension(lock, status);
     task_notify(TASK(lock));
 }
@@ -128,25 +129,10 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
     }
 }
 
-/* Healed nodes count from the next round on: this round has been won without them. */
-static void heal(struct lock *lock) {
-    struct round *round = ROUND(lock);
-    if (round->request.op != OP_EXTEND || !round->won) {
-        return;
-    }
-    const struct command command = {.op = OP_HEAL,
-                                    .token = lock->token,
-                                    .ttl_ms = lock->holding.round_ttl_ms,
-                                    .number = lock->handle.fence};
-    FOR_EACH_NODE (node, round->no & round->nodes->usable & ~lock->holding.healed) {
-        lock->holding.healed |= round_send_aside(round, node, command) ? nodeset_of(node) : 0;
-    }
-}
-
 /* Queues a renewal if one is due, or else returns when one will be. */
 static int64_t renew(struct lock *lock, int64_t now_ns) {
     const struct holding *holding = &lock->holding;
-    if (later(now_ns, holding->renew_ns) > holding->last_renewal_ns) {
+    if (later(now_ns, holding->renew_ns) > holding->renews_until_ns) {
         return NEVER;
     }
     if (now_ns < holding->renew_ns) {
@@ -171,7 +157,7 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns) {
         become_lost(lock, REDLOCK_EXPIRED);
         return NEVER;
     }
-    heal(lock);
+    const int64_t heal_ns = healing_decide(lock, now_ns);
 
     const int64_t margin_ns = later(ms_to_ns(lock->margin_ms), LOSS_LEAD_NS + NS_PER_MS);
     if (holding->at_risk != (remaining_ns <= margin_ns)) {
@@ -180,5 +166,6 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns) {
         task_notify(TASK(lock));
     }
     const int64_t notice_ns = now_ns + remaining_ns - (holding->at_risk ? LOSS_LEAD_NS : margin_ns);
-    return earlier(notice_ns, round->running ? round->request.deadline_ns : renew(lock, now_ns));
+    return earlier(earlier(notice_ns, heal_ns),
+                   round->running ? round->request.deadline_ns : renew(lock, now_ns));
 }

@@ -4,7 +4,7 @@
 #include "lock/lock.h"
 
 void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns);
-void holding_start(struct lock *lock, int64_t now_ns);
+void holding_start_round(struct lock *lock, int64_t now_ns);
 int64_t holding_decide(struct lock *lock, int64_t now_ns);
 
 /* Takes a lock in any state, and refuses one that is not held. */

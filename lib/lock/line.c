@@ -43,13 +43,3 @@ struct lock *line_first(const struct locks *locks, struct span key) {
 struct lock *line_previous(const struct lock *lock) {
     return CONTAINER_OF(lock->acquiring.waiting.line.previous, struct lock, acquiring.waiting.line);
 }
-
-static void visit_entry(const void *entry, VISIT order, void *visit) {
-    if (order == postorder || order == leaf) {
-        (*(void (**)(struct lock *))visit)(*(struct lock *const *)entry);
-    }
-}
-
-void lines_visit(const struct locks *locks, void (*visit)(struct lock *first)) {
-    twalk_r(locks->lines, visit_entry, &visit);
-}

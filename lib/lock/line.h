@@ -14,6 +14,3 @@ struct lock *line_first(const struct locks *locks, struct span key);
 
 /* The line is a ring: the last comes before the first. */
 struct lock *line_previous(const struct lock *lock);
-
-/* Calls `visit` for the first of each line. */
-void lines_visit(const struct locks *locks, void (*visit)(struct lock *first));

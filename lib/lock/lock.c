@@ -10,9 +10,11 @@ void lock_enter(struct lock *lock, enum lock_state state) {
         VOTING = BIT(LOCK_ATTEMPTING) | BIT(LOCK_RAISING)
     };
     static const uint32_t comes_from[] = {
-        [LOCK_PAUSED] = BIT(LOCK_BEHIND) | BIT(LOCK_TICKETING) | VOTING | BIT(LOCK_GRANTED),
+        [LOCK_PAUSED] =
+            BIT(LOCK_BEHIND) | BIT(LOCK_TICKETING) | BIT(LOCK_LOOKING) | VOTING | BIT(LOCK_GRANTED),
         [LOCK_QUEUED] = BIT(LOCK_PAUSED),
         [LOCK_TICKETING] = BIT(LOCK_QUEUED),
+        [LOCK_LOOKING] = BIT(LOCK_QUEUED),
         [LOCK_ATTEMPTING] = BIT(LOCK_QUEUED),
         [LOCK_RAISING] = BIT(LOCK_ATTEMPTING),
         [LOCK_GRANTED] = VOTING,

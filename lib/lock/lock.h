@@ -11,14 +11,15 @@ enum lock_state {
     LOCK_PAUSED,     /* between attempts */
     LOCK_QUEUED,     /* for the scheduler to start its next round */
     LOCK_TICKETING,  /* reading the queue's highest ticket */
+    LOCK_LOOKING,    /* at who has each node, after a vote that may have been split */
     LOCK_ATTEMPTING, /* trying for a quorum */
     LOCK_RAISING,    /* it has a quorum, and is storing a higher fence than it proposed */
     LOCK_GRANTED,    /* won, but the owner has not been told */
-    LOCK_HELD,
-    LOCK_LOST,
-    LOCK_FAILED,
-    LOCK_RELEASING,
-    LOCK_RELEASED,
+    LOCK_HELD,       /* valid, and extended or renewed as asked */
+    LOCK_LOST,       /* no longer valid; its keys stay until the release */
+    LOCK_FAILED,     /* never held, and with nothing left on the nodes */
+    LOCK_RELEASING,  /* waiting for the nodes to confirm the deletes */
+    LOCK_RELEASED,   /* with only its completion left to tell */
 };
 
 /* The data of the states up to LOCK_GRANTED. */
@@ -26,6 +27,13 @@ struct acquiring {
     int64_t asked_ns;
     int64_t give_up_ns;
     bool tried; /* an attempt has ended */
+    bool in_line;
+    /* The latest attempt that was no claim, for telling a split vote from a name that is held. */
+    nodeset plain_won;
+    nodeset plain_unanswered;
+    nodeset not_awaited; /* by its claims */
+    int64_t settle_end_ns;
+    struct settling *settling; /* NULL unless it is settling one */
     struct attempt {
         int64_t start_ns;
         uint64_t fence;      /* proposed, or being raised */
@@ -36,20 +44,25 @@ struct acquiring {
         struct list line;
         bool newcomers;       /* someone has joined the line since it last took tickets */
         bool steps_aside;     /* if its next claim fails */
-        uint8_t false_offers; /* claims that followed an offer and won nothing */
+        uint8_t false_offers; /* claims that have followed an offer, none of which has won */
         nodeset offers;       /* nodes that have offered the key since the latest claim */
         int64_t retry_ns;
-        int64_t ignores_offers_until_ns;
+        int64_t follow_offers_ns; /* not before then */
     } waiting;
 };
 
 /* The data of LOCK_HELD and LOCK_LOST. */
 struct holding {
     int64_t renew_ns;
-    int64_t last_renewal_ns; /* no renewal starts after this */
+    int64_t renews_until_ns;
     int64_t round_start_ns;
     uint32_t round_ttl_ms;
-    nodeset healed; /* after the latest round */
+    struct healing { /* after the latest round */
+        nodeset sent;
+        nodeset refused;
+        uint32_t retries;
+        int64_t retry_ns; /* or 0 */
+    } healing;
     bool at_risk;
     enum { EXTEND_NONE, EXTEND_WANTED, EXTEND_FINISHED } extend; /* the owner's own */
     uint32_t extend_ttl_ms;
@@ -93,6 +106,8 @@ struct locks {
 /* How many timeouts a first attempt or a release may spend behind others on answering nodes. */
 enum { BACKLOG_TIMEOUTS = 30 };
 
+enum { DEFAULT_TTL_MS = 10000 };
+
 /* Timers and the remaining validity both count whole milliseconds. For LOST to come by the end of
  * validity, it is due this much earlier. */
 #define LOSS_LEAD_NS (5 * NS_PER_MS / 2)
@@ -103,6 +118,11 @@ enum { BACKLOG_TIMEOUTS = 30 };
 
 static inline bool lock_is_acquiring(const struct lock *lock) {
     return lock->state <= LOCK_GRANTED;
+}
+
+/* Gives it the name by which queues know it, unless it has one. */
+static inline void lock_name_waiter(struct lock *lock) {
+    TOPIC(lock)->waiter = TOPIC(lock)->waiter != 0 ? TOPIC(lock)->waiter : ++lock->locks->serial;
 }
 
 void lock_enter(struct lock *lock, enum lock_state state);

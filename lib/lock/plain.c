@@ -6,8 +6,10 @@
 #include "lock/acquiring.h"
 #include "lock/attempt.h"
 #include "lock/describe.h"
+#include "lock/healing.h"
 #include "lock/holding.h"
 #include "lock/releasing.h"
+#include "lock/settling.h"
 
 static void forget(redlock_lock *handle) {
     ((struct lock *)handle)->locks->stats.live_locks--;
@@ -17,17 +19,23 @@ static void forget(redlock_lock *handle) {
 static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
     struct lock *lock = (struct lock *)task;
     if (lock->state == LOCK_HELD) {
-        holding_start(lock, now_ns);
+        holding_start_round(lock, now_ns);
     } else {
-        acquiring_start(lock, now_ns, wall_us);
+        acquiring_start_round(lock, now_ns, wall_us);
     }
 }
 
 static void answered(struct task *task, uint32_t node, const struct command *command,
                      const struct answer *answer, bool counted) {
     struct lock *lock = (struct lock *)task;
-    if (operations[command->op].leaves[RESIDUE_TOKEN] && command->token == lock->token) {
-        attempt_answered(lock, node, answer);
+    if (command->op == OP_HEAL) {
+        if (lock->state == LOCK_HELD && command->round == task->round.id) {
+            healing_answered(lock, node, answer);
+        }
+    } else if (operations[command->op].leaves[RESIDUE_TOKEN] && command->token == lock->token) {
+        attempt_answered(lock, node, command->op, answer);
+    } else if (command->op == OP_LOOK && lock_is_acquiring(lock)) {
+        settling_answered(lock, node, answer);
     } else if (counted && answer->cause == REDLOCK_NODE_ABSENT) {
         /* Even a late answer can show a node that needs healing. */
         task_changed(task);

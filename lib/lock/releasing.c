@@ -1,6 +1,7 @@
 #include "lock/releasing.h"
 
 #include "lock/acquiring.h"
+#include "lock/waiting.h"
 
 static void become_released(struct lock *lock, redlock_status status) {
     lock_enter(lock, LOCK_RELEASED);
@@ -21,8 +22,10 @@ void releasing_begin(struct lock *lock, int64_t now_ns) {
         validity_left_ns(&lock->valid_until_ns, now_ns) > 0 ? REDLOCK_OK : REDLOCK_EXPIRED;
     atomic_store(&lock->valid_until_ns, 0);
     lock_enter(lock, LOCK_RELEASING);
-    task_stop(TASK(lock));
+    task_drop_round(TASK(lock));
     task_changed(TASK(lock));
+    /* A heal may have left it in a queue, where its own release would offer it the key. */
+    waiting_leave_queues(lock);
 
     const int64_t backlog_ns = BACKLOG_TIMEOUTS * TASK(lock)->scheduler->timeout_ns;
     round_open(round, (struct request){.op = OP_RELEASE,

@@ -1,5 +1,7 @@
 #include "lock/waiting.h"
 
+#include <search.h>
+
 #include "base/jitter.h"
 #include "lock/line.h"
 #include "protocol/keys.h"
@@ -20,7 +22,8 @@ bool waiting_begin(struct lock *lock) {
     if (first == NULL) {
         return false;
     }
-    TOPIC(lock)->waiter = ++lock->locks->serial;
+    lock_name_waiter(lock);
+    lock->acquiring.in_line = true;
     if (first != lock) {
         lock->state = LOCK_BEHIND;
         first->acquiring.waiting.newcomers = true;
@@ -29,14 +32,13 @@ bool waiting_begin(struct lock *lock) {
     return true;
 }
 
-/* It keeps its ticket and its place in the line. */
-static void leave_queues(struct lock *lock) {
+void waiting_leave_queues(struct lock *lock) {
     round_clean_up(ROUND(lock), RESIDUE_WAITER, ALL_NODES, (struct command){.op = OP_LEAVE});
 }
 
 void waiting_end(struct lock *lock) {
-    leave_queues(lock);
-    struct lock *next = lock_waits(lock) ? line_leave(lock) : NULL;
+    struct lock *next = lock->acquiring.in_line ? line_leave(lock) : NULL;
+    lock->acquiring.in_line = false;
     if (next != NULL) {
         lock_enter(next, LOCK_PAUSED);
         TOPIC(next)->last_ticket = TOPIC(lock)->last_ticket;
@@ -113,7 +115,7 @@ void waiting_plan(struct lock *lock, int64_t now_ns) {
     struct waiting *waiting = &lock->acquiring.waiting;
     /* A waiter that cannot use its turn must not keep it: others may reach more nodes. */
     if (lock->status != REDLOCK_BUSY || waiting->steps_aside) {
-        leave_queues(lock);
+        waiting_leave_queues(lock);
     }
     if (TOPIC(lock)->ticket == 0) {
         waiting->retry_ns = now_ns;
@@ -125,14 +127,14 @@ void waiting_plan(struct lock *lock, int64_t now_ns) {
         waiting->retry_ns =
             earlier(waiting->retry_ns, later(lock_guard_end_ns(lock), now_ns + pause_min_ns));
     } else if (ROUND(lock)->lowest_no != 0) {
-        /* Nobody tells us when a key expires. */
+        /* Nobody tells us when a key expires, so each refusal says how long it has left. */
         const int64_t expiry_ns = later(ms_to_ns(ROUND(lock)->lowest_no), pause_min_ns);
         waiting->retry_ns =
             earlier(waiting->retry_ns, now_ns + expiry_ns + jittered_ns(lock, 4 * NS_PER_MS));
     }
     /* What a failed claim gives back is offered anew, perhaps to us. Backing off ends any loop. */
     if (waiting->false_offers > FREE_FALSE_OFFERS) {
-        waiting->ignores_offers_until_ns =
+        waiting->follow_offers_ns =
             now_ns + (NS_PER_MS << (waiting->false_offers - FREE_FALSE_OFFERS - 1));
     }
 }
@@ -142,7 +144,7 @@ int64_t waiting_pause_end_ns(const struct lock *lock) {
     if (waiting->newcomers && wants_tickets(lock)) {
         return 0;
     }
-    return earlier(waiting->retry_ns, is_offered(lock) ? waiting->ignores_offers_until_ns : NEVER);
+    return earlier(waiting->retry_ns, is_offered(lock) ? waiting->follow_offers_ns : NEVER);
 }
 
 void waiting_offered(struct locks *locks, uint32_t node, struct span key) {
@@ -154,8 +156,10 @@ void waiting_offered(struct locks *locks, uint32_t node, struct span key) {
 }
 
 /* Claiming again finds a missed offer, and tells the queue that this waiter now listens. */
-static void claim_again(struct lock *first) {
-    if (TOPIC(first)->ticket != 0) {
+static void claim_again(const void *entry, VISIT visit, int depth) {
+    (void)depth;
+    struct lock *first = *(struct lock *const *)entry;
+    if ((visit == postorder || visit == leaf) && TOPIC(first)->ticket != 0) {
         first->acquiring.waiting.offers = ROUND(first)->nodes->all;
         first->acquiring.waiting.false_offers = 0;
         task_changed(TASK(first));
@@ -163,5 +167,5 @@ static void claim_again(struct lock *first) {
 }
 
 void waiting_listening(struct locks *locks) {
-    lines_visit(locks, claim_again);
+    twalk(locks->lines, claim_again);
 }

@@ -10,16 +10,21 @@
 /* Leaves the lock in LOCK_BEHIND unless it is the first of its line. False without memory. */
 bool waiting_begin(struct lock *lock);
 
-/* Does nothing to a lock that does not wait. */
+/* It leaves its line, if it is in one, but not the nodes' queues. */
 void waiting_end(struct lock *lock);
 
-/* Starts a round for tickets if one is due, and returns whether it did. If not, an attempt must. */
+/* It keeps its ticket and its place in the line. */
+void waiting_leave_queues(struct lock *lock);
+
+/* Starts a round for tickets if one is due, and returns whether it did. If not, it uses up the
+ * offers, and an attempt must start. */
 bool waiting_start(struct lock *lock, int64_t now_ns);
 
 /* Returns whether the round for tickets is over. */
 bool waiting_judge_tickets(struct lock *lock, int64_t now_ns);
 
-/* After a failed attempt, before its token is given back. */
+/* After a failed attempt. It comes before the token is given back, or a waiter that is about to
+ * step aside would be offered the key. */
 void waiting_plan(struct lock *lock, int64_t now_ns);
 int64_t waiting_pause_end_ns(const struct lock *lock);
 
@@ -28,7 +33,3 @@ void waiting_offered(struct locks *locks, uint32_t node, struct span key);
 
 /* We have begun to hear a node's offers, and may have missed some. */
 void waiting_listening(struct locks *locks);
-
-static inline bool lock_waits(const struct lock *lock) {
-    return TOPIC(lock)->waiter != 0;
-}

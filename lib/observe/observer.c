@@ -31,7 +31,7 @@ int64_t observer_decide(struct task *task, int64_t now_ns) {
     if (task->scheduler->closing ||
         (task->round.running && round_awaited(&task->round, now_ns) == 0)) {
         round_end(&task->round, now_ns);
-        task_stop(task);
+        task_drop_round(task);
         task_notify(task);
     }
     return NEVER;
@@ -49,7 +49,9 @@ void observer_report(struct observer *observer, uint32_t node, struct span key,
     finding.detail = round->nodes->at[node].details[cause];
     finding.name = key.bytes + prefix_length;
     finding.name_length = key.length - prefix_length;
-    if (!observer->task.scheduler->closing && key.length >= prefix_length) {
+    /* A close is no fault of the nodes that it does not wait for. */
+    const bool is_news = cause == REDLOCK_NODE_OK || !observer->task.scheduler->closing;
+    if (is_news && key.length >= prefix_length) {
         observer->on_finding(&finding, REDLOCK_OK, observer->data);
     }
 }

@@ -20,15 +20,25 @@ static bool read_flag(struct answer *answer) {
     return value->type == VALUE_INTEGER && (value->integer == 0 || value->integer == 1);
 }
 
-static bool read_number(struct answer *answer, uint64_t most) {
-    if (!span_to_number(answer->reply.values->text, most, &answer->number)) {
+static bool read_number(struct answer *answer, const struct value *value, uint64_t most) {
+    if (!span_to_number(value->text, most, &answer->number)) {
         answer->cause = REDLOCK_NODE_ERROR;
     }
-    return answer->reply.values->type == VALUE_STRING;
+    return value->type == VALUE_STRING;
 }
 
 static bool read_ticket(struct answer *answer) {
-    return read_number(answer, ticket_max);
+    return read_number(answer, answer->reply.values, ticket_max);
+}
+
+/* The number is the highest ticket. */
+static bool read_look(struct answer *answer) {
+    const struct value *values = answer->reply.values;
+    if (answer->reply.count != 3 || values[1].type != VALUE_INTEGER) {
+        return false;
+    }
+    answer->digest = (uint32_t)values[1].integer;
+    return read_number(answer, &values[2], ticket_max);
 }
 
 /* The number of a yes is the old fence mark, for which 0 may stand if it was below the proposal.
@@ -36,7 +46,7 @@ static bool read_ticket(struct answer *answer) {
 static bool read_grant(struct answer *answer) {
     const struct value *value = answer->reply.values;
     if (value->type != VALUE_INTEGER) {
-        return read_number(answer, mark_max);
+        return read_number(answer, value, mark_max);
     }
     answer->cause = REDLOCK_NODE_TAKEN;
     answer->number = -(uint64_t)value->integer;
@@ -75,13 +85,15 @@ const struct operation operations[] = {
                     .item = {FIELD_KEY, FIELD_TOKEN, FIELD_SLOT, FIELD_NUMBER}},
     [OP_EXTEND]  = {SCRIPT(EXTEND), .read = read_flag, .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
     [OP_HEAL]    = {SCRIPT(HEAL), .read = read_flag, .head = {FIELD_MARKS_KEY},
-                    .leaves = {[RESIDUE_TOKEN] = true},
-                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER}},
+                    .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
+                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
+                             FIELD_WAITER}},
     [OP_RELEASE] = {SCRIPT(RELEASE), .read = read_flag, .cleans_up = true,
                     .item = {FIELD_KEY, FIELD_TOKEN}},
     [OP_TICKET]  = {SCRIPT(TICKET), .read = read_ticket, .item = {FIELD_KEY}},
     [OP_LEAVE]   = {SCRIPT(LEAVE), .read = read_flag, .cleans_up = true,
                     .item = {FIELD_KEY, FIELD_WAITER}},
+    [OP_LOOK]    = {SCRIPT(LOOK), .read = read_look, .item = {FIELD_KEY}},
     [OP_INSPECT] = {SCRIPT(INSPECT), .read = read_inspection, .load = 4, .item = {FIELD_KEY}},
     [OP_SWEEP]   = {SCRIPT(SWEEP), .read = read_page, .load = BATCH_MAX,
                     .item = {FIELD_KEY, FIELD_NUMBER, FIELD_TTL}},

@@ -14,6 +14,7 @@ enum op {
     OP_RELEASE,
     OP_TICKET, /* read the queue's highest ticket */
     OP_LEAVE,  /* leave the queue */
+    OP_LOOK,   /* read who has the key, and the highest ticket */
     OP_INSPECT,
     OP_SWEEP, /* scan one page, from the cursor in the command's number */
 };
@@ -44,6 +45,7 @@ enum { BATCH_MAX = 256, FIELDS_MAX = 8 };
 struct answer {
     redlock_cause cause;
     uint64_t number;    /* see the operation's `read` */
+    uint32_t digest;    /* of the value that a look saw, or 0 if the key is open */
     struct reply reply; /* of a yes or a no; it lasts for the call */
 };
 

@@ -8,8 +8,8 @@
 enum { PING_SIZE_MAX = 64 };
 
 struct session *session_open(const struct session_listener *listener, void *context,
-                             const struct keyspace *keyspace, struct pipeline *pipeline,
-                             const struct login *login) {
+                             const struct keyspace *keyspace, const struct login *login,
+                             bool is_subscriber) {
     /* Not zeroed: most of its buffers' pages are never touched. */
     struct session *session = malloc(sizeof *session);
     if (session == NULL || !parser_open(&session->parser)) {
@@ -19,11 +19,12 @@ struct session *session_open(const struct session_listener *listener, void *cont
     session->listener = listener;
     session->context = context;
     session->keyspace = keyspace;
-    session->pipeline = pipeline;
+    session->is_subscriber = is_subscriber;
+    session->pipeline = NULL;
     session->ping_replies = session->before_ping = 0;
-    session->replies = 0;
+    session->replies = session->pongs = 0;
     session->output.sent = session->output.length = 0;
-    handshake_start(&session->handshake, &session->output, login, keyspace, pipeline == NULL);
+    handshake_start(&session->handshake, &session->output, login, keyspace, is_subscriber);
     return session;
 }
 
@@ -50,8 +51,9 @@ static bool take_greeting(struct session *session, struct reply reply, struct fa
 }
 
 static bool take_pong(struct session *session, struct reply reply, struct fault *fault) {
-    const bool is_hello = session->pipeline != NULL && session->ping_replies == 2;
+    const bool is_hello = session->ping_replies == 2;
     if (--session->ping_replies == 0) {
+        session->pongs++;
         session->listener->ponged(session->context);
     }
     if (reply.values->type == VALUE_ERROR) {
@@ -118,7 +120,7 @@ static bool take_reply(struct session *session, struct reply reply, struct fault
     if (session->handshake.steps != 0) {
         return take_greeting(session, reply, fault);
     }
-    if (session->pipeline == NULL && reply.count == 4 && span_is(values[1].text, "message")) {
+    if (session->is_subscriber && reply.count == 4 && span_is(values[1].text, "message")) {
         session->listener->offered(session->context, values[3].text);
         return true;
     }
@@ -152,7 +154,7 @@ bool session_receive(struct session *session, struct span bytes, struct fault *f
 
 struct span session_output(struct session *session, bool listening) {
     struct output *output = &session->output;
-    if (session->pipeline != NULL && session->handshake.steps == 0) {
+    if (session->pipeline != NULL) {
         encode_commands(output, session->pipeline, session->keyspace, listening);
     }
     return (struct span){output->bytes + output->sent, output->length - output->sent};
@@ -172,11 +174,11 @@ bool session_ping(struct session *session) {
         output_room(output) < PING_SIZE_MAX) {
         return false;
     }
-    if (session->pipeline != NULL) {
+    if (!session->is_subscriber) {
         OUTPUT_WORDS(output, "HELLO", "2");
         session->ping_replies++;
-        session->before_ping = session->pipeline->sent;
     }
+    session->before_ping = session->pipeline != NULL ? session->pipeline->sent : 0;
     OUTPUT_WORDS(output, "PING");
     session->ping_replies++;
     return true;

@@ -20,19 +20,21 @@ struct session {
     const struct session_listener *listener;
     void *context;
     const struct keyspace *keyspace;
-    struct pipeline *pipeline; /* NULL for a subscriber */
+    bool is_subscriber;
+    struct pipeline *pipeline; /* NULL until its owner gives it one, after the handshake */
     struct handshake handshake;
     uint32_t ping_replies; /* still to come */
     uint32_t before_ping;  /* commands to be answered ahead of them */
     uint64_t replies;
+    uint64_t pongs;
     struct output output;
     struct parser parser;
 };
 
 /* Starts the handshake. NULL without memory. */
 struct session *session_open(const struct session_listener *listener, void *context,
-                             const struct keyspace *keyspace, struct pipeline *pipeline,
-                             const struct login *login);
+                             const struct keyspace *keyspace, const struct login *login,
+                             bool is_subscriber);
 void session_close(struct session *session);
 
 /* Returns false, with the reason, if the connection must be dropped. */

@@ -23,7 +23,7 @@ void round_open(struct round *round, struct request request) {
         const bool expected = nodeset_has(nodes_expected(nodes), node);
         if (!expected || entry->pipeline.count >= backlog_max) {
             const redlock_cause cause = expected ? REDLOCK_NODE_SLOW : entry->state;
-            entry->passed_over += cause == REDLOCK_NODE_SLOW;
+            entry->passed_over += cause == REDLOCK_NODE_SLOW && operations[request.op].load == 0;
             set_cause(round, node, cause);
             continue;
         }
@@ -64,8 +64,10 @@ void round_send(struct round *round, nodeset wanted, struct command command) {
     }
 }
 
-bool round_send_aside(struct round *round, uint32_t node, struct command command) {
+bool round_send_after(struct round *round, uint32_t node, struct command command) {
+    assert(!nodeset_has(round->pending, node));
     command.topic = &round->topic;
+    command.round = round->id;
     return push(round, node, &command);
 }
 
@@ -111,7 +113,8 @@ void round_record(struct round *round, uint32_t node, const struct answer *answe
 }
 
 nodeset round_awaited(const struct round *round, int64_t now_ns) {
-    return now_ns < round->request.deadline_ns ? round->pending & nodes_expected(round->nodes) : 0;
+    const nodeset awaited = nodes_expected(round->nodes) & ~round->request.not_awaited;
+    return now_ns < round->request.deadline_ns ? round->pending & awaited : 0;
 }
 
 enum verdict round_judge(struct round *round, nodeset eligible, int64_t now_ns) {

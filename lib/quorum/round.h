@@ -8,6 +8,7 @@ struct request {
     enum op op;
     int64_t deadline_ns;
     int64_t born_before_ns; /* only such nodes vote; NEVER lets them all */
+    nodeset not_awaited;    /* their answers count only if they come before the verdict */
     bool keeps_causes;      /* an errand, which leaves those of the round before it to be read */
 };
 
@@ -39,8 +40,8 @@ void round_open(struct round *round, struct request request);
 /* Sends the request to those of `wanted` that are reachable. `command` gives its arguments. */
 void round_send(struct round *round, nodeset wanted, struct command command);
 
-/* Sends a command that is no part of a round, and gets no answer. False without memory. */
-bool round_send_aside(struct round *round, uint32_t node, struct command command);
+/* Follows up a node's answer with a command that is not tallied. False without memory. */
+bool round_send_after(struct round *round, uint32_t node, struct command command);
 
 /* Sends a cleanup to those of `wanted` that may have the residue, in whatever state they are, and
  * forgets the residue. It needs no memory. Answers count only if `command.round` is set. */

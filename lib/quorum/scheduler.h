@@ -85,7 +85,7 @@ static inline void task_queue(struct task *task, enum priority priority) {
 }
 
 /* Gives up the round that is queued or running. */
-static inline void task_stop(struct task *task) {
+static inline void task_drop_round(struct task *task) {
     list_remove(&task->in_queue);
     task->round.running = false;
 }

@@ -21,10 +21,10 @@ static const struct {
     const char *head;
     const char *item;
 } layouts[] = {
-    {"claim", "m", "ktlsfwnn"}, {"extend", "", "ktx"}, {"fenced", "m<>", "ktls"},
-    {"heal", "m", "ktlsf"},     {"inspect", "", "k"},  {"leave", "", "kw"},
-    {"raise", "m", "ktsf"},     {"release", "", "kt"}, {"sweep", "p0e", ""},
-    {"ticket", "", "k"},
+    {"claim", "m", "ktlsfwnn"}, {"extend", "", "ktx"},  {"fenced", "m<>", "ktls"},
+    {"heal", "m", "ktlsfw"},    {"inspect", "", "k"},   {"look", "", "k"},
+    {"leave", "", "kw"},        {"raise", "m", "ktsf"}, {"release", "", "kt"},
+    {"sweep", "p0e", ""},       {"ticket", "", "k"},
 };
 
 static const char *const scripts[][2] = {SCRIPTS_BY_NAME};

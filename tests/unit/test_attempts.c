@@ -25,14 +25,16 @@ TEST(an_even_number_of_nodes_needs_more_than_half) {
     assert_string_equal(events, "A");
 }
 
-TEST(fails_once_a_quorum_is_impossible_and_cleans_up_behind_the_set) {
+TEST(gives_back_once_a_quorum_is_impossible_and_is_busy_when_all_refuse) {
     ACQUIRE();
     answer(1, TAKEN, 0);
     answer(2, TAKEN, 0);
+    assert_string_equal(asked(0), "set release look");
+    assert_string_equal(asked(1), "look");
+    answer(0, TAKEN, 0);
     assert_string_equal(events, "F");
     assert_status(redlock_lock_status(lock), REDLOCK_BUSY);
-    assert_string_equal(asked(0), "set release");
-    assert_string_equal(asked(1), "");
+    assert_cause(redlock_lock_cause(lock, 0, NULL), TAKEN);
 }
 
 TEST(a_quorum_after_the_validity_is_a_failure) {
@@ -74,10 +76,9 @@ TEST(a_round_ends_at_its_timeout) {
 
 TEST(a_silent_node_is_not_waited_for) {
     ACQUIRE();
-    answer(0, YES, 0);
-    answer(1, TAKEN, 0);
+    answer(0, TAKEN, 0);
     goes_silent(2);
-    turn();
+    answer(1, TAKEN, 0);
     assert_string_equal(events, "F");
     assert_status(redlock_lock_status(lock), REDLOCK_BUSY);
 }
@@ -124,7 +125,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         RIGGED(wins_at_the_quorum_and_counts_validity_from_the_start),
         RIGGED(an_even_number_of_nodes_needs_more_than_half),
-        RIGGED(fails_once_a_quorum_is_impossible_and_cleans_up_behind_the_set),
+        RIGGED(gives_back_once_a_quorum_is_impossible_and_is_busy_when_all_refuse),
         RIGGED(a_quorum_after_the_validity_is_a_failure),
         RIGGED(a_grant_that_runs_out_before_delivery_is_not_announced),
         RIGGED(a_round_ends_at_its_timeout),

@@ -30,7 +30,8 @@ TEST(the_second_round_counts_only_nodes_whose_mark_was_below) {
     answer(0, YES, 0);
     assert_string_equal(events, "");
     answer(1, ABSENT, 0);
-    assert_string_equal(events, "F");
+    assert_string_equal(events, "");
+    assert_string_equal(asked(0), "release look");
 }
 
 int main(void) {

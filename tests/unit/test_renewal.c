@@ -95,7 +95,7 @@ TEST(a_node_is_healed_after_every_round_that_finds_it_lacking) {
         answer(1, YES, 0);
         answer(2, ABSENT, 0);
         assert_string_equal(asked(2), "heal");
-        answer(2, ABSENT, 0);
+        answer(2, YES, 0);
     }
 }
 
@@ -130,6 +130,26 @@ TEST(the_widest_margin_is_exactly_three_fifths) {
     ACQUIRE(.ttl_ms = 999, .margin_ms = 599, .renew = true);
 }
 
+TEST(a_heal_that_meets_a_stale_key_is_tried_five_times_and_leaves_the_queue) {
+    ACQUIRE(.renew = true);
+    all_answer(YES, 0);
+    at_ms(3400);
+    answer(0, YES, 0);
+    answer(1, YES, 0);
+    answer(2, ABSENT, 0);
+    uint32_t heals = 0;
+    for (int64_t ms = 3400; ms < 6000; at_ms(++ms)) {
+        if (asked(2)[0] != '\0') {
+            heals++;
+            answer(2, ABSENT, 0);
+        }
+    }
+    assert_int_equal(heals, 5);
+    release();
+    assert_string_equal(asked(2), "leave release");
+    assert_string_equal(asked(1), "release");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIGGED(warns_and_then_loses_with_no_answers),
@@ -143,6 +163,7 @@ int main(void) {
         RIGGED(a_healed_node_counts_from_the_next_round),
         RIGGED(a_lock_is_lost_as_soon_as_no_quorum_can_have_it),
         RIGGED(the_widest_margin_is_exactly_three_fifths),
+        RIGGED(a_heal_that_meets_a_stale_key_is_tried_five_times_and_leaves_the_queue),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 -- ARGV: marks, {key, token, ttl, slot, fence, waiter, ticket, last ticket}...
 -- Answers the old fence mark, or else the key's time left in ms, negated.
 --#include each
+--#include join
 --#include mark
 --#include offer
 --#include offered
@@ -13,12 +14,7 @@
 ---@param last_ticket string
 local function queue_up(key, waiter, ticket, last_ticket)
     local queue, name = key .. QUEUE_SUFFIX, waiter:sub(1, -2)
-    -- The waiter may have begun or ceased to listen since it last came.
-    redis.call('ZREM', queue, name .. '+', name .. '-')
-    -- A queue must never be without an expiry, so find out first whether we may set one.
-    redis.call('PEXPIRE', queue, QUEUE_MS)
-    redis.call('ZADD', queue, 'GT', ticket, waiter, last_ticket, '~')
-    redis.call('PEXPIRE', queue, QUEUE_MS)
+    join(queue, waiter, ticket, last_ticket)
 
     local value = redis.call('GET', key)
     local their_ticket, them = offered(value)

@@ -1,13 +1,20 @@
 -- Puts a held lock's key back where it is free or merely offered, and its fence mark anywhere.
--- ARGV: marks, {key, token, ttl, slot, fence}...  Answers 1 if it set the key and 0 if not.
+-- Where the key is taken, the holder goes to the head of the queue, to be offered it next.
+-- ARGV: marks, {key, token, ttl, slot, fence, waiter}...  Answers 1 if the key holds the token.
 --#include each
+--#include join
 --#include mark
 --#include offered
 
-return each(2, 5, function(key, token, ttl, slot, fence)
+return each(2, 6, function(key, token, ttl, slot, fence, waiter)
+    local queue, value = key .. QUEUE_SUFFIX, redis.call('MGET', key)[1]
     raise_mark(slot, fence)
-    if offered(redis.call('MGET', key)[1]) then
+    if offered(value) then
         redis.call('DEL', key)
     end
-    return redis.call('SET', key, token, 'NX', 'PX', ttl) and 1 or 0
+    if value == token or redis.call('SET', key, token, 'NX', 'PX', ttl) then
+        return 1
+    end
+    pcall(join, queue, waiter, '0', '0')
+    return 0
 end)

@@ -1,6 +1,7 @@
 -- Looks at each key and changes nothing.
 -- ARGV: {key}...  Answers {redlock_key_state, time left in ms, waiters, a digest of the value}.
 --#include each
+--#include digest
 --#include offered
 
 return each(1, 1, function(key)
@@ -12,6 +13,5 @@ return each(1, 1, function(key)
         or REDLOCK_KEY_HELD
     local members = tonumber(redis.pcall('ZCARD', key .. QUEUE_SUFFIX)) or 0
     local waiters = math.max(members - 1, 0) + (state == REDLOCK_KEY_OFFERED and 1 or 0)
-    local digest = value and tonumber(redis.sha1hex(value):sub(1, 7), 16) + 1 or 0
-    return {state, math.max(left_ms, 0), waiters, digest}
+    return {state, math.max(left_ms, 0), waiters, value and digest(value) or 0}
 end)

@@ -1,0 +1,20 @@
+/* Tells the application whether there is a quorum, and whether a lock can be had. */
+#pragma once
+
+#include "lock/lock.h"
+
+struct alarms {
+    redlock_quorum_cb on_quorum;
+    redlock_ready_cb on_ready;
+    uint64_t longest_ttl_ms; /* that the client has been asked for, or 0 */
+
+    /* As last told: */
+    enum { QUORUM_UNKNOWN, QUORUM_MISSING, QUORUM_GUARDED, QUORUM_READY } state;
+    bool warned_of_guard;
+};
+
+/* When the restart guard will let the usable nodes grant a lock; NEVER if they are too few. */
+int64_t alarms_ready_ns(const struct alarms *alarms, const struct locks *locks);
+
+/* Logs and calls back what has changed. Returns when time alone will change something. */
+int64_t alarms_tell(struct alarms *alarms, const struct locks *locks, int64_t now_ns);

@@ -1,0 +1,155 @@
+#include "client/endpoint.h"
+
+/* How long each kind of silence is borne, in halves of the client's timeout. */
+enum {
+    PASS_OVER_HALVES = 1,
+    FLUSH_HALVES = 2,
+    GREETING_HALVES = 4,
+    OFFERS_HALVES = 4,
+    UNREACHABLE_HALVES = 10, /* where the spare cannot connect either */
+};
+
+/* A closing client tries this often to mend a connection that still owes deletes. */
+enum { FLUSH_FAILURES_MAX = 2 };
+
+#define FOR_EACH_LINK(link, endpoint)                                                              \
+    for (struct link *link = (endpoint)->links; link < (endpoint)->links + CONNECTIONS_PER_NODE;   \
+         link++)
+
+void endpoint_init(struct endpoint *endpoint, struct links *shared, uint32_t node,
+                   const struct address *address) {
+    *endpoint = (struct endpoint){
+        .shared = shared, .node = node, .address = *address, .facts.uptime_s = -1};
+    for (enum link_role role = LINK_COMMANDS; role <= LINK_SPARE; role++) {
+        endpoint->links[role] = (struct link){
+            .endpoint = endpoint, .role = role, .connection = node * CONNECTIONS_PER_NODE + role};
+    }
+    node_of(endpoint->links)->label = endpoint->address.label;
+}
+
+struct link *endpoint_link(struct endpoint *endpoint, uint32_t connection) {
+    struct link *link = endpoint->links;
+    while (link->connection != connection) {
+        link++;
+    }
+    return link;
+}
+
+static int64_t silent_until_ns(const struct link *link, int64_t halves) {
+    const bool is_owed =
+        link->session != NULL && session_is_waiting(link->session) && link->heard_ns != NEVER;
+    return is_owed ? link->heard_ns + halves * scheduler_of(link)->timeout_ns / 2 : NEVER;
+}
+
+static bool is_usable(const struct endpoint *endpoint) {
+    return node_of(endpoint->links)->state == REDLOCK_NODE_OK;
+}
+
+/* A node that is passed over and catching up is not silent. */
+static bool is_silent(const struct endpoint *endpoint, int64_t now_ns) {
+    const struct link *commands = &endpoint->links[LINK_COMMANDS];
+    return commands->state == LINK_UP && !is_usable(endpoint) &&
+           now_ns >= silent_until_ns(commands, PASS_OVER_HALVES);
+}
+
+/* When the link's present silence will call for something. */
+static int64_t silence_limit_ns(const struct link *link, int64_t now_ns) {
+    const struct endpoint *endpoint = link->endpoint;
+    if (link->state == LINK_GREETING || link->role == LINK_SPARE) {
+        const bool has_proved_itself = link->state == LINK_UP && link->session->pongs > 0;
+        return has_proved_itself ? now_ns : silent_until_ns(link, GREETING_HALVES);
+    }
+    if (link->role == LINK_OFFERS) {
+        return is_usable(endpoint) ? silent_until_ns(link, OFFERS_HALVES) : NEVER;
+    }
+    if (!is_silent(endpoint, now_ns)) {
+        return silent_until_ns(link, PASS_OVER_HALVES);
+    }
+    const bool is_gone = endpoint->links[LINK_SPARE].logged == REDLOCK_NODE_UNREACHABLE;
+    return is_gone ? silent_until_ns(link, UNREACHABLE_HALVES) : NEVER;
+}
+
+static bool is_wanted(const struct link *link, int64_t now_ns) {
+    const struct endpoint *endpoint = link->endpoint;
+    if (scheduler_of(link)->closing &&
+        (link->role == LINK_OFFERS || !endpoint_is_flushing(endpoint, now_ns))) {
+        return false;
+    }
+    return link->role == LINK_COMMANDS ||
+           (link->role == LINK_SPARE ? is_silent(endpoint, now_ns)
+                                     : endpoint->shared->locks->wants_offers &&
+                                           endpoint->links[LINK_COMMANDS].state == LINK_UP);
+}
+
+static void drop_unwanted_spare(struct endpoint *endpoint, int64_t now_ns) {
+    struct link *spare = &endpoint->links[LINK_SPARE];
+    if (spare->state != LINK_SHUT && !is_silent(endpoint, now_ns)) {
+        if (spare->state != LINK_DOWN) {
+            link_hang_up(spare, REDLOCK_NODE_OK);
+        }
+        spare->logged = REDLOCK_NODE_OK;
+        spare->retry_ns = spare->failures = 0;
+    }
+}
+
+void endpoint_watch(struct endpoint *endpoint, int64_t now_ns) {
+    drop_unwanted_spare(endpoint, now_ns);
+    FOR_EACH_LINK (link, endpoint) {
+        if (now_ns < silence_limit_ns(link, now_ns)) {
+            continue;
+        }
+        struct fault fault;
+        fault_set(&fault, REDLOCK_NODE_SLOW, "no answer for %lld ms",
+                  (long long)((now_ns - link->heard_ns) / NS_PER_MS));
+        if (link->role == LINK_SPARE && link->session->pongs > 0) {
+            link_promote(link);
+        } else if (link->role != LINK_COMMANDS || link->state != LINK_UP ||
+                   endpoint->links[LINK_SPARE].logged == REDLOCK_NODE_UNREACHABLE) {
+            link_failed(link, &fault);
+        } else if (is_usable(endpoint)) {
+            link_pass_over(link, &fault);
+        }
+    }
+}
+
+int64_t endpoint_flush(struct endpoint *endpoint, int64_t now_ns) {
+    int64_t due_ns = NEVER;
+    drop_unwanted_spare(endpoint, now_ns);
+    FOR_EACH_LINK (link, endpoint) {
+        if (link->state == LINK_DOWN && now_ns >= link->retry_ns && is_wanted(link, now_ns)) {
+            link_connect(link);
+        }
+        if (link->session != NULL) {
+            due_ns = earlier(due_ns, link_flush(link, now_ns));
+            due_ns = earlier(due_ns, silence_limit_ns(link, now_ns));
+        }
+        if (link->state == LINK_DOWN && is_wanted(link, now_ns)) {
+            due_ns = earlier(due_ns, link->retry_ns);
+        }
+    }
+    if (scheduler_of(endpoint->links)->closing) {
+        const int64_t end_ns = silent_until_ns(&endpoint->links[LINK_COMMANDS], FLUSH_HALVES);
+        due_ns = earlier(due_ns, end_ns > now_ns ? end_ns : NEVER);
+    }
+    return due_ns;
+}
+
+bool endpoint_is_flushing(const struct endpoint *endpoint, int64_t now_ns) {
+    const struct link *commands = &endpoint->links[LINK_COMMANDS];
+    const struct nodes *nodes = &scheduler_of(commands)->nodes;
+    const struct node *node = node_of(commands);
+    const bool just_broke = node->state == REDLOCK_NODE_UNREACHABLE && endpoint->handshakes > 0 &&
+                            commands->failures <= FLUSH_FAILURES_MAX;
+    /* A minority that is silent is not waited for: a frozen node must cost nothing. */
+    const bool may_be_dropped = is_silent(endpoint, now_ns) && !is_quorum(nodes, nodes->usable) &&
+                                now_ns < silent_until_ns(commands, FLUSH_HALVES);
+    return node->pipeline.count > 0 && (is_usable(endpoint) || just_broke || may_be_dropped);
+}
+
+void endpoint_shut(struct endpoint *endpoint) {
+    const redlock_cause cause = node_of(endpoint->links)->state;
+    FOR_EACH_LINK (link, endpoint) {
+        link_hang_up(link, cause == REDLOCK_NODE_OK ? REDLOCK_NODE_SLOW : cause);
+        link->state = LINK_SHUT;
+    }
+}

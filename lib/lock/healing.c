@@ -1,0 +1,38 @@
+#include "lock/healing.h"
+
+/* A rival that retries without a pause leaves the key free at no moment. So a heal that finds it
+ * taken goes to the head of the queue, and comes back for the offer that the rival's release
+ * leaves. No pause is as long as an offer. */
+static const uint16_t pauses_ms[] = {10, 40, 160, 320};
+
+int64_t healing_decide(struct lock *lock, int64_t now_ns) {
+    struct healing *healing = &lock->holding.healing;
+    struct round *round = ROUND(lock);
+    if (round->request.op != OP_EXTEND || !round->won) {
+        return NEVER;
+    }
+    if (healing->retry_ns != 0 && now_ns >= healing->retry_ns) {
+        healing->sent &= ~healing->refused;
+        healing->refused = 0;
+        healing->retry_ns = 0;
+    }
+    FOR_EACH_NODE (node, round->no & round->nodes->usable & ~healing->sent) {
+        const struct command command = {.op = OP_HEAL,
+                                        .token = lock->token,
+                                        .ttl_ms = lock->holding.round_ttl_ms,
+                                        .number = lock->handle.fence};
+        lock_name_waiter(lock);
+        healing->sent |= round_send_after(round, node, command) ? nodeset_of(node) : 0;
+    }
+    if (healing->refused != 0 && healing->retry_ns == 0 && healing->retries < COUNT_OF(pauses_ms)) {
+        healing->retry_ns = now_ns + ms_to_ns(pauses_ms[healing->retries++]);
+    }
+    return healing->retry_ns != 0 ? healing->retry_ns : NEVER;
+}
+
+void healing_answered(struct lock *lock, uint32_t node, const struct answer *answer) {
+    if (answer->cause == REDLOCK_NODE_ABSENT) {
+        lock->holding.healing.refused |= nodeset_of(node);
+        task_changed(TASK(lock));
+    }
+}

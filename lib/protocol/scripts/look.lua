@@ -1,0 +1,12 @@
+-- Says who has each key, after a vote that may have been split.
+-- ARGV: {key}...  Answers {a digest of the value, or 0 if it is free or offered, the highest ticket}.
+--#include each
+--#include digest
+--#include offered
+
+return each(1, 1, function(key)
+    local value = redis.call('MGET', key)[1]
+    local is_taken = value and not offered(value) or not value and redis.pcall('EXISTS', key) == 1
+    local last = redis.pcall('ZRANGE', key .. QUEUE_SUFFIX, '-1', '-1', 'WITHSCORES')
+    return {is_taken and digest(value or '') or 0, last[2] or '0'}
+end)
