@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -38,12 +39,19 @@ static pid_t parent_of(pid_t pid) {
     return name_end == NULL ? 0 : (pid_t)strtol(name_end + strlen(") S"), NULL, 10);
 }
 
+/* In a chroot there may be no /proc, and in a PID namespace one that has other processes' numbers.
+ */
+static bool can_list_processes(void) {
+    char self[24] = "";
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
+}
+
 /* Returns how many got it. They are listed first, since a death changes who is whose parent. */
 static size_t signal_descendants(int signal_number, pid_t spared_group) {
     static pid_t found[SIGNALLED_MAX];
     size_t count = 0;
     const pid_t self = getpid();
-    DIR *processes = opendir("/proc");
+    DIR *processes = can_list_processes() ? opendir("/proc") : NULL;
     for (const struct dirent *entry = NULL;
          processes != NULL && count < SIGNALLED_MAX && (entry = readdir(processes)) != NULL;) {
         const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
@@ -100,10 +108,22 @@ struct keeper {
     int child_signals;
     pid_t command;     /* 0 once it has ended */
     pid_t group;       /* redlock's */
+    pid_t family;      /* where descendants cannot be listed: the command's own group, or 0 */
     bool winding_down; /* they were told to end, and have the lock until all have */
     struct order order;
     struct outcome outcome;
 };
+
+/* Reaches the command whatever else fails, and its descendants as far as they can be found. */
+static void signal_family(const struct keeper *keeper, int signal_number, pid_t spared_group) {
+    if (can_list_processes()) {
+        signal_descendants(signal_number, spared_group);
+    } else if (keeper->family > 0) {
+        kill(-keeper->family, signal_number);
+    } else if (keeper->command > 0 && getpgid(keeper->command) != spared_group) {
+        kill(keeper->command, signal_number);
+    }
+}
 
 /* Returns whether any descendant is left. */
 static bool reap(struct keeper *keeper) {
@@ -135,7 +155,7 @@ static bool take_orders(struct keeper *keeper) {
             }
         } else if (number != 0) {
             keeper->winding_down = true;
-            signal_descendants(number, keeper->order.typed ? keeper->group : 0);
+            signal_family(keeper, number, keeper->order.typed ? keeper->group : 0);
         }
     }
     return size < 0 && errno == EAGAIN;
@@ -148,12 +168,13 @@ static void supervise(struct keeper *keeper) {
         const int64_t now_ms = keeper_clock_ms();
         if (alone || now_ms >= keeper->order.kill_ms) {
             keeper->outcome.stopped = true;
+            signal_family(keeper, SIGKILL, 0);
             kill_descendants();
             return;
         }
         if (!keeper->outcome.stopped && now_ms >= keeper->order.terminate_ms) {
             keeper->outcome.stopped = keeper->winding_down = true;
-            signal_descendants(SIGTERM, 0);
+            signal_family(keeper, SIGTERM, 0);
         }
         const int64_t due_ms =
             keeper->outcome.stopped ? keeper->order.kill_ms : keeper->order.terminate_ms;
@@ -161,6 +182,11 @@ static void supervise(struct keeper *keeper) {
         struct pollfd sources[] = {{keeper->socket, POLLIN, 0}, {keeper->child_signals, POLLIN, 0}};
         poll(sources, 2, wait_ms < 0 ? 0 : wait_ms > 100 ? 100 : (int)wait_ms);
     }
+}
+
+static bool has_terminal(void) {
+    const int terminal = open("/dev/tty", O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    return (terminal >= 0 && close(terminal) == 0) || tcgetpgrp(STDIN_FILENO) >= 0;
 }
 
 static void keep(int socket, char **command, const sigset_t *mask) {
@@ -185,7 +211,14 @@ static void keep(int socket, char **command, const sigset_t *mask) {
     }
     keeper.outcome.stopped = keeper_clock_ms() >= keeper.order.kill_ms;
     if (!keeper.outcome.stopped) {
-        keeper.command = start_command(command, mask, keeper.group, keeper.order.fence);
+        /* A group of its own would take the terminal from it. */
+        const bool needs_group = !can_list_processes() && !has_terminal();
+        keeper.command =
+            start_command(command, mask, needs_group ? 0 : keeper.group, keeper.order.fence);
+        if (needs_group && keeper.command > 0) {
+            keeper.family = keeper.command;
+            setpgid(keeper.command, 0);
+        }
     }
     if (keeper.command < 0) {
         say("cannot start %s: %s", command[0], strerror(errno));

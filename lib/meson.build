@@ -8,7 +8,7 @@ scripts_h = custom_target(
 # The layers, from the bottom up. scripts/layers sees that each uses only those below it.
 layers = {
   'base': ['fault', 'log', 'names', 'text', 'timers'],
-  'net': ['address', 'connection', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
+  'net': ['address', 'connection', 'resolver', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
   'protocol': ['encode', 'errors', 'handshake', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session'],
   'quorum': ['nodes', 'round', 'scheduler'],
   'lock': ['acquiring', 'attempt', 'describe', 'healing', 'holding', 'line', 'lock', 'plain', 'releasing', 'settling', 'waiting'],
@@ -62,7 +62,8 @@ libredlock = library(
   'redlock', sealed,
   link_language: 'c',
   dependencies: [libuv, threads, private_dependencies],
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'redlock.map',
+  # A lookup's thread can outlive its client, so dlclose must not take its code away.
+  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'redlock.map', '-Wl,-z,nodelete'],
   link_depends: 'redlock.map',
   version: meson.project_version(),
   install: true,

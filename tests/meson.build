@@ -14,7 +14,7 @@ paths = declare_dependency(
 )
 
 rig = static_library('rig', 'unit/rig.c', dependencies: [internals_dep, cmocka, paths])
-foreach name : ['address', 'attempts', 'claims', 'fences', 'log', 'renewal', 'sized', 'validity', 'votes']
+foreach name : ['address', 'alarms', 'attempts', 'claims', 'fences', 'log', 'renewal', 'sized', 'validity', 'votes']
   test(name, executable('test_' + name, 'unit/test_' + name + '.c', link_with: rig,
                         dependencies: [internals_dep, cmocka, paths]),
        suite: ['unit', 'virtual'])
@@ -25,11 +25,11 @@ world = declare_dependency(
   dependencies: [internals_dep, lua, dependency('libcrypto'), paths],
 )
 timeline = static_library('timeline', 'sim/timeline.c', dependencies: [world, cmocka])
-foreach name : ['load', 'safety', 'turns']
+foreach name : ['distance', 'load', 'safety', 'turns']
   test(name, executable('test_' + name, 'sim/test_' + name + '.c', link_with: timeline, dependencies: [world, cmocka]),
        suite: ['sim', 'virtual'], timeout: 300)
 endforeach
-simulate = executable('simulate', 'sim/ledger.c', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
+simulate = executable('simulate', 'sim/calm.c', 'sim/ledger.c', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
 test('seeds', simulate, args: ['--seeds', get_option('b_sanitize') == 'none' ? '2000' : '200'],
      suite: 'sim', timeout: 600, priority: 2)
 
@@ -39,7 +39,7 @@ harness = declare_dependency(
 )
 
 # These use the library as it ships, through its public headers.
-integration = ['blocking', 'dns', 'faults', 'holding', 'lifecycle', 'lock', 'servers', 'survey', 'waiting']
+integration = ['blocking', 'dns', 'faults', 'holding', 'host', 'lifecycle', 'lock', 'servers', 'survey', 'waiting']
 if openssl.found()
   integration += 'tls'
 endif
@@ -64,7 +64,7 @@ test('memory', executable('test_memory', 'integration/test_memory.c', 'support/h
 test('chaos', executable('chaos', 'chaos.c', dependencies: [processes, redlock_dep]),
      suite: 'chaos', timeout: 600, priority: 1)
 
-foreach name : ['cli', 'compatibility', 'examples', 'packaging']
+foreach name : ['cli', 'compatibility', 'examples', 'networks', 'packaging']
   test(name, redis_python, args: ['-B', files('programs/test_' + name + '.py')],
        env: {'REDLOCK_BUILD': meson.project_build_root()},
        depends: [cli, examples, bench, bench_helpers],

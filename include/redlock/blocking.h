@@ -6,7 +6,9 @@
  * `error` may be NULL everywhere; it is written only on failure. The options' callbacks
  * run on the client's thread, where calls that would wait for that thread are refused
  * or do nothing. No call is a cancellation point.
- * A forked child must not use an inherited client or lock.
+ *
+ * To a forked child, an inherited client is closed and its locks are lost: calls return
+ * REDLOCK_CLOSED or do nothing, and leave the parent alone. The child may open its own.
  */
 #ifndef REDLOCK_BLOCKING_H
 #define REDLOCK_BLOCKING_H

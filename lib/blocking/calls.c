@@ -13,6 +13,7 @@ struct redlock_blocking_lock {
 };
 
 static redlock_status make_call(struct call *call) {
+    RETURN_UNLESS_OK(thread_check_process(call->client, call->error));
     const int cancel_state = thread_enter(call->client);
     const redlock_status status = call_submit(call);
     thread_leave(call->client, cancel_state);
@@ -80,6 +81,7 @@ redlock_status redlock_blocking_acquire(redlock_blocking *client, const char *na
                                         const redlock_options *options,
                                         redlock_blocking_lock **lock, redlock_error *error) {
     *lock = NULL;
+    RETURN_UNLESS_OK(thread_check_process(client, error));
     redlock_blocking_lock *created = calloc(1, sizeof *created);
     if (created == NULL) {
         return refuse(error, REDLOCK_NO_MEMORY, "no memory for a lock");
@@ -110,7 +112,9 @@ redlock_status redlock_blocking_acquire(redlock_blocking *client, const char *na
 }
 
 uint64_t redlock_blocking_remaining_ms(const redlock_blocking_lock *lock) {
-    return redlock_remaining_ms(lock->inner);
+    return thread_check_process(lock->client, NULL) == REDLOCK_OK
+               ? redlock_remaining_ms(lock->inner)
+               : 0;
 }
 
 uint64_t redlock_blocking_fence(const redlock_blocking_lock *lock) {
@@ -120,6 +124,9 @@ uint64_t redlock_blocking_fence(const redlock_blocking_lock *lock) {
 redlock_event redlock_blocking_watch(redlock_blocking_lock *lock, redlock_event seen,
                                      uint64_t timeout_ms) {
     redlock_blocking *client = lock->client;
+    if (thread_check_process(client, NULL) != REDLOCK_OK) {
+        return REDLOCK_LOST;
+    }
     struct timespec end;
     clock_gettime(CLOCK_MONOTONIC, &end);
     const int64_t end_ns = end.tv_sec * NS_PER_S + end.tv_nsec + ms_to_ns(timeout_ms);
@@ -159,6 +166,7 @@ static redlock_status run_release(struct call *call) {
 
 redlock_status redlock_blocking_release(redlock_blocking_lock *lock, redlock_error *error) {
     redlock_blocking *client = lock->client;
+    RETURN_UNLESS_OK(thread_check_process(client, error));
     struct call call = {
         .client = client, .run = run_release, .finishes_later = true, .error = error, .lock = lock};
     const int cancel_state = thread_enter(client);

@@ -1,12 +1,22 @@
 #include "blocking/thread.h"
 
-#include <signal.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "base/thread.h"
 
 static void destroy_client(redlock_blocking *client) {
     pthread_cond_destroy(&client->state_changed);
     pthread_mutex_destroy(&client->mutex);
     free(client);
+}
+
+redlock_status thread_check_process(const redlock_blocking *client, redlock_error *error) {
+    return client->pid == getpid() ? REDLOCK_OK
+                                   : refuse(error, REDLOCK_CLOSED,
+                                            "the client belongs to the process that this one was "
+                                            "forked from; open a new one");
 }
 
 /* A cancelled thread would take the mutex and its call with it. */
@@ -99,21 +109,32 @@ void thread_stop(redlock_blocking *client) {
 }
 
 static int start_thread(redlock_blocking *client) {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_mutex_lock(&client->mutex);
-    const int error = pthread_create(&client->thread, NULL, run_thread, client);
+    const int error = thread_start(&client->thread, run_thread, client);
     pthread_mutex_unlock(&client->mutex);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return uv_translate_sys_error(error);
+}
+
+/* libuv aborts when it closes a descriptor below 3, so those that the host has closed are kept
+ * taken while it opens its own. */
+static int init_loop(uv_loop_t *loop) {
+    int plugs[STDERR_FILENO + 1];
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        plugs[fd] = fcntl(fd, F_GETFD) < 0 ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
+    }
+    const int failure = uv_loop_init(loop);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        if (plugs[fd] >= 0) {
+            close(plugs[fd]);
+        }
+    }
+    return failure;
 }
 
 /* On failure the loop has been closed. */
 static redlock_status start(redlock_blocking *client, const redlock_client_options *options,
                             redlock_error *error) {
-    int failure = uv_loop_init(&client->loop);
+    int failure = init_loop(&client->loop);
     if (failure != 0) {
         return refuse(error, REDLOCK_NO_MEMORY, "cannot make a loop: %s", uv_strerror(failure));
     }
@@ -149,6 +170,7 @@ redlock_status redlock_blocking_open(const redlock_client_options *options,
     pthread_cond_init(&opened->state_changed, NULL);
     list_init(&opened->calls);
     opened->references = 1;
+    opened->pid = getpid();
     int cancel_state = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     const redlock_status status = start(opened, options, error);
@@ -162,6 +184,9 @@ redlock_status redlock_blocking_open(const redlock_client_options *options,
 }
 
 static void close_client(redlock_blocking *client, bool disown) {
+    if (thread_check_process(client, NULL) != REDLOCK_OK) {
+        return;
+    }
     const int cancel_state = thread_enter(client);
     if (!thread_is_calling_back(client)) {
         thread_stop(client);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <unistd.h>
 #include <uv.h>
 
 #include <redlock/blocking.h>
@@ -18,6 +19,7 @@ struct redlock_blocking {
     enum { RUNNING, STOPPING, STOPPED, JOINED } state;
     uint64_t references; /* the owner, each lock, and each call in progress */
     struct list calls;
+    pid_t pid;
     pthread_t thread;
     uv_loop_t loop;
     uv_async_t doorbell;
@@ -43,6 +45,9 @@ struct call {
     bool is_finished;
     redlock_status status;
 };
+
+/* Comes before all else: a forked child has no such thread, and may have the mutex locked. */
+redlock_status thread_check_process(const redlock_blocking *client, redlock_error *error);
 
 /* Takes the mutex and a reference, and returns what thread_leave needs to give them back. */
 int thread_enter(redlock_blocking *client);

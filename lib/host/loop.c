@@ -6,6 +6,12 @@
 #include "base/units.h"
 #include "net/connection.h"
 
+/* The way to one node. */
+struct site {
+    struct resolver resolver; /* comes first */
+    struct connection connections[CONNECTIONS_PER_NODE];
+};
+
 struct loop_host {
     redlock_client *client;
     struct network network;
@@ -13,8 +19,13 @@ struct loop_host {
     uv_timer_t timer;
     int64_t timer_due_ns;
     uint32_t connection_count;
-    struct connection connections[];
+    struct site sites[]; /* by node */
 };
+
+static struct connection *connection_at(void *host, uint32_t number) {
+    struct site *site = &((struct loop_host *)host)->sites[number / CONNECTIONS_PER_NODE];
+    return &site->connections[number % CONNECTIONS_PER_NODE];
+}
 
 static int64_t read_clock_ns(clockid_t clock) {
     struct timespec time;
@@ -47,7 +58,10 @@ static void on_handle_closed(uv_handle_t *handle) {
 
 static void wind_up(struct loop_host *host) {
     for (uint32_t i = 0; i < host->connection_count; i++) {
-        connection_destroy(&host->connections[i]);
+        connection_destroy(connection_at(host, i));
+    }
+    for (uint32_t node = 0; node < host->connection_count / CONNECTIONS_PER_NODE; node++) {
+        resolver_close(&host->sites[node].resolver, on_handle_closed);
     }
     uv_close((uv_handle_t *)&host->idle, on_handle_closed);
     uv_close((uv_handle_t *)&host->timer, on_handle_closed);
@@ -90,21 +104,21 @@ static void on_timer(uv_timer_t *timer) {
 }
 
 static void connect_one(void *host, uint32_t connection, const struct address *address) {
-    connection_open(&((struct loop_host *)host)->connections[connection], address);
+    connection_open(connection_at(host, connection), address);
 }
 
 static void disconnect_one(void *host, uint32_t connection) {
-    connection_close(&((struct loop_host *)host)->connections[connection]);
+    connection_close(connection_at(host, connection));
 }
 
 static size_t send_on_one(void *host, uint32_t connection, struct span bytes) {
-    return connection_send(&((struct loop_host *)host)->connections[connection], bytes);
+    return connection_send(connection_at(host, connection), bytes);
 }
 
 static void receive_on_all(void *context) {
     struct loop_host *host = context;
     for (uint32_t i = 0; i < host->connection_count; i++) {
-        connection_receive(&host->connections[i]);
+        connection_receive(connection_at(host, i));
     }
 }
 
@@ -121,6 +135,12 @@ static void on_received(void *host, uint32_t connection, struct span bytes) {
 
 static void on_failed(void *host, uint32_t connection, const struct fault *fault) {
     client_failed(((struct loop_host *)host)->client, connection, fault);
+}
+
+static void on_lookup(struct resolver *resolver) {
+    for (size_t i = 0; i < CONNECTIONS_PER_NODE; i++) {
+        connection_resolved(&((struct site *)resolver)->connections[i]);
+    }
 }
 
 static const struct network_listener listener = {on_connected, on_received, on_failed, wake,
@@ -141,7 +161,7 @@ redlock_status loop_open_client(uv_loop_t *loop, const redlock_client_options *o
                                                         : REDLOCK_OK);
     }
     const uint32_t count = CONNECTIONS_PER_NODE * addresses->count;
-    struct loop_host *host = calloc(1, sizeof *host + count * sizeof(struct connection));
+    struct loop_host *host = calloc(1, sizeof *host + addresses->count * sizeof(struct site));
     seam.context = host;
     *client = host != NULL ? client_create(options, addresses, &seam) : NULL;
     if (*client == NULL) {
@@ -158,9 +178,15 @@ redlock_status loop_open_client(uv_loop_t *loop, const redlock_client_options *o
                                      .listener = &listener,
                                      .context = host,
                                      .step_timeout_ms = 2 * options->timeout_ms,
-                                     .users = 2 /* the idle handle and the timer */};
+                                     /* The idle handle, the timer and the resolvers. */
+                                     .users = 2 + addresses->count};
     for (uint32_t i = 0; i < count; i++) {
-        connection_init(&host->connections[i], &host->network, i);
+        connection_init(connection_at(host, i), &host->network,
+                        &host->sites[i / CONNECTIONS_PER_NODE].resolver, i);
+    }
+    for (uint32_t node = 0; node < addresses->count; node++) {
+        resolver_init(&host->sites[node].resolver, loop, on_lookup);
+        host->sites[node].resolver.finished.data = host;
     }
     uv_idle_init(loop, &host->idle);
     uv_timer_init(loop, &host->timer);

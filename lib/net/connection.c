@@ -3,10 +3,7 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 /* The buffer holds a whole TLS record, so none is left where polling cannot see it. The limit
@@ -22,10 +19,11 @@ void network_release(struct network *network) {
     }
 }
 
-void connection_init(struct connection *connection, struct network *network, uint32_t number) {
-    *connection = (struct connection){.network = network, .number = number};
+void connection_init(struct connection *connection, struct network *network,
+                     struct resolver *resolver, uint32_t number) {
+    *connection = (struct connection){.network = network, .resolver = resolver, .number = number};
     uv_timer_init(network->loop, &connection->timer);
-    connection->timer.data = connection->lookup.data = connection;
+    connection->timer.data = connection;
     network->users++;
 }
 
@@ -45,7 +43,9 @@ void connection_close(struct connection *connection) {
         connection->poll = NULL;
     }
     /* An address that takes connections and says nothing must not hide the others. */
-    connection->preferred += connection->state == CONNECTION_OPEN && !connection->heard;
+    if (connection->state == CONNECTION_OPEN && !connection->heard) {
+        connection->resolver->preferred = connection->first + connection->tried;
+    }
     connection->state = CONNECTION_CLOSED;
 }
 
@@ -56,12 +56,7 @@ static void on_timer_closed(uv_handle_t *timer) {
 
 void connection_destroy(struct connection *connection) {
     connection_close(connection);
-    uv_freeaddrinfo(connection->found);
-    connection->found = NULL;
     uv_close((uv_handle_t *)&connection->timer, on_timer_closed);
-    if (connection->looking_up) {
-        uv_cancel((uv_req_t *)&connection->lookup);
-    }
 }
 
 static void fail(struct connection *connection, const struct fault *fault) {
@@ -100,7 +95,7 @@ static void continue_opening(struct connection *connection) {
     if (result == IO_DONE) {
         uv_timer_stop(&connection->timer);
         connection->state = CONNECTION_OPEN;
-        connection->preferred += connection->tried - 1;
+        connection->resolver->preferred = connection->first + connection->tried - 1;
         connection->heard = false;
         connection->network->listener->connected(connection->network->context, connection->number);
     }
@@ -173,10 +168,11 @@ static void on_poll(uv_poll_t *poll, int status, int events) {
 
 static void on_timeout(uv_timer_t *timer);
 
-static void start_step(struct connection *connection, enum connection_state state) {
+static void start_step(struct connection *connection, enum connection_state state,
+                       uint64_t timeout_ms) {
     connection->state = state;
     uv_update_time(connection->network->loop);
-    uv_timer_start(&connection->timer, on_timeout, connection->network->step_timeout_ms, 0);
+    uv_timer_start(&connection->timer, on_timeout, timeout_ms, 0);
 }
 
 static void on_timeout(uv_timer_t *timer) {
@@ -187,25 +183,25 @@ static void on_timeout(uv_timer_t *timer) {
         fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "looking up its name takes too long");
     } else if (poll(&ready, 1, 0) == 1) {
         /* It was the loop that was late. */
-        start_step(connection, connection->state);
+        start_step(connection, connection->state, connection->network->step_timeout_ms);
         return;
+    } else if (connection->state == CONNECTION_SECURING) {
+        fault_set(&fault, REDLOCK_NODE_SLOW, "the TLS handshake timed out");
     } else {
-        fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "%s timed out",
-                  connection->state == CONNECTION_SECURING ? "the TLS handshake" : "connecting");
+        fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "connecting timed out");
     }
     try_next_address(connection, &fault);
 }
 
-static bool dial(struct connection *connection, const struct sockaddr *peer, socklen_t size,
-                 struct fault *fault) {
-    const int fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+static bool dial(struct connection *connection, const struct peer *peer, struct fault *fault) {
+    const int fd = socket_open(peer->any.sa_family);
     if (fd < 0) {
         return socket_fault(fault, "cannot make a socket", errno);
     }
-    if (peer->sa_family != AF_UNIX) {
+    if (peer->any.sa_family != AF_UNIX) {
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     }
-    if (connect(fd, peer, size) != 0 && errno != EINPROGRESS) {
+    if (connect(fd, &peer->any, peer->size) != 0 && errno != EINPROGRESS) {
         socket_fault(fault, "cannot connect", errno);
         close(fd);
         return false;
@@ -229,23 +225,17 @@ static bool dial(struct connection *connection, const struct sockaddr *peer, soc
         }
     }
     watch(connection, UV_WRITABLE);
-    start_step(connection, CONNECTION_CONNECTING);
+    start_step(connection, CONNECTION_CONNECTING, connection->network->step_timeout_ms);
     return true;
 }
 
 /* Fails with `fault`, or a later address's, when none is left. */
 static void try_next_address(struct connection *connection, struct fault *fault) {
     connection_close(connection);
-    uint32_t count = 0;
-    for (const struct addrinfo *each = connection->found; each != NULL; each = each->ai_next) {
-        count++;
-    }
-    while (connection->tried < count) {
-        const struct addrinfo *peer = connection->found;
-        for (uint32_t i = (connection->preferred + connection->tried++) % count; i > 0; i--) {
-            peer = peer->ai_next;
-        }
-        if (dial(connection, peer->ai_addr, peer->ai_addrlen, fault)) {
+    const struct peers *peers = &connection->resolver->peers;
+    while (connection->tried < peers->count) {
+        if (dial(connection, &peers->at[(connection->first + connection->tried++) % peers->count],
+                 fault)) {
             return;
         }
     }
@@ -253,69 +243,30 @@ static void try_next_address(struct connection *connection, struct fault *fault)
 }
 
 /* When a lookup fails, the addresses of the last good one are still worth a try. */
-static void use_lookup(struct connection *connection, int status) {
-    struct fault fault;
-    char reason[96];
-    fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "cannot look up its name: %s",
-              uv_strerror_r(status, reason, sizeof reason));
-    try_next_address(connection, &fault);
-}
-
-static void on_lookup(uv_getaddrinfo_t *lookup, int status, struct addrinfo *found) {
-    struct connection *connection = lookup->data;
-    connection->looking_up = false;
-    if (status == 0 && !uv_is_closing((uv_handle_t *)&connection->timer)) {
-        struct addrinfo *stale = connection->found;
-        connection->found = found;
-        found = stale;
-    }
-    uv_freeaddrinfo(found);
+void connection_resolved(struct connection *connection) {
+    const char *problem = connection->resolver->problem;
     if (connection->state == CONNECTION_RESOLVING) {
-        use_lookup(connection, status);
+        struct fault fault;
+        fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "cannot look up its name: %s",
+                  problem != NULL ? problem : "it has no address");
+        try_next_address(connection, &fault);
     }
-    network_release(connection->network);
-}
-
-static void resolve(struct connection *connection) {
-    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    char port[sizeof "65535"];
-    (void)snprintf(port, sizeof port, "%u", connection->address->port);
-    start_step(connection, CONNECTION_RESOLVING);
-    if (connection->looking_up) {
-        return;
-    }
-    const int status = uv_getaddrinfo(connection->network->loop, &connection->lookup, on_lookup,
-                                      connection->address->host, port, &hints);
-    if (status != 0) {
-        use_lookup(connection, status);
-        return;
-    }
-    connection->looking_up = true;
-    connection->network->users++;
 }
 
 void connection_open(struct connection *connection, const struct address *address) {
+    struct resolver *resolver = connection->resolver;
+    const bool was_looking_up = resolver->lookup != NULL;
     connection->address = address;
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-        struct sockaddr_un path;
-    } peer = {.path.sun_family = AF_UNIX};
-    socklen_t size = sizeof peer.path;
+    connection->first = resolver->preferred;
     connection->tried = 0;
-    if (address->is_path) {
-        memcpy(peer.path.sun_path, address->host, strlen(address->host));
-    } else if (uv_ip4_addr(address->host, address->port, &peer.v4) == 0) {
-        size = sizeof peer.v4;
-    } else if (uv_ip6_addr(address->host, address->port, &peer.v6) == 0) {
-        size = sizeof peer.v6;
+    connection->state = CONNECTION_RESOLVING;
+    resolver_refresh(resolver, address);
+    /* The name may have moved, so a lookup gets a moment even where the last address is known. */
+    if (resolver->lookup == NULL || (was_looking_up && resolver->peers.count > 0)) {
+        connection_resolved(connection);
     } else {
-        resolve(connection);
-        return;
-    }
-    struct fault fault;
-    if (!dial(connection, &peer.any, size, &fault)) {
-        fail(connection, &fault);
+        const uint64_t timeout_ms = connection->network->step_timeout_ms;
+        start_step(connection, CONNECTION_RESOLVING,
+                   resolver->peers.count > 0 ? timeout_ms / 8 : timeout_ms);
     }
 }

@@ -1,9 +1,7 @@
 /* One socket to one node on a libuv loop: resolving, trying each address, TLS, and bytes. */
 #pragma once
 
-#include <uv.h>
-
-#include "net/address.h"
+#include "net/resolver.h"
 #include "net/stream.h"
 
 /* Any of these may close the connection. After `failed` it is closed already. */
@@ -42,11 +40,9 @@ struct connection {
     enum connection_state state;
     uv_timer_t timer;
 
-    uv_getaddrinfo_t lookup;
-    bool looking_up;        /* a lookup cannot be stopped, so it may outlast its attempt */
-    struct addrinfo *found; /* by the latest lookup that succeeded */
-    uint32_t preferred;     /* which of them to try first */
-    uint32_t tried;         /* in this attempt */
+    struct resolver *resolver; /* its node's */
+    uint32_t first;            /* of the resolver's peers, in this attempt */
+    uint32_t tried;
 
     int fd;
     uv_poll_t *poll; /* NULL with no socket */
@@ -55,7 +51,11 @@ struct connection {
     bool heard; /* the peer has sent something */
 };
 
-void connection_init(struct connection *connection, struct network *network, uint32_t number);
+void connection_init(struct connection *connection, struct network *network,
+                     struct resolver *resolver, uint32_t number);
+
+/* For each connection of a resolver whose lookup has ended. */
+void connection_resolved(struct connection *connection);
 
 /* The address must outlast the connection. */
 void connection_open(struct connection *connection, const struct address *address);

@@ -5,6 +5,9 @@
 
 enum io_result { IO_DONE, IO_WANT_READ, IO_WANT_WRITE, IO_FAILED };
 
+/* As socket(2). It is non-blocking, closes on exec, and is not a standard stream. */
+int socket_open(int family);
+
 /* `*length` is the room or the bytes on the way in, and how many moved on the way out. */
 enum io_result socket_read(int fd, char *buffer, size_t *length, struct fault *fault);
 enum io_result socket_write(int fd, const char *bytes, size_t *length, struct fault *fault);

@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -118,6 +119,8 @@ redlock_status tls_context_open(struct tls_context **context, const redlock_clie
         return refuse(error, REDLOCK_NO_MEMORY, "no memory for TLS");
     }
     memcpy(opened->server_name, name, name_size);
+    /* Its clean-up at exit would free what a blocking client's thread may be using. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     ERR_clear_error();
     const redlock_status status = configure(opened, options, error);
     if (status != REDLOCK_OK) {
@@ -136,8 +139,12 @@ void tls_context_close(struct tls_context *context) {
     }
 }
 
-/* An IP address is verified as one, and is not sent as a server name. */
-static bool expect_peer(SSL *ssl, const char *name) {
+/* An IP address is verified as one, and is not sent as a server name. A final dot is for DNS alone.
+ */
+static bool expect_peer(SSL *ssl, const char *host) {
+    char name[TLSEXT_MAXLEN_host_name + 1];
+    const int length = (int)strlen(host) - (strlen(host) > 1 && span_ends_with(span_of(host), "."));
+    (void)snprintf(name, sizeof name, "%.*s", length, host);
     SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
     return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), name) ||
            (SSL_set1_host(ssl, name) && SSL_set_tlsext_host_name(ssl, name));

@@ -3,7 +3,8 @@
 
 #include "support/harness.h"
 
-/* What "node.test" resolves to: loopback, once for each port that is not 0. */
+/* What "node.test", and any name under it, resolves to: loopback, once for each port that is not 0.
+ */
 static _Atomic uint16_t ports[2];
 static atomic_bool stalls;
 static atomic_int lookups;
@@ -13,7 +14,7 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
                 struct addrinfo **found) {
     int (*real)(const char *, const char *, const struct addrinfo *, struct addrinfo **) = NULL;
     *(void **)&real = dlsym(RTLD_NEXT, "getaddrinfo");
-    if (strcmp(name, "node.test") != 0) {
+    if (strstr(name, "node.test") == NULL) {
         return real(name, service, hints, found);
     }
     lookups++;
@@ -86,29 +87,6 @@ TEST(the_last_good_address_outlives_the_resolver) {
     WAIT_FOR(node_of(client, 0).reconnects == 1);
 }
 
-static bool closed;
-
-static void note_closed(void *data) {
-    (void)data;
-    closed = true;
-}
-
-TEST(close_waits_for_a_running_lookup) {
-    redlock_client *client = NULL;
-    resolve_to(0, 0);
-    stalls = true;
-    lookups = 0;
-    redlock_client_open(&loop, REDLOCK_CLIENT_OPTIONS(.nodes = "node.test"), &client, NULL);
-    WAIT_FOR(lookups == 1);
-    redlock_client_close(client, note_closed, NULL);
-    for (int turns = 0; turns < 10; turns++) {
-        uv_run(&loop, UV_RUN_NOWAIT);
-    }
-    assert_false(closed);
-    stalls = false;
-    WAIT_FOR(closed);
-}
-
 TEST(another_server_behind_one_name_starts_the_guard_again) {
     start_nodes(2);
     resolve_to(nodes[0].port, 0);
@@ -120,15 +98,73 @@ TEST(another_server_behind_one_name_starts_the_guard_again) {
     EXPECT_FAILURE(client, "k", REDLOCK_RESTARTED, .ttl_ms = 2500);
 }
 
+static void on_resolved(uv_getaddrinfo_t *request, int status, struct addrinfo *found) {
+    uv_freeaddrinfo(found);
+    *(bool *)request->data = status == 0;
+}
+
+TEST(lookups_that_hang_hurt_no_other_node_nor_the_host_nor_a_close) {
+    start_nodes(3);
+    stalls = true;
+    lookups = 0;
+    redlock_client *client =
+        OPEN(.nodes = format("a.node.test b.node.test localhost:%u localhost:%u localhost:%u",
+                             nodes[0].port, nodes[1].port, nodes[2].port));
+    WAIT_FOR(lookups == 2);
+    for (uint32_t i = 0; i < 3; i++) {
+        WAIT_FOR(node_of(client, 2 + i).state == REDLOCK_NODE_OK);
+        restart_node(i);
+        WAIT_FOR(node_of(client, 2 + i).reconnects == 1);
+    }
+    HOLD(client, "k", LONG_TTL);
+    bool resolved = false;
+    uv_getaddrinfo_t request = {.data = &resolved};
+    uv_getaddrinfo(&loop, &request, on_resolved, "localhost", NULL, NULL);
+    WAIT_FOR(resolved);
+    close_client(client);
+    stalls = false;
+}
+
+TEST(the_last_good_address_is_tried_while_a_lookup_hangs) {
+    start_nodes(1);
+    resolve_to(nodes[0].port, 0);
+    redlock_client *client = connected(OPEN(.nodes = "node.test", .timeout_ms = 4000));
+    stalls = true;
+    restart_node(0);
+    WAIT_FOR(node_of(client, 0).reconnects == 1);
+    stalls = false;
+}
+
+static int exit_during_a_lookup(uint32_t unused) {
+    (void)unused;
+    redlock_blocking *client = NULL;
+    redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = "node.test"), &client, NULL);
+    while (lookups == 0) {
+        sleep_ms(1);
+    }
+    redlock_blocking_free(client);
+    exit(0);
+}
+
+TEST(a_lookup_that_hangs_does_not_hold_up_exit) {
+    stalls = true;
+    lookups = 0;
+    assert_int_equal(await_child(start_child(exit_during_a_lookup, 0)), 0);
+    stalls = false;
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        /* First: once a test has used libuv's pool, libuv aborts at a forked child's exit. */
+        IT(a_lookup_that_hangs_does_not_hold_up_exit),
         IT(localhost_resolves),
         IT(a_stalled_and_then_failing_lookup_holds_nothing_up),
         IT(every_address_is_tried_and_a_move_is_followed),
         IT(a_mute_address_does_not_hide_the_next),
         IT(the_last_good_address_outlives_the_resolver),
-        IT(close_waits_for_a_running_lookup),
         IT(another_server_behind_one_name_starts_the_guard_again),
+        IT(lookups_that_hang_hurt_no_other_node_nor_the_host_nor_a_close),
+        IT(the_last_good_address_is_tried_while_a_lookup_hangs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -68,21 +68,6 @@ TEST(a_frozen_node_is_not_waited_for_and_cleans_up_when_it_wakes) {
     assert_int_equal(keys_on_nodes(), 0);
 }
 
-TEST(a_half_open_connection_is_noticed_while_idle_and_replaced) {
-    start_nodes(1);
-    struct proxy_controls *proxy = add_proxy(0);
-    redlock_client *client = connected(OPEN(.timeout_ms = 400));
-    assert_true(node_of(client, 0).round_trip_us > 0);
-    const uint64_t errors = node_of(client, 0).errors;
-    proxy->holds_replies = true;
-    WAIT_FOR(node_of(client, 0).state == REDLOCK_NODE_SLOW);
-    EXPECT_FAILURE(client, "k", REDLOCK_NO_QUORUM, LONG_TTL);
-    assert_int_equal(node_of(client, 0).passed_over, 1);
-    WAIT_FOR(node_of(client, 0).errors >= errors + 2);
-    proxy->holds_replies = false;
-    assert_true(node_of(connected(client), 0).reconnects >= 1);
-}
-
 TEST(a_stalled_loop_does_not_blame_the_nodes) {
     start_nodes(1);
     struct proxy_controls *proxy = add_proxy(0);
@@ -222,13 +207,39 @@ TEST(the_log_is_not_flooded) {
     assert_contains(logged, "W lock \"k0\" was lost: expired");
 }
 
+TEST(a_half_open_connection_is_noticed_while_idle_and_replaced) {
+    start_nodes(1);
+    struct proxy_controls *proxy = add_proxy(0);
+    redlock_client *client = connected(OPEN(.timeout_ms = 400));
+    assert_true(node_of(client, 0).round_trip_us > 0);
+    const uint64_t errors = node_of(client, 0).errors;
+    proxy->holds_replies = true;
+    WAIT_FOR(node_of(client, 0).errors >= errors + 2);
+    assert_cause(node_of(client, 0).state, REDLOCK_NODE_SLOW);
+    EXPECT_FAILURE(client, "k", REDLOCK_NO_QUORUM, LONG_TTL);
+    assert_int_equal(node_of(client, 0).passed_over, 1);
+    proxy->holds_replies = false;
+    const uint64_t reconnects = node_of(connected(client), 0).reconnects;
+    proxy->forgets = true;
+    WAIT_FOR(node_of(client, 0).reconnects > reconnects);
+    assert_contains(logged, "the old one was dropped");
+}
+
+TEST(a_new_connection_that_is_turned_away_gives_a_silent_node_its_cause) {
+    start_nodes(1);
+    struct proxy_controls *proxy = add_proxy(0);
+    redlock_client *client = connected(OPEN(.timeout_ms = 400));
+    run_on_all("CONFIG SET requirepass changed");
+    proxy->forgets = true;
+    WAIT_FOR(node_of(client, 0).state == REDLOCK_NODE_AUTH);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IT(any_one_node_can_be_down_and_is_named),
         IT(a_lost_quorum_is_reported_and_so_is_its_return),
         IT(a_late_grant_is_taken_back),
         IT(a_frozen_node_is_not_waited_for_and_cleans_up_when_it_wakes),
-        IT(a_half_open_connection_is_noticed_while_idle_and_replaced),
         IT(a_stalled_loop_does_not_blame_the_nodes),
         IT(a_delete_is_sent_again_after_a_reset),
         IT(a_backlog_larger_than_the_socket_gets_through),
@@ -236,6 +247,8 @@ int main(void) {
         IT(a_reply_that_nothing_asked_for_drops_the_connection),
         IT(errors_reach_the_caller_as_causes),
         IT(the_log_is_not_flooded),
+        IT(a_half_open_connection_is_noticed_while_idle_and_replaced),
+        IT(a_new_connection_that_is_turned_away_gives_a_silent_node_its_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -111,8 +111,8 @@ TEST(a_restart_makes_two_holders_without_the_guard_and_one_with_it) {
     await_uptime(7);
     redlock_client *client = connected(GUARDED());
     server_run(&nodes[2], "MSET guarded x unguarded x");
-    struct holder *a_guarded = hold(client, "guarded", options);
-    struct holder *a_unguarded = hold(client, "unguarded", options);
+    struct holder *a_guarded = heard_by_all(hold(client, "guarded", options));
+    struct holder *a_unguarded = heard_by_all(hold(client, "unguarded", options));
     server_run(&nodes[2], "FLUSHALL");
     restart_node(1);
 

@@ -1,18 +1,5 @@
-/* Cancelling and closing, and living in someone else's process. */
-#include <fcntl.h>
-#include <signal.h>
-
+/* Cancelling and closing. */
 #include "support/harness.h"
-
-/* With `inheritable`, only those that exec would keep. */
-static int count_descriptors(bool inheritable) {
-    int count = 0;
-    for (int fd = 0; fd < 1024; fd++) {
-        const int flags = fcntl(fd, F_GETFD);
-        count += flags >= 0 && !(inheritable && (flags & FD_CLOEXEC) != 0);
-    }
-    return count;
-}
 
 TEST(a_cancel_completes_once_at_any_moment_and_leaves_no_key) {
     start_nodes(3);
@@ -146,51 +133,6 @@ TEST(a_thousand_opens_and_closes_leave_nothing) {
     assert_int_equal(count_descriptors(false), descriptors);
 }
 
-TEST(descriptors_are_close_on_exec) {
-    start_nodes(3);
-    const int before = count_descriptors(true);
-    redlock_client *client = OPEN();
-    HOLD(client, "k", LONG_TTL);
-    start_acquire(client, "k", REDLOCK_OPTIONS(.wait_ms = REDLOCK_FOREVER));
-    WAIT_FOR(strstr(server_run(&nodes[0], "PUBSUB CHANNELS"), "redlock:wake:") != NULL);
-    assert_int_equal(count_descriptors(true), before);
-}
-
-TEST(writing_to_a_dead_peer_raises_no_sigpipe) {
-    struct sigaction action;
-    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    start_nodes(1);
-    redlock_client *client = OPEN(.nodes = format("unix://%s", nodes[0].socket_path));
-    struct holder *holder = HOLD(client, "k", LONG_TTL);
-    server_kill(&nodes[0]);
-    assert_status(release(holder), REDLOCK_UNCONFIRMED);
-    sigaction(SIGPIPE, NULL, &action);
-    assert_true(action.sa_handler == SIG_DFL);
-}
-
-static int lock_in_child(uint32_t unused) {
-    (void)unused;
-    redlock_blocking *client = open_in_child(30000);
-    redlock_blocking_lock *lock = NULL;
-    assert_status(redlock_blocking_acquire(client, "child", REDLOCK_OPTIONS(LONG_TTL), &lock, NULL),
-                  REDLOCK_OK);
-    assert_status(redlock_blocking_acquire(client, "parent", NULL, &lock, NULL), REDLOCK_BUSY);
-    redlock_blocking_free(client);
-    return 0;
-}
-
-TEST(a_forked_child_opens_its_own_client_and_leaves_the_parents_alone) {
-    start_nodes(1);
-    redlock_client *client = OPEN();
-    struct holder *holder = HOLD(client, "parent", LONG_TTL);
-    assert_int_equal(await_child(start_child(lock_in_child, 0)), 0);
-    const char *ours = format("%s", server_run(&nodes[0], "GET parent"));
-    assert_memory_not_equal(server_run(&nodes[0], "GET child"), ours, 22);
-    assert_status(extend(holder, 600000), REDLOCK_OK);
-    assert_status(release(holder), REDLOCK_OK);
-    assert_int_equal(node_of(client, 0).reconnects, 0);
-}
-
 static void retry_for_ever(redlock_lock *lock, redlock_event event, void *client) {
     assert_int_equal(event, REDLOCK_FAILED);
     redlock_release(lock, NULL, NULL);
@@ -212,9 +154,6 @@ int main(void) {
         IT(close_reconnects_to_send_the_releases_of_a_broken_connection),
         IT(release_and_close_finish_with_every_node_dead_or_frozen),
         IT(a_thousand_opens_and_closes_leave_nothing),
-        IT(descriptors_are_close_on_exec),
-        IT(writing_to_a_dead_peer_raises_no_sigpipe),
-        IT(a_forked_child_opens_its_own_client_and_leaves_the_parents_alone),
         IT(a_callback_that_retries_at_once_does_not_trap_the_loop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

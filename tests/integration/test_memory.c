@@ -132,7 +132,12 @@ static void live_an_async_life(void) {
     release_if_any(holder);
     accepted(redlock_inspect(client, "k", 0, on_finding, NULL));
     accepted(redlock_sweep(client, "stale*", 0, on_finding, NULL));
+    server_run(&nodes[0], "SET split one");
+    server_run(&nodes[1], "SET split another");
+    redlock_lock *settler = NULL;
+    accepted(redlock_acquire(client, "split", NULL, on_event, NULL, &settler));
     WAIT_FOR(callbacks_owed == 0);
+    release_if_any(settler);
     release_if_any(waiter);
     accepted(redlock_client_close(client, on_closed, NULL));
     WAIT_FOR(callbacks_owed == 0);
@@ -169,7 +174,8 @@ static int64_t fail_each_allocation(void (*life)(void)) {
             armed = true;
             life();
             armed = false;
-            assert_int_equal(live, live_before);
+            /* A lookup may still be running. */
+            WAIT_FOR(live == live_before);
         }
     }
     return nth;

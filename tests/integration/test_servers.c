@@ -34,7 +34,7 @@ static void expect_cause(redlock_client *client, redlock_status status, redlock_
 }
 
 static void hand_over(redlock_client *a, redlock_client *b, const char *name) {
-    struct holder *first = HOLD(a, name, LONG_TTL, .fence = true);
+    struct holder *first = heard_by_all(HOLD(a, name, LONG_TTL, .fence = true));
     const int64_t calls = server_info(&nodes[0], "commandstats", "cmdstat_set:calls=");
     struct holder *second = start_acquire(
         b, name, REDLOCK_OPTIONS(LONG_TTL, .wait_ms = REDLOCK_FOREVER, .fence = true));
@@ -100,8 +100,7 @@ TEST(the_documented_acl_is_enough_for_everything) {
     run_on_all("ACL SETUSER default off");
     redlock_client *a = connected(open_as_locker("locks:"));
     server_run(&nodes[2], "SET locks:healed theirs PX 600000");
-    struct holder *healed = HOLD(a, "healed", LONG_TTL, .fence = true);
-    WAIT_FOR(redlock_lock_cause(healed->lock, 2, NULL) == REDLOCK_NODE_TAKEN);
+    struct holder *healed = heard_by_all(HOLD(a, "healed", LONG_TTL, .fence = true));
     server_run(&nodes[2], "DEL locks:healed");
     assert_status(extend(healed, 600000), REDLOCK_OK);
     WAIT_FOR(nodes_with("locks:healed") == 3);

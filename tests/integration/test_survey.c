@@ -50,7 +50,7 @@ TEST(inspect_shows_each_nodes_view) {
     assert_int_equal(report.by_node[3].state, REDLOCK_KEY_FREE);
     assert_status(inspect(client, "j"), REDLOCK_OK);
 
-    HOLD(client, "j", LONG_TTL);
+    heard_by_all(HOLD(client, "j", LONG_TTL));
     start_acquire(OPEN(), "j", REDLOCK_OPTIONS(.wait_ms = REDLOCK_FOREVER));
     WAIT_FOR(nodes_with("j:redlock:queue") == 4);
     assert_status(inspect(client, "j"), REDLOCK_BUSY);

@@ -44,6 +44,8 @@ TEST(the_chain_and_the_host_name_are_verified) {
     expect_tls_failure(OPEN(.nodes = url("127.0.0.1"), TRUSTING), "IP address mismatch");
     HOLD(OPEN(.nodes = url("localhost"), TRUSTING), "a", LONG_TTL);
     HOLD(OPEN(.nodes = url("127.0.0.1"), TRUSTING, .tls_server_name = "localhost"), "b", LONG_TTL);
+    HOLD(OPEN(.nodes = url("127.0.0.1"), TRUSTING, .tls_server_name = "localhost."), "dot",
+         LONG_TTL);
     HOLD(OPEN(.nodes = url("127.0.0.1"), .tls_skip_verify = true), "c", LONG_TTL);
 }
 
@@ -120,11 +122,33 @@ TEST(bad_files_are_refused_at_open) {
     }
 }
 
+static int exit_while_connecting(uint32_t delay_us) {
+    redlock_blocking *clients[4];
+    for (size_t i = 0; i < 4; i++) {
+        redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = url("127.0.0.1"), TRUSTING),
+                              &clients[i], NULL);
+    }
+    usleep(delay_us);
+    exit(0);
+}
+
+TEST(exit_during_a_handshake_does_not_crash) {
+    start_tls_node("by-ip", "no");
+    for (uint32_t round = 0; round < 140; round++) {
+        assert_int_equal(await_child(start_child(exit_while_connecting, round * 20)), 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        IT(the_chain_and_the_host_name_are_verified),    IT(an_ip_address_is_verified),
-        IT(a_client_certificate_is_presented),           IT(the_server_name_is_sent),
-        IT(back_pressure_and_a_dying_peer_are_survived), IT(bad_files_are_refused_at_open),
+        /* First, while nothing in this process has set OpenSSL up. */
+        IT(exit_during_a_handshake_does_not_crash),
+        IT(the_chain_and_the_host_name_are_verified),
+        IT(an_ip_address_is_verified),
+        IT(a_client_certificate_is_presented),
+        IT(the_server_name_is_sent),
+        IT(back_pressure_and_a_dying_peer_are_survived),
+        IT(bad_files_are_refused_at_open),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

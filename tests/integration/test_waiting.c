@@ -61,7 +61,7 @@ static bool queues_hold(int64_t waiters) {
 
 /* Starts the waiters one by one, behind a holder. */
 static struct holder *line_up(pid_t *waiters, uint32_t count) {
-    struct holder *holder = HOLD(OPEN(), "k", LONG_TTL);
+    struct holder *holder = heard_by_all(HOLD(OPEN(), "k", LONG_TTL));
     for (uint32_t i = 0; i < count; i++) {
         waiters[i] = start_child(take_one_turn, i);
         WAIT_FOR(queues_hold(i + 1));
@@ -208,7 +208,7 @@ TEST(hand_offs_go_on_while_nodes_restart) {
 TEST(an_unmet_wait_says_why_and_a_long_one_rides_out_an_outage) {
     begin(3);
     redlock_client *client = OPEN();
-    HOLD(client, "k", LONG_TTL);
+    heard_by_all(HOLD(client, "k", LONG_TTL));
     struct holder *leader = start_acquire(client, "k", REDLOCK_OPTIONS(LONG_TTL, WAITING));
     WAIT_FOR(queues_hold(1));
     EXPECT_FAILURE(client, "k", REDLOCK_BUSY, .wait_ms = 50);
@@ -226,7 +226,7 @@ TEST(an_unmet_wait_says_why_and_a_long_one_rides_out_an_outage) {
 TEST(a_thousand_local_waiters_are_one_on_the_nodes_and_are_served_in_order) {
     static struct holder *waiters[1000];
     begin(3);
-    struct holder *holder = HOLD(OPEN(), "k", LONG_TTL);
+    struct holder *holder = heard_by_all(HOLD(OPEN(), "k", LONG_TTL));
     redlock_client *client = OPEN();
     for (size_t i = 0; i < 1000; i++) {
         waiters[i] = start_acquire(client, "k", REDLOCK_OPTIONS(LONG_TTL, WAITING));

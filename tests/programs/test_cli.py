@@ -157,6 +157,20 @@ class Run(Command):
         process.kill()
         self.assertTrue(wait_for(lambda: is_gone(child)))
 
+    def test_without_proc_the_command_and_its_group_are_still_stopped(self):
+        hide_proc = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"', "sh"]
+        # The loader needs /proc to find a library beside its program.
+        options = {"env": {"LD_LIBRARY_PATH": str(BUILD / "lib")}, "start_new_session": True}
+        if self.start([*hide_proc, *REDLOCK, "--version"], **options).wait() != 0:
+            self.skipTest("this machine, or this build, cannot run without /proc")
+        script = "trap 'echo terminated' TERM; (trap '' TERM; exec sleep 600) & echo $!; while :; do wait; done"
+        process = self.start([*hide_proc, *REDLOCK, "run", "--ttl", "3s", "k", "--", "sh", "-c", script], **options)
+        child = process.stdout.readline().strip()
+        for node in self.nodes:
+            stop(node.process)
+        self.assertEqual(self.finish(process, 70)[0], "terminated\n")
+        self.assertTrue(wait_for(lambda: is_gone(child)))
+
     def test_killing_the_keeper_kills_the_family(self):
         process, keeper = self.run_script("echo $PPID; " + STUBBORN)
         child = process.stdout.readline().strip()

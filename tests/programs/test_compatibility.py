@@ -131,6 +131,7 @@ class SharedNodes(Case):
     def hold(self, redlock):
         holder = self.start(self.take_turn(redlock, "holder", "echo; read line"))
         holder.stdout.readline()
+        wait_for(lambda: all(node.exists("k") for node in self.nodes))
         return holder
 
     def join_queue(self, redlock, who, place):
@@ -158,7 +159,6 @@ class SharedNodes(Case):
         self.nodes[0].hset("redlock:fences", "234", 9 * 10**18)
         self.nodes[1].hset("redlock:fences", "234", 9 * 10**18)
         holder = self.hold(OLD)
-        wait_for(lambda: self.nodes[2].exists("k"))
         waiter = self.join_queue(OLD, "old", 1)
         waiter.send_signal(signal.SIGSTOP)
         for node in self.nodes:

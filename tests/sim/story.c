@@ -4,32 +4,6 @@
 
 #include "inside.h"
 
-enum fault_kind {
-    FAULT_DELAY,
-    FAULT_CUT,
-    FAULT_RESET,
-    FAULT_FREEZE,
-    FAULT_RESTART,
-    FAULT_PAUSE,
-    FAULT_CRASH,
-    FAULT_CLOSE,
-    FAULT_EXPIRY,
-    FAULT_KINDS,
-};
-
-/* Each story has only some kinds of fault, so that the others cannot drown them out. */
-struct weather {
-    bool kinds[FAULT_KINDS];
-    int64_t gap_ns;
-    int64_t scale_ns;
-    int64_t over_ns;                  /* when the longest fault so far ends */
-    int64_t back_ns[WORLD_NODES_MAX]; /* when a killed node starts again */
-};
-
-static bool one_in(struct world *world, int64_t odds) {
-    return world_draw(world, odds) == 0;
-}
-
 /* The extremes are where a missing allowance shows. */
 static int64_t draw_rate_ppm(struct story *story) {
     const int64_t bound_ppm = story->client_options.drift_ppm;
@@ -48,11 +22,11 @@ static void lift_marks(struct world *world, uint32_t node) {
     }
 }
 
-static void set_up_nodes(struct story *story, const struct weather *weather) {
+static void set_up_nodes(struct story *story) {
     struct world *world = &story->world;
     const bool polls = one_in(world, 4);
     const bool blind = one_in(world, 5);
-    const bool high_marks = !weather->kinds[FAULT_RESTART] && one_in(world, 2);
+    const bool high_marks = !story->weather.kinds[FAULT_RESTART] && one_in(world, 2);
     for (uint32_t node = 0; node < world->node_count; node++) {
         world->nodes[node].fast_ppm = draw_rate_ppm(story);
         world->nodes[node].denies_info = blind && one_in(world, 2);
@@ -84,49 +58,64 @@ static void open_the_ledger(struct story *story) {
     }
 }
 
-static void set_the_scene(struct story *story, struct weather *weather) {
+void story_spread_out(struct story *story, struct sim_host *host) {
+    struct world *world = &story->world;
+    const int64_t far_ns =
+        earlier(ms_to_ns(story->client_options.timeout_ms), ms_to_ns(story->ttl_ms[0])) / 40;
+    for (uint32_t node = 0; node < world->node_count; node++) {
+        const bool is_near = node == host->index % world->node_count || one_in(world, 8);
+        host->delay_ns[node] =
+            is_near ? 0 : far_ns - world_draw(world, 2) * world_draw(world, far_ns);
+    }
+}
+
+static void set_the_scene(struct story *story) {
     static const uint32_t drifts_ppm[] = {10000, 50000, 200000};
     struct world *world = &story->world;
     for (size_t kind = 0; kind < FAULT_KINDS; kind++) {
-        weather->kinds[kind] = one_in(world, 2);
+        story->weather.kinds[kind] = one_in(world, 2);
     }
-    story->host_count = 2 + (uint32_t)world_draw(world, WORLD_HOSTS_MAX - 2);
+    story->host_count = 2 + (uint32_t)world_draw(world, STORY_HOSTS_MAX - 2);
     story->name_count = one_in(world, 3) ? NAMES : 1;
     story->ttl_ms[0] = 100 + (uint64_t)world_draw(world, 900);
     story->ttl_ms[1] = story->ttl_ms[2] = story->ttl_ms[0] - (uint64_t)world_draw(world, 40);
     story->bursts = one_in(world, story->name_count > 1 ? 2 : 8);
-    story->leaky = weather->kinds[FAULT_EXPIRY] = one_in(world, 5);
-    story->undisturbed = !weather->kinds[FAULT_PAUSE];
-    weather->scale_ns = ms_to_ns(story->ttl_ms[0]);
-    weather->gap_ns = weather->scale_ns / (1 + world_draw(world, 8));
+    story->leaky = story->weather.kinds[FAULT_EXPIRY] = one_in(world, 5);
+    story->undisturbed = !story->weather.kinds[FAULT_PAUSE];
+    story->weather.scale_ns = ms_to_ns(story->ttl_ms[0]);
+    story->weather.gap_ns = story->weather.scale_ns / (1 + world_draw(world, 8));
     world->jitter_ns = one_in(world, 4) ? 8 * NS_PER_MS : 300 * NS_PER_US;
     world->stall_odds = story->undisturbed ? 0 : 400;
-    world->stall_ns = weather->scale_ns * 3 / 2;
+    world->stall_ns = story->weather.scale_ns * 3 / 2;
 
     redlock_client_options *options = &story->client_options;
     options->drift_ppm = drifts_ppm[world_draw(world, COUNT_OF(drifts_ppm))];
     options->timeout_ms = one_in(world, 2) ? 1000 : 100 + (uint64_t)world_draw(world, 400);
-    options->restart_guard_off = !weather->kinds[FAULT_RESTART] && one_in(world, 3);
+    options->restart_guard_off = !story->weather.kinds[FAULT_RESTART] && one_in(world, 3);
     options->restart_guard_ms =
         !options->restart_guard_off && one_in(world, 3) ? story->ttl_ms[0] : 0;
 
+    const bool is_spread_out = one_in(world, 3);
     /* Fences survive a node's loss of data only while wall clocks agree to within the guard. */
     const int64_t skew_ns =
-        weather->kinds[FAULT_RESTART] ? ms_to_ns(story->ttl_ms[1]) * 3 / 4 : 300 * NS_PER_S;
+        story->weather.kinds[FAULT_RESTART] ? ms_to_ns(story->ttl_ms[1]) * 3 / 4 : 300 * NS_PER_S;
     for (uint32_t i = 0; i < story->host_count; i++) {
         world->hosts[i].fast_ppm = draw_rate_ppm(story);
         world->hosts[i].wall_skew_ns = world_draw(world, skew_ns);
+        if (is_spread_out) {
+            story_spread_out(story, &world->hosts[i]);
+        }
     }
-    set_up_nodes(story, weather);
+    set_up_nodes(story);
     open_the_ledger(story);
     for (uint32_t id = 0; id < USERS; id++) {
-        const uint32_t host = id % WORLD_HOSTS_MAX;
+        const uint32_t host = id % STORY_HOSTS_MAX;
         const bool active = host < story->host_count && (id == host || one_in(world, 3));
         story->users[id] =
             (struct user){.story = story,
                           .host = &world->hosts[host],
                           .id = id,
-                          .next_ns = active ? world_draw(world, weather->gap_ns) : NEVER};
+                          .next_ns = active ? world_draw(world, story->weather.gap_ns) : NEVER};
     }
     world_trace(world, "%u nodes, %u clients, drift %u ppm, timeout %llu ms, guard %s",
                 world->node_count, story->host_count, options->drift_ppm,
@@ -158,18 +147,18 @@ static void expire_early(struct story *story, uint32_t first) {
     }
 }
 
-static void strike(struct story *story, struct weather *weather) {
+static void strike(struct story *story) {
     struct world *world = &story->world;
     const enum fault_kind kind = (enum fault_kind)world_draw(world, FAULT_KINDS);
     struct sim_host *host = &world->hosts[world_draw(world, story->host_count)];
     const uint32_t node = (uint32_t)world_draw(world, world->node_count);
-    const int64_t span_ns = world_draw(world, weather->scale_ns * (one_in(world, 4) ? 4 : 1));
+    const int64_t span_ns = world_draw(world, story->weather.scale_ns * (one_in(world, 4) ? 4 : 1));
     const long long span_ms = span_ns / NS_PER_MS;
-    if (!weather->kinds[kind]) {
+    if (!story->weather.kinds[kind]) {
         return;
     }
     story->tally->faults++;
-    weather->over_ns = later(weather->over_ns, world->now_ns + span_ns);
+    story->weather.over_ns = later(story->weather.over_ns, world->now_ns + span_ns);
     if (kind == FAULT_DELAY) {
         host->delay_ns[node] = host->delay_ns[node] == 0 ? span_ns / 4 : 0;
         world_trace(world, "c%u is %lld ms from n%u", host->index,
@@ -179,12 +168,17 @@ static void strike(struct story *story, struct weather *weather) {
         host->cut_until_ns[node] = world->now_ns + span_ns;
     } else if (kind == FAULT_RESET) {
         host_reset(host, node, span_ns);
+    } else if (kind == FAULT_DROP) {
+        FOR_EACH_NODE (each,
+                       one_in(world, 2) ? nodeset_of(node) : nodeset_of(world->node_count) - 1) {
+            host_drop(host, each);
+        }
     } else if (kind == FAULT_FREEZE) {
         world_trace(world, "n%u freezes for %lld ms", node, span_ms);
         world->nodes[node].frozen_until_ns = world->now_ns + span_ns;
     } else if (kind == FAULT_RESTART) {
         node_kill(world, node);
-        weather->back_ns[node] = world->now_ns + (one_in(world, 2) ? 0 : span_ns);
+        story->weather.back_ns[node] = world->now_ns + (one_in(world, 2) ? 0 : span_ns);
     } else if (kind == FAULT_PAUSE) {
         world_trace(world, "c%u is paused for %lld ms", host->index, span_ms);
         host->paused_until_ns = world->now_ns + span_ns;
@@ -195,10 +189,10 @@ static void strike(struct story *story, struct weather *weather) {
     }
 }
 
-static void revive(struct story *story, const struct weather *weather) {
+void story_revive(struct story *story) {
     struct world *world = &story->world;
     for (uint32_t node = 0; node < world->node_count; node++) {
-        if (!world->nodes[node].up && world->now_ns >= weather->back_ns[node]) {
+        if (!world->nodes[node].up && world->now_ns >= story->weather.back_ns[node]) {
             node_start(world, node);
         }
     }
@@ -210,7 +204,7 @@ static void revive(struct story *story, const struct weather *weather) {
     }
 }
 
-static bool anyone_has_a_handle(const struct story *story) {
+bool anyone_has_a_handle(const struct story *story) {
     for (const struct user *user = story->users; user < story->users + USERS; user++) {
         if (user->lock != NULL) {
             return true;
@@ -220,7 +214,7 @@ static bool anyone_has_a_handle(const struct story *story) {
 }
 
 /* Callbacks change when users act, so time passes in short steps. */
-static void play_until(struct story *story, int64_t end_ns) {
+void story_play_until(struct story *story, int64_t end_ns) {
     struct world *world = &story->world;
     while (world->now_ns < end_ns) {
         const bool deserted = story->calm && !anyone_has_a_handle(story);
@@ -236,112 +230,21 @@ static void play_until(struct story *story, int64_t end_ns) {
     }
 }
 
-/* A command is in its client's pipeline until it is answered, unless its connection was lost. */
-static bool any_command_may_land(const struct story *story) {
-    const struct world *world = &story->world;
-    for (uint32_t i = 0; i < world->wire_count; i++) {
-        if (world->wires[i]->served && !world->wires[i]->open) {
-            return true;
-        }
-    }
-    for (uint32_t i = 0; i < story->host_count; i++) {
-        const redlock_client *client = world->hosts[i].client;
-        for (uint32_t node = 0; client != NULL && node < world->node_count; node++) {
-            if (inside_backlog(client, node) > 0) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
-static void play_while(struct story *story, const struct weather *weather,
-                       bool (*goes_on)(const struct story *story), const char *problem) {
-    struct world *world = &story->world;
-    const int64_t end_ns = world->now_ns + 30 * NS_PER_S;
-    while (goes_on(story)) {
-        if (world->now_ns > end_ns) {
-            world_failed(problem);
-        }
-        revive(story, weather);
-        play_until(story, world->now_ns + 10 * NS_PER_MS);
-    }
-}
-
-static void play_until_all_are_served(struct story *story, const struct weather *weather) {
-    play_while(story, weather, anyone_has_a_handle,
-               "the faults have stopped, and someone is still waiting");
-}
-
-static void require_clean_nodes(struct story *story, const char *problem) {
-    for (uint32_t node = 0; node < story->world.node_count; node++) {
-        const char *key = node_leftover(&story->world, node);
-        if (key != NULL) {
-            world_trace(&story->world, "n%u has %s", node, key);
-            world_failed(problem);
-        }
-    }
-}
-
-/* On healthy nodes, users who come one after another are served in that order, and they leave
- * nothing behind for an expiry to clear. */
-static void play_orderly_queue(struct story *story, const struct weather *weather) {
-    struct world *world = &story->world;
-    const uint32_t count = 2 * story->host_count;
-    uint32_t order[USERS] = {0};
-    world_trace(world, "an orderly queue forms");
-    story->grant_count = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        order[i] = i % story->host_count + i / story->host_count * WORLD_HOSTS_MAX;
-        user_acquire(&story->users[order[i]], 0,
-                     REDLOCK_OPTIONS(.ttl_ms = story->ttl_ms[0], .wait_ms = REDLOCK_FOREVER,
-                                     .renew = true, .fence = true));
-        world_run_until(world, world->now_ns + 10 * NS_PER_MS);
-    }
-    play_until_all_are_served(story, weather);
-    for (uint32_t i = 0; i < count; i++) {
-        if (story->grant_count != count || story->grant_order[i] != order[i]) {
-            world_failed("waiters were not served in the order of their arrival");
-        }
-    }
-    play_until(story, world->now_ns + 10 * NS_PER_MS);
-    require_clean_nodes(story, "a key was left behind on a healthy node");
-}
-
 void story_run(uint64_t seed, bool tracing, struct tally *tally) {
     struct story story = {.client_options = REDLOCK_CLIENT_OPTIONS_INIT, .tally = tally};
-    struct weather weather = {0};
     struct world *world = &story.world;
     world_init(world, seed, 1 + (uint32_t)(seed % WORLD_NODES_MAX));
     world->tracing = tracing;
     world->after_step = users_check;
-    set_the_scene(&story, &weather);
+    set_the_scene(&story);
 
-    while (world->now_ns < 5 * weather.scale_ns) {
-        revive(&story, &weather);
-        play_until(&story, world->now_ns + 1 + world_draw(world, weather.gap_ns));
-        strike(&story, &weather);
+    while (world->now_ns < 5 * story.weather.scale_ns) {
+        story_revive(&story);
+        story_play_until(&story, world->now_ns + 1 + world_draw(world, story.weather.gap_ns));
+        strike(&story);
     }
 
-    world_trace(world, "the faults stop");
-    story.calm = true;
-    world->stall_odds = 0;
-    world->jitter_ns = 300 * NS_PER_US;
-    for (uint32_t i = 0; i < story.host_count; i++) {
-        for (uint32_t node = 0; node < world->node_count; node++) {
-            world->hosts[i].delay_ns[node] = 0;
-        }
-    }
-    /* The last fault runs out, with whatever it delayed, and then the guard and the queues do. */
-    play_until_all_are_served(&story, &weather);
-    play_until(&story, later(weather.over_ns, world->now_ns + 10 * NS_PER_MS));
-    revive(&story, &weather);
-    play_while(&story, &weather, any_command_may_land, "a command is never answered");
-    play_until(&story, world->now_ns + 2100 * NS_PER_MS);
-    revive(&story, &weather);
-    play_until(&story, world->now_ns + 10 * NS_PER_MS);
-    require_clean_nodes(&story, "a key outlived every TTL");
-    play_orderly_queue(&story, &weather);
+    calm_run(&story);
     world_destroy(world);
     ledger_destroy(&story.ledger);
 }

@@ -3,7 +3,30 @@
 
 #include "ledger.h"
 
-enum { USERS_PER_HOST = 3, USERS = WORLD_HOSTS_MAX * USERS_PER_HOST };
+enum { STORY_HOSTS_MAX = 5, USERS_PER_HOST = 3, USERS = STORY_HOSTS_MAX * USERS_PER_HOST };
+
+enum fault_kind {
+    FAULT_DELAY,
+    FAULT_CUT,
+    FAULT_RESET,
+    FAULT_DROP,
+    FAULT_FREEZE,
+    FAULT_RESTART,
+    FAULT_PAUSE,
+    FAULT_CRASH,
+    FAULT_CLOSE,
+    FAULT_EXPIRY,
+    FAULT_KINDS,
+};
+
+/* Each story has only some kinds of fault, so that the others cannot drown them out. */
+struct weather {
+    bool kinds[FAULT_KINDS];
+    int64_t gap_ns;
+    int64_t scale_ns;
+    int64_t over_ns;                  /* when the longest fault so far ends */
+    int64_t back_ns[WORLD_NODES_MAX]; /* when a killed node starts again */
+};
 
 /* Holds, or waits for, one lock at a time. */
 struct user {
@@ -39,7 +62,9 @@ struct story {
     uint32_t host_count;
     uint32_t name_count;
     uint64_t ttl_ms[NAMES]; /* the longest of each name */
+    struct weather weather;
     bool calm;
+    bool holds_on;    /* users keep what they have until the story says otherwise */
     bool bursts;      /* the users of a client tend to ask together */
     bool leaky;       /* keys expire early, so that exclusion may fail */
     bool undisturbed; /* no client is ever paused */
@@ -50,8 +75,23 @@ struct story {
     struct tally *tally;
 };
 
+static inline bool one_in(struct world *world, int64_t odds) {
+    return world_draw(world, odds) == 0;
+}
+
 /* story.c */
 void story_run(uint64_t seed, bool tracing, struct tally *tally);
+void story_play_until(struct story *story, int64_t end_ns);
+bool anyone_has_a_handle(const struct story *story);
+
+/* Starts the nodes and the clients that are due to come back. */
+void story_revive(struct story *story);
+
+/* Puts the host next to one node, and at uneven distances from the others. */
+void story_spread_out(struct story *story, struct sim_host *host);
+
+/* calm.c */
+void calm_run(struct story *story);
 
 /* user.c: every callback is checked against the API's contract. */
 void user_acquire(struct user *user, uint32_t name, const redlock_options *options);

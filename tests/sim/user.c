@@ -151,6 +151,9 @@ static void on_event(redlock_lock *lock, redlock_event event, void *data) {
     users_check(world);
 
     const int64_t ttl_ns = ms_to_ns(user->options.ttl_ms);
+    if (story->holds_on) {
+        return;
+    }
     if (event == REDLOCK_ACQUIRED) {
         const bool brief = story->calm || world_draw(world, 2) == 0;
         user->next_ns = world->now_ns + world_draw(world, brief ? 5 * NS_PER_MS : 3 * ttl_ns);

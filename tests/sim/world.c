@@ -47,7 +47,9 @@ static void post(struct wire *wire, struct lane *lane, enum packet_kind kind, st
     if (packet == NULL) {
         world_failed("out of memory");
     }
-    const int64_t delay_ns = wire->host->delay_ns[wire->node] + world_draw(world, world->jitter_ns);
+    const int64_t delay_ns = wire->host->delay_ns[wire->node] +
+                             world_draw(world, world->jitter_ns) +
+                             (lane == &wire->to_host ? wire->host->reply_delay_ns[wire->node] : 0);
     *packet = (struct packet){NULL, kind, world->now_ns, world->now_ns + delay_ns, bytes.length};
     memcpy(packet->bytes, bytes.bytes, bytes.length);
     *(lane->first == NULL ? &lane->first : &lane->last->next) = packet;
@@ -80,7 +82,7 @@ void wire_reply(struct wire *wire, struct span bytes) {
 
 static int64_t arrival_ns(const struct wire *wire, const struct lane *lane) {
     const struct sim_host *host = wire->host;
-    if (lane->first == NULL) {
+    if (lane->first == NULL || wire->dropped) {
         return NEVER;
     }
     return later(lane->first->due_ns, host->cut_until_ns[wire->node]);
@@ -172,6 +174,7 @@ static void host_disconnect(void *context, uint32_t connection) {
     struct wire *wire = wire_of(context, connection);
     if (wire != NULL) {
         wire->open = false;
+        wire->served &= !wire->dropped;
         drop_from(&wire->to_host.first);
         post(wire, &wire->to_node, PACKET_CLOSE, span_of(""));
     }
@@ -291,6 +294,18 @@ void host_reset(struct sim_host *host, uint32_t node, int64_t late_ns) {
         }
         drop_from(&wire->to_host.first);
         post(wire, &wire->to_host, PACKET_CLOSE, span_of(""));
+    }
+}
+
+void host_drop(struct sim_host *host, uint32_t node) {
+    struct world *world = host->world;
+    world_trace(world, "c%u's connections to n%u are dropped", host->index, node);
+    for (uint32_t i = 0; i < world->wire_count; i++) {
+        struct wire *wire = world->wires[i];
+        /* The real host has a time limit on connecting, and this one has none. */
+        const bool is_connecting =
+            wire->to_host.first != NULL && wire->to_host.first->kind != PACKET_DATA;
+        wire->dropped |= wire->host == host && wire->node == node && wire->open && !is_connecting;
     }
 }
 

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "client/host.h"
 
-enum { WORLD_NODES_MAX = 7, WORLD_HOSTS_MAX = 5, WIRES_MAX = 512 };
+enum { WORLD_NODES_MAX = 7, WORLD_HOSTS_MAX = 10, WIRES_MAX = 512 };
 
 struct packet;
 
@@ -20,7 +20,8 @@ struct wire {
     uint32_t connection;
     bool open; /* at the client's end */
     uint32_t node;
-    bool served; /* the node's end is open */
+    bool dropped; /* silently: nothing gets through, and neither end is told */
+    bool served;  /* the node's end is open */
     struct lane to_node;
     struct lane to_host;
     struct redisReader *commands;
@@ -46,7 +47,8 @@ struct sim_host {
     int64_t wall_skew_ns;
     int64_t paused_until_ns;
     int64_t cut_until_ns[WORLD_NODES_MAX];
-    int64_t delay_ns[WORLD_NODES_MAX]; /* each way, on top of the jitter */
+    int64_t delay_ns[WORLD_NODES_MAX];       /* each way, on top of the jitter */
+    int64_t reply_delay_ns[WORLD_NODES_MAX]; /* on top of that, on the way back */
     int64_t turn_ns;
     bool in_turn;
     bool crashed;
@@ -109,6 +111,9 @@ void host_stall(struct sim_host *host, int64_t duration_ns);
 
 /* The client sees its connections to the node break; some of what it sent lands `late_ns` later. */
 void host_reset(struct sim_host *host, uint32_t node, int64_t late_ns);
+
+/* As a NAT that forgets them. New ones work. */
+void host_drop(struct sim_host *host, uint32_t node);
 
 void node_kill(struct world *world, uint32_t node);
 

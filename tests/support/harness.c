@@ -1,5 +1,6 @@
 #include "harness.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -187,6 +188,13 @@ struct holder *hold(redlock_client *client, const char *name, const redlock_opti
     return expect_failure(client, name, options, REDLOCK_OK);
 }
 
+struct holder *heard_by_all(struct holder *holder) {
+    for (uint32_t node = 0; node < node_count; node++) {
+        WAIT_FOR(redlock_lock_cause(holder->lock, node, NULL) != REDLOCK_NODE_PENDING);
+    }
+    return holder;
+}
+
 static void on_done(redlock_lock *lock, redlock_status status, void *data) {
     struct holder *holder = data;
     holder->completions++;
@@ -235,6 +243,15 @@ uint32_t nodes_with(const char *key) {
 
 int64_t keys_on_nodes(void) {
     return sum_over_nodes("DBSIZE", NULL) - nodes_with("redlock:fences");
+}
+
+int count_descriptors(bool inheritable) {
+    int count = 0;
+    for (int fd = 0; fd < 1024; fd++) {
+        const int flags = fcntl(fd, F_GETFD);
+        count += flags >= 0 && !(inheritable && (flags & FD_CLOEXEC) != 0);
+    }
+    return count;
 }
 
 pid_t start_child(int (*work)(uint32_t argument), uint32_t argument) {

@@ -75,6 +75,9 @@ redlock_status outcome_of(struct holder *holder);
 struct holder *hold(redlock_client *client, const char *name, const redlock_options *options);
 #define HOLD(client, name, ...) hold(client, name, REDLOCK_OPTIONS(__VA_ARGS__))
 
+/* A grant needs only a quorum. This waits until the other nodes have answered too. */
+struct holder *heard_by_all(struct holder *holder);
+
 /* Fails the test unless the acquire fails so. */
 struct holder *expect_failure(redlock_client *client, const char *name,
                               const redlock_options *options, redlock_status status);
@@ -89,6 +92,9 @@ redlock_status release(struct holder *holder);
 void run_on_all(const char *command);
 uint32_t nodes_with(const char *key);
 int64_t keys_on_nodes(void);
+
+/* With `inheritable`, only those that exec would keep. */
+int count_descriptors(bool inheritable);
 
 /* Runs `work` in a child process, whose exit status is its result. */
 pid_t start_child(int (*work)(uint32_t argument), uint32_t argument);

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { ENDS_MAX = 128, CHUNK_SIZE = 16384, CONTROL_POLL_US = 1000 };
+enum { ENDS_MAX = 512, CHUNK_SIZE = 16384, CONTROL_POLL_US = 1000 };
 
 struct chunk {
     struct chunk *next;
@@ -20,12 +20,14 @@ struct chunk {
 /* Even ends face clients. The odd end after each faces the server. */
 static struct pollfd ends[ENDS_MAX + 1];
 static struct chunk *read_from[ENDS_MAX];
+static bool forgotten[ENDS_MAX];
 static struct proxy_controls *controls;
 
 static void hang_up(size_t end) {
     for (size_t each = end & ~(size_t)1; each <= (end | 1); each++) {
         close(ends[each].fd);
         ends[each].fd = -1;
+        forgotten[each] = false;
         while (read_from[each] != NULL) {
             struct chunk *chunk = read_from[each];
             read_from[each] = chunk->next;
@@ -72,7 +74,9 @@ static void take_in(size_t end) {
     chunk->length = length > 0 ? (size_t)length : 0;
     ends[end].events = length > 0 ? POLLIN : 0;
     const bool is_request = end % 2 == 0 && length > 0;
-    if (is_request && controls->lies) {
+    if (forgotten[end] && length > 0) {
+        free(chunk);
+    } else if (is_request && controls->lies) {
         tell_lie(ends[end].fd);
         free(chunk);
     } else if (controls->drops_messages && memmem(chunk->bytes, chunk->length, "\nmessage\r", 9)) {
@@ -112,7 +116,9 @@ static void relay(int listener, uint16_t target_port) {
     for (;;) {
         int64_t wait_us = CONTROL_POLL_US;
         const bool blurts = atomic_exchange(&controls->blurts, false);
+        const bool forgets = atomic_exchange(&controls->forgets, false);
         for (size_t end = 0; end < ENDS_MAX; end++) {
+            forgotten[end] |= forgets && ends[end].fd >= 0;
             if (blurts && end % 2 == 0 && ends[end].fd >= 0) {
                 tell_lie(ends[end].fd);
             }
@@ -133,7 +139,7 @@ void proxy_start(struct proxy *proxy, uint16_t target_port) {
     const int listener = reserve_port(&proxy->port);
     (void)snprintf(proxy->address, sizeof proxy->address, "127.0.0.1:%u", proxy->port);
     proxy->controls = shared_memory(sizeof *proxy->controls);
-    if (listen(listener, 64) != 0) {
+    if (listen(listener, ENDS_MAX) != 0) {
         die("listen");
     }
     proxy->pid = fork_child();

@@ -1,0 +1,124 @@
+#include "net/resolver.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/thread.h"
+
+/* The thread and the resolver share it, and the second of them to be done with it frees it. */
+struct lookup {
+    pthread_mutex_t mutex;
+    uv_async_t *finished; /* NULL once the resolver is gone */
+    bool is_done;
+    char host[HOST_SIZE];
+    char port[sizeof "65535"];
+    int status;
+    struct peers peers;
+};
+
+static void free_lookup(struct lookup *lookup) {
+    pthread_mutex_destroy(&lookup->mutex);
+    free(lookup);
+}
+
+static void *look_up(void *argument) {
+    struct lookup *lookup = argument;
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    struct addrinfo *found = NULL;
+    lookup->status = getaddrinfo(lookup->host, lookup->port, &hints, &found);
+    if (lookup->status == 0) {
+        for (const struct addrinfo *each = found; each != NULL && lookup->peers.count < PEERS_MAX;
+             each = each->ai_next) {
+            struct peer *peer = &lookup->peers.at[lookup->peers.count++];
+            peer->size = each->ai_addrlen;
+            memcpy(&peer->path, each->ai_addr, each->ai_addrlen);
+        }
+        freeaddrinfo(found);
+    }
+
+    pthread_mutex_lock(&lookup->mutex);
+    const bool is_abandoned = lookup->finished == NULL;
+    lookup->is_done = true;
+    if (!is_abandoned) {
+        uv_async_send(lookup->finished);
+    }
+    pthread_mutex_unlock(&lookup->mutex);
+    if (is_abandoned) {
+        free_lookup(lookup);
+    }
+    return NULL;
+}
+
+static void let_go(struct resolver *resolver) {
+    struct lookup *lookup = resolver->lookup;
+    resolver->lookup = NULL;
+    pthread_mutex_lock(&lookup->mutex);
+    const bool is_done = lookup->is_done;
+    lookup->finished = NULL;
+    pthread_mutex_unlock(&lookup->mutex);
+    if (is_done) {
+        resolver->problem = lookup->status != 0 ? gai_strerror(lookup->status) : NULL;
+        if (lookup->status == 0) {
+            resolver->peers = lookup->peers;
+        }
+        free_lookup(lookup);
+    }
+}
+
+static void on_finished(uv_async_t *finished) {
+    struct resolver *resolver = (struct resolver *)finished;
+    let_go(resolver);
+    resolver->on_finished(resolver);
+}
+
+void resolver_init(struct resolver *resolver, uv_loop_t *loop,
+                   void (*on_lookup)(struct resolver *resolver)) {
+    resolver->on_finished = on_lookup;
+    /* It cannot fail: a loop has had the descriptor for this since it was made. */
+    uv_async_init(loop, &resolver->finished, on_finished);
+}
+
+static void start_lookup(struct resolver *resolver, const struct address *address) {
+    struct lookup *lookup = calloc(1, sizeof *lookup);
+    resolver->problem = "there is no memory or thread for it";
+    if (lookup == NULL) {
+        return;
+    }
+    pthread_mutex_init(&lookup->mutex, NULL);
+    lookup->finished = &resolver->finished;
+    memcpy(lookup->host, address->host, sizeof lookup->host);
+    (void)snprintf(lookup->port, sizeof lookup->port, "%u", address->port);
+    pthread_t thread;
+    if (thread_start(&thread, look_up, lookup) != 0) {
+        free_lookup(lookup);
+        return;
+    }
+    pthread_detach(thread);
+    resolver->lookup = lookup;
+}
+
+void resolver_refresh(struct resolver *resolver, const struct address *address) {
+    struct peer peer = {.size = sizeof peer.path, .path.sun_family = AF_UNIX};
+    if (address->is_path) {
+        memcpy(peer.path.sun_path, address->host, strlen(address->host));
+    } else if (uv_ip4_addr(address->host, address->port, &peer.v4) == 0) {
+        peer.size = sizeof peer.v4;
+    } else if (uv_ip6_addr(address->host, address->port, &peer.v6) == 0) {
+        peer.size = sizeof peer.v6;
+    } else {
+        if (resolver->lookup == NULL) {
+            start_lookup(resolver, address);
+        }
+        return;
+    }
+    resolver->peers.at[0] = peer;
+    resolver->peers.count = 1;
+}
+
+void resolver_close(struct resolver *resolver, uv_close_cb on_closed) {
+    if (resolver->lookup != NULL) {
+        let_go(resolver);
+    }
+    uv_close((uv_handle_t *)&resolver->finished, on_closed);
+}

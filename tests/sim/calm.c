@@ -1,0 +1,192 @@
+/* The end of a story: the faults stop, and everyone must make progress. */
+#include "inside.h"
+#include "story.h"
+
+/* A command is in its client's pipeline until it is answered, unless its connection was lost. */
+static bool any_command_may_land(const struct story *story) {
+    const struct world *world = &story->world;
+    for (uint32_t i = 0; i < world->wire_count; i++) {
+        if (world->wires[i]->served && !world->wires[i]->open) {
+            return true;
+        }
+    }
+    for (uint32_t i = 0; i < story->host_count; i++) {
+        const redlock_client *client = world->hosts[i].client;
+        for (uint32_t node = 0; client != NULL && node < world->node_count; node++) {
+            if (inside_backlog(client, node) > 0) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void play_while(struct story *story, bool (*goes_on)(const struct story *story),
+                       const char *problem) {
+    struct world *world = &story->world;
+    const int64_t end_ns = world->now_ns + 30 * NS_PER_S;
+    while (goes_on(story)) {
+        if (world->now_ns > end_ns) {
+            world_failed(problem);
+        }
+        story_revive(story);
+        story_play_until(story, world->now_ns + 10 * NS_PER_MS);
+    }
+}
+
+static void play_until_all_are_served(struct story *story) {
+    play_while(story, anyone_has_a_handle, "the faults have stopped, and someone is still waiting");
+}
+
+static void require_clean_nodes(struct story *story, const char *problem) {
+    for (uint32_t node = 0; node < story->world.node_count; node++) {
+        const char *key = node_leftover(&story->world, node);
+        if (key != NULL) {
+            world_trace(&story->world, "n%u has %s", node, key);
+            world_failed(problem);
+        }
+    }
+}
+
+/* On healthy nodes, users who come one after another are served in that order, and they leave
+ * nothing behind for an expiry to clear. */
+static void play_orderly_queue(struct story *story) {
+    struct world *world = &story->world;
+    const uint32_t count = 2 * story->host_count;
+    uint32_t order[USERS] = {0};
+    world_trace(world, "an orderly queue forms");
+    story->grant_count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        order[i] = i % story->host_count + i / story->host_count * STORY_HOSTS_MAX;
+        user_acquire(&story->users[order[i]], 0,
+                     REDLOCK_OPTIONS(.ttl_ms = story->ttl_ms[0], .wait_ms = REDLOCK_FOREVER,
+                                     .renew = true, .fence = true));
+        world_run_until(world, world->now_ns + 10 * NS_PER_MS);
+    }
+    play_until_all_are_served(story);
+    for (uint32_t i = 0; i < count; i++) {
+        if (story->grant_count != count || story->grant_order[i] != order[i]) {
+            world_failed("waiters were not served in the order of their arrival");
+        }
+    }
+    story_play_until(story, world->now_ns + 10 * NS_PER_MS);
+    require_clean_nodes(story, "a key was left behind on a healthy node");
+}
+
+static uint32_t count_holders(const struct story *story) {
+    uint32_t holders = 0;
+    for (const struct user *user = story->users; user < story->users + USERS; user++) {
+        holders += user->lock != NULL && user->told_anything && user->told != REDLOCK_FAILED;
+    }
+    return holders;
+}
+
+static bool anyone_is_undecided(const struct story *story) {
+    for (const struct user *user = story->users; user < story->users + USERS; user++) {
+        if (user->lock != NULL && !user->told_anything) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void let_go(struct story *story) {
+    story->holds_on = false;
+    for (struct user *user = story->users; user < story->users + USERS; user++) {
+        user->next_ns = story->world.now_ns;
+    }
+    play_until_all_are_served(story);
+}
+
+/* Of callers who try once at the same moment, one wins, also where a minority of the nodes is dead,
+ * frozen, or has a stale key. */
+static void play_simultaneous_tries(struct story *story) {
+    struct world *world = &story->world;
+    world_trace(world, "all try at once");
+    const uint32_t bad_count = (uint32_t)world_draw(world, (world->node_count + 1) / 2);
+    for (uint32_t node = 0; node < bad_count; node++) {
+        const int64_t trouble = world_draw(world, 3);
+        world_trace(world, "n%u has trouble %d", node, (int)trouble);
+        if (trouble == 0) {
+            node_kill(world, node);
+            story->weather.back_ns[node] = NEVER;
+        } else if (trouble == 1) {
+            world->nodes[node].frozen_until_ns = world->now_ns + 3600 * NS_PER_S;
+            /* A lock shorter than this would run out while it waited for the node. */
+            world_run_until(world,
+                            world->now_ns + NS_PER_S + ms_to_ns(story->client_options.timeout_ms));
+        } else {
+            NODE_RUN(world, node, "SET", lock_names[0], "stale", "NX", "PX", "3600000");
+        }
+    }
+    story->holds_on = true;
+    for (uint32_t i = 0; i < story->host_count; i++) {
+        story_spread_out(story, &world->hosts[i]);
+    }
+    for (uint32_t i = 0; i < story->host_count; i++) {
+        user_acquire(
+            &story->users[i], 0,
+            REDLOCK_OPTIONS(.ttl_ms = story->ttl_ms[0], .renew = true, .fence = one_in(world, 2),
+                            .wait_ms = (uint64_t)(one_in(world, 4) * world_draw(world, 20))));
+        world_run_until(world, world->now_ns + world_draw(world, 2) * world_draw(world, NS_PER_MS));
+    }
+    play_while(story, anyone_is_undecided, "a single try never ends");
+    if (count_holders(story) != 1) {
+        world_failed("of callers who tried at once, nobody won");
+    }
+    let_go(story);
+}
+
+/* A renewing lock is not even at risk when all of its client's connections are forgotten. */
+static void play_silent_drop(struct story *story) {
+    struct world *world = &story->world;
+    struct user *user = &story->users[0];
+    const uint64_t ttl_ms = 15 * story->client_options.timeout_ms;
+    for (uint32_t node = 0; node < world->node_count; node++) {
+        /* Without INFO, a new connection could be to a new server. */
+        if (world->nodes[node].denies_info) {
+            return;
+        }
+    }
+    story->holds_on = true;
+    user_acquire(user, 0,
+                 REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .wait_ms = REDLOCK_FOREVER,
+                                 .margin_ms = ttl_ms / 3));
+    play_while(story, anyone_is_undecided, "a free lock is not granted");
+    world_run_until(world, world->now_ns + world_draw(world, ms_to_ns(ttl_ms) / 3));
+    for (uint32_t node = 0; node < world->node_count; node++) {
+        host_drop(user->host, node);
+    }
+    world_run_until(world, world->now_ns + ms_to_ns(ttl_ms));
+    if (user->told != REDLOCK_ACQUIRED) {
+        world_failed("dropped connections put a renewing lock at risk");
+    }
+    let_go(story);
+}
+
+void calm_run(struct story *story) {
+    struct world *world = &story->world;
+    world_trace(world, "the faults stop");
+    story->calm = true;
+    world->stall_odds = 0;
+    world->jitter_ns = 300 * NS_PER_US;
+    for (uint32_t i = 0; i < story->host_count; i++) {
+        for (uint32_t node = 0; node < world->node_count; node++) {
+            world->hosts[i].delay_ns[node] = 0;
+        }
+    }
+    /* The last fault runs out, with whatever it delayed, and then the guard and the queues do. */
+    play_until_all_are_served(story);
+    story_play_until(story, later(story->weather.over_ns, world->now_ns + 10 * NS_PER_MS));
+    story_revive(story);
+    play_while(story, any_command_may_land, "a command is never answered");
+    story_play_until(story, world->now_ns + 2100 * NS_PER_MS);
+    story_revive(story);
+    story_play_until(story, world->now_ns + 10 * NS_PER_MS);
+    require_clean_nodes(story, "a key outlived every TTL");
+    play_orderly_queue(story);
+    play_simultaneous_tries(story);
+    if (one_in(world, 4)) {
+        play_silent_drop(story);
+    }
+}
