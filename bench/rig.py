@@ -108,6 +108,15 @@ def install_peers(directory: Path) -> None:
         subprocess.run(command, cwd=directory, stdout=sys.stderr, check=True)
 
 
+def build_revision(revision: str) -> Path:
+    commit = subprocess.check_output(["git", "-C", ROOT, "rev-parse", "--short", revision], text=True).strip()
+    tree = ROOT / "build-bench" / commit
+    tree.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["tar", "-x", "-C", tree], input=subprocess.check_output(["git", "-C", ROOT, "archive", commit]), check=True)
+    subprocess.run([tree / "scripts/build", "build", "-Dbench=true"], check=True)
+    return tree / "build"
+
+
 @contextmanager
 def five_nodes(build: Optional[Path], peers: bool, guard: bool) -> Iterator[Nodes]:
     state = Path(tempfile.mkdtemp(prefix="redlock-bench-"))
