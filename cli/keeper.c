@@ -73,9 +73,9 @@ static size_t signal_descendants(int signal_number, pid_t spared_group) {
     return reached;
 }
 
-void kill_descendants(void) {
+void kill_descendants(pid_t family) {
     /* Again and again, since one may fork between the listing and the signal. */
-    while (signal_descendants(SIGKILL, 0) > 0) {
+    while (signal_descendants(SIGKILL, 0) > 0 || (family > 0 && kill(-family, SIGKILL) == 0)) {
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
         while (waitpid(-1, NULL, WNOHANG) > 0) {
         }
@@ -114,6 +114,11 @@ struct keeper {
     struct outcome outcome;
 };
 
+static void set_family(struct keeper *keeper, pid_t family) {
+    keeper->family = family;
+    send(keeper->socket, &(struct outcome){.family = family}, sizeof(struct outcome), MSG_NOSIGNAL);
+}
+
 /* Reaches the command whatever else fails, and its descendants as far as they can be found. */
 static void signal_family(const struct keeper *keeper, int signal_number, pid_t spared_group) {
     if (can_list_processes()) {
@@ -140,6 +145,10 @@ static bool reap(struct keeper *keeper) {
             keeper->outcome.exit_status =
                 WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
         }
+    }
+    /* The number of a group that is empty can be given to another. */
+    if (keeper->family > 0 && keeper->command == 0 && kill(-keeper->family, 0) != 0) {
+        set_family(keeper, 0);
     }
     return pid == 0;
 }
@@ -169,7 +178,7 @@ static void supervise(struct keeper *keeper) {
         if (alone || now_ms >= keeper->order.kill_ms) {
             keeper->outcome.stopped = true;
             signal_family(keeper, SIGKILL, 0);
-            kill_descendants();
+            kill_descendants(keeper->family);
             return;
         }
         if (!keeper->outcome.stopped && now_ms >= keeper->order.terminate_ms) {
@@ -203,7 +212,7 @@ static void keep(int socket, char **command, const sigset_t *mask) {
         .socket = socket,
         .child_signals = signalfd(-1, &child_ended, SFD_NONBLOCK | SFD_CLOEXEC),
         .group = getpgrp(),
-        .outcome.exit_status = EX_OSERR,
+        .outcome = {.is_over = true, .exit_status = EX_OSERR},
     };
     setpgid(0, 0);
     if (recv(socket, &keeper.order, sizeof keeper.order, 0) != sizeof keeper.order) {
@@ -216,8 +225,10 @@ static void keep(int socket, char **command, const sigset_t *mask) {
         keeper.command =
             start_command(command, mask, needs_group ? 0 : keeper.group, keeper.order.fence);
         if (needs_group && keeper.command > 0) {
-            keeper.family = keeper.command;
             setpgid(keeper.command, 0);
+            set_family(&keeper, keeper.command);
+        } else if (!can_list_processes()) {
+            say("without /proc, only the command itself can be stopped, and not its children");
         }
     }
     if (keeper.command < 0) {

@@ -20,8 +20,10 @@ struct order {
     bool typed; /* the terminal has sent it to our process group already */
 };
 
-/* Sent once, when the command is over. */
+/* Sent when the command is over, and before that whenever `family` changes. */
 struct outcome {
+    pid_t family; /* the command's own process group where descendants cannot be listed, or 0 */
+    bool is_over;
     int exit_status;
     bool stopped; /* a deadline passed */
 };
@@ -32,5 +34,5 @@ int64_t keeper_clock_ms(void);
  * children. `mask` is the signal mask that the command is to have. The caller reaps `*pid`. */
 int keeper_start(char **command, const sigset_t *mask, pid_t *pid);
 
-/* Kills every descendant of this process, and waits until they are gone. */
-void kill_descendants(void);
+/* Kills every descendant of this process and the group `family`, and waits until they are gone. */
+void kill_descendants(pid_t family);

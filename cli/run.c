@@ -23,6 +23,7 @@ struct job {
     redlock_client *client;
     redlock_lock *lock;
     int keeper;
+    pid_t family;
     int signals;
     uv_poll_t keeper_poll;
     uv_poll_t signal_poll;
@@ -152,9 +153,11 @@ static void on_keeper(uv_poll_t *poll, int status, int events) {
     struct job *job = poll->data;
     struct outcome outcome;
     if (recv(job->keeper, &outcome, sizeof outcome, 0) != sizeof outcome) {
-        kill_descendants();
+        kill_descendants(job->family);
         say("the command was killed, since the process that kept it was");
         finish(job, 128 + SIGKILL);
+    } else if (!outcome.is_over) {
+        job->family = outcome.family;
     } else if (outcome.stopped) {
         const bool held_too_long = !job->in_danger && keeper_clock_ms() >= job->stop_ms;
         say("the command was stopped: %s",

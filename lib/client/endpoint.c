@@ -6,7 +6,6 @@ enum {
     FLUSH_HALVES = 2,
     GREETING_HALVES = 4,
     OFFERS_HALVES = 4,
-    UNREACHABLE_HALVES = 10, /* where the spare cannot connect either */
 };
 
 /* A closing client tries this often to mend a connection that still owes deletes. */
@@ -62,11 +61,7 @@ static int64_t silence_limit_ns(const struct link *link, int64_t now_ns) {
     if (link->role == LINK_OFFERS) {
         return is_usable(endpoint) ? silent_until_ns(link, OFFERS_HALVES) : NEVER;
     }
-    if (!is_silent(endpoint, now_ns)) {
-        return silent_until_ns(link, PASS_OVER_HALVES);
-    }
-    const bool is_gone = endpoint->links[LINK_SPARE].logged == REDLOCK_NODE_UNREACHABLE;
-    return is_gone ? silent_until_ns(link, UNREACHABLE_HALVES) : NEVER;
+    return is_silent(endpoint, now_ns) ? NEVER : silent_until_ns(link, PASS_OVER_HALVES);
 }
 
 static bool is_wanted(const struct link *link, int64_t now_ns) {
@@ -103,10 +98,9 @@ void endpoint_watch(struct endpoint *endpoint, int64_t now_ns) {
                   (long long)((now_ns - link->heard_ns) / NS_PER_MS));
         if (link->role == LINK_SPARE && link->session->pongs > 0) {
             link_promote(link);
-        } else if (link->role != LINK_COMMANDS || link->state != LINK_UP ||
-                   endpoint->links[LINK_SPARE].logged == REDLOCK_NODE_UNREACHABLE) {
+        } else if (link->role != LINK_COMMANDS || link->state != LINK_UP) {
             link_failed(link, &fault);
-        } else if (is_usable(endpoint)) {
+        } else {
             link_pass_over(link, &fault);
         }
     }
@@ -138,8 +132,8 @@ bool endpoint_is_flushing(const struct endpoint *endpoint, int64_t now_ns) {
     const struct link *commands = &endpoint->links[LINK_COMMANDS];
     const struct nodes *nodes = &scheduler_of(commands)->nodes;
     const struct node *node = node_of(commands);
-    const bool just_broke = node->state == REDLOCK_NODE_UNREACHABLE && endpoint->handshakes > 0 &&
-                            commands->failures <= FLUSH_FAILURES_MAX;
+    const bool just_broke = commands->state != LINK_UP && node->state == REDLOCK_NODE_UNREACHABLE &&
+                            endpoint->handshakes > 0 && commands->failures <= FLUSH_FAILURES_MAX;
     /* A minority that is silent is not waited for: a frozen node must cost nothing. */
     const bool may_be_dropped = is_silent(endpoint, now_ns) && !is_quorum(nodes, nodes->usable) &&
                                 now_ns < silent_until_ns(commands, FLUSH_HALVES);

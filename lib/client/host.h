@@ -17,8 +17,8 @@ struct host_ops {
     void (*wake)(void *host);
     /* Ends in client_connected or client_failed, perhaps at once. */
     void (*connect)(void *host, uint32_t connection, const struct address *address);
-    /* Does nothing to a connection that is closed. */
-    void (*disconnect)(void *host, uint32_t connection);
+    /* Does nothing to a connection that is closed. `discards` what has not been delivered yet. */
+    void (*disconnect)(void *host, uint32_t connection, bool discards);
     /* Returns how many bytes went, and runs a turn when more can. May call client_failed. */
     size_t (*send)(void *host, uint32_t connection, struct span bytes);
     /* Passes whatever has arrived to client_received. */

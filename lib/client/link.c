@@ -105,7 +105,7 @@ static void on_offered(void *context, struct span key) {
 static const struct session_listener listener = {on_greeted, on_answered, on_offered, on_ponged};
 
 void link_hang_up(struct link *link, redlock_cause cause) {
-    host_of(link)->ops->disconnect(host_of(link)->context, link->connection);
+    host_of(link)->ops->disconnect(host_of(link)->context, link->connection, false);
     if (link->session != NULL) {
         session_close(link->session);
         link->session = NULL;
@@ -138,13 +138,17 @@ static void fail(struct link *link, const struct fault *fault) {
 }
 
 void link_failed(struct link *link, const struct fault *fault) {
-    /* A server that turns a new connection away is awake, so the old one is dead. */
-    const bool is_verdict = fault->cause != REDLOCK_NODE_SLOW &&
-                            fault->cause != REDLOCK_NODE_UNREACHABLE &&
-                            fault->cause != REDLOCK_NODE_NO_MEMORY;
     struct link *commands = &link->endpoint->links[LINK_COMMANDS];
-    if (link->role == LINK_SPARE && is_verdict && node_of(link)->state == REDLOCK_NODE_SLOW) {
-        fail(commands, fault);
+    struct node *node = node_of(link);
+    if (link->role == LINK_SPARE && commands->state == LINK_UP && node->state != REDLOCK_NODE_OK) {
+        if (fault->cause == REDLOCK_NODE_UNREACHABLE) {
+            /* It keeps its connection even so: a frozen server's backlog of new ones fills up. */
+            nodes_set_state(&scheduler_of(link)->nodes, link->endpoint->node, fault->cause);
+            memcpy(node->details[fault->cause], fault->detail, DETAIL_SIZE);
+        } else if (fault->cause != REDLOCK_NODE_SLOW && fault->cause != REDLOCK_NODE_NO_MEMORY) {
+            /* A server that turns a new connection away is awake, so the old one is dead. */
+            fail(commands, fault);
+        }
     }
     fail(link, fault);
 }
@@ -153,6 +157,8 @@ void link_promote(struct link *spare) {
     struct link *commands = &spare->endpoint->links[LINK_COMMANDS];
     struct link *offers = &spare->endpoint->links[LINK_OFFERS];
     say(commands, REDLOCK_LOG_WARNING, "answers on a new connection: the old one was dropped", "");
+    /* A SET that was still retransmitted could land after its delete on the new connection. */
+    host_of(commands)->ops->disconnect(host_of(commands)->context, commands->connection, true);
     link_hang_up(commands, REDLOCK_NODE_SLOW);
     /* Whatever forgot one connection will have forgotten the other. */
     link_hang_up(offers, REDLOCK_NODE_SLOW);

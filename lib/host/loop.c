@@ -107,8 +107,8 @@ static void connect_one(void *host, uint32_t connection, const struct address *a
     connection_open(connection_at(host, connection), address);
 }
 
-static void disconnect_one(void *host, uint32_t connection) {
-    connection_close(connection_at(host, connection));
+static void disconnect_one(void *host, uint32_t connection, bool discards) {
+    (discards ? connection_reset : connection_close)(connection_at(host, connection));
 }
 
 static size_t send_on_one(void *host, uint32_t connection, struct span bytes) {

@@ -130,30 +130,14 @@ static void judge_round(struct lock *lock, int64_t now_ns) {
 
 /* Returns whether a lock whose wait is over goes on, to settle a split vote. */
 static bool settles(struct lock *lock, int64_t now_ns) {
-    const bool is_trying = lock->state == LOCK_ATTEMPTING || lock->state == LOCK_RAISING;
-    if (lock->acquiring.settling != NULL) {
-        return is_trying || settling_is_due(lock, now_ns);
+    if (!settling_is_due(lock, now_ns)) {
+        return false;
     }
-    if (!settling_is_due(lock, now_ns) || !settling_begin(lock)) {
+    if (lock->acquiring.settling == NULL && !settling_begin(lock)) {
         return false;
     }
     waiting_end(lock);
     return true;
-}
-
-/* Between rounds. Returns when it next has to decide. */
-static int64_t rest(struct lock *lock, int64_t now_ns) {
-    const bool is_settling = lock->acquiring.settling != NULL;
-    const int64_t end_ns = is_settling ? lock->acquiring.settle_end_ns : give_up_ns(lock);
-    if (lock->state != LOCK_PAUSED) {
-        return end_ns;
-    }
-    const int64_t pause_end_ns = (is_settling ? settling_pause_end_ns : waiting_pause_end_ns)(lock);
-    if (now_ns < pause_end_ns) {
-        return earlier(pause_end_ns, end_ns);
-    }
-    become_queued(lock);
-    return end_ns;
 }
 
 int64_t acquiring_decide(struct lock *lock, int64_t now_ns) {
@@ -171,9 +155,14 @@ int64_t acquiring_decide(struct lock *lock, int64_t now_ns) {
         become_failed(lock, why_unmet(lock));
         return NEVER;
     }
-    if (ROUND(lock)->running) {
-        const bool is_settling = lock->acquiring.settling != NULL;
-        return earlier(ROUND(lock)->request.deadline_ns, is_settling ? NEVER : give_up_ns(lock));
+    const bool is_settling = lock->acquiring.settling != NULL;
+    int64_t step_ns = ROUND(lock)->running ? ROUND(lock)->request.deadline_ns : NEVER;
+    if (lock->state == LOCK_PAUSED) {
+        step_ns = (is_settling ? settling_pause_end_ns : waiting_pause_end_ns)(lock);
     }
-    return rest(lock, now_ns);
+    if (lock->state == LOCK_PAUSED && now_ns >= step_ns) {
+        become_queued(lock);
+        step_ns = NEVER;
+    }
+    return earlier(step_ns, is_settling ? lock->acquiring.settle_end_ns : give_up_ns(lock));
 }

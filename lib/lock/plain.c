@@ -35,7 +35,7 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     } else if (operations[command->op].leaves[RESIDUE_TOKEN] && command->token == lock->token) {
         attempt_answered(lock, node, command->op, answer);
     } else if (command->op == OP_LOOK && lock_is_acquiring(lock)) {
-        settling_answered(lock, node, answer);
+        settling_answered(lock, node, command, answer);
     } else if (counted && answer->cause == REDLOCK_NODE_ABSENT) {
         /* Even a late answer can show a node that needs healing. */
         task_changed(task);

@@ -4,16 +4,17 @@
 
 #include "base/jitter.h"
 
-/* Among our own clients two would do: a rival whose token is still there at the second look has
- * yet to look itself, and will find ours gone. */
+/* They count from when our own token is known to be gone. Among our own clients two would do: a
+ * rival whose token is still there at the second has yet to look, and will not find ours. */
 enum { LOOKS_TO_STAY_PUT = 3, DOUBLINGS_MAX = 6 };
 
 struct settling {
     enum { NEXT_LOOK, NEXT_CLAIM, NEXT_NOTHING } next;
     int64_t next_ns;
-    uint32_t doublings; /* of the pause */
-    nodeset heard;      /* have answered some look */
-    nodeset seen;       /* have answered one since the latest claim */
+    uint32_t doublings;   /* of the pause */
+    uint32_t stale_round; /* looks up to this one came before the latest claim */
+    nodeset heard;        /* have answered some look */
+    nodeset seen;         /* have answered one since the latest claim */
     struct {
         uint32_t digest; /* 0 if the key is free or offered */
         uint32_t looks;  /* in a row that have shown it */
@@ -47,6 +48,7 @@ bool settling_start(struct lock *lock, int64_t now_ns) {
     if (settling->next == NEXT_CLAIM) {
         settling->next = NEXT_LOOK;
         settling->seen = 0;
+        settling->stale_round = round->id;
         if (round->topic.ticket == 0) {
             round->topic.ticket = round->topic.last_ticket = round->highest_yes + 1;
         }
@@ -86,13 +88,17 @@ static void choose_next(struct settling *settling, const struct round *round) {
                                                                              : NEXT_LOOK;
 }
 
-void settling_answered(struct lock *lock, uint32_t node, const struct answer *answer) {
+void settling_answered(struct lock *lock, uint32_t node, const struct command *command,
+                       const struct answer *answer) {
     struct settling *settling = lock->acquiring.settling;
-    if (answer->cause != REDLOCK_NODE_OK || ROUND(lock)->request.op != OP_LOOK) {
+    if (answer->cause != REDLOCK_NODE_OK || command->round <= settling->stale_round) {
         return;
     }
-    const bool is_same =
-        nodeset_has(settling->seen, node) && settling->values[node].digest == answer->digest;
+    /* A look follows the delete on its connection, so its answer confirms that too. */
+    const nodeset unconfirmed =
+        ~settling->seen & ~lock->acquiring.attempt.refused & nodes_expected(ROUND(lock)->nodes);
+    const bool is_same = unconfirmed == 0 && nodeset_has(settling->seen, node) &&
+                         settling->values[node].digest == answer->digest;
     settling->values[node].looks = is_same ? settling->values[node].looks + 1 : 1;
     settling->values[node].digest = answer->digest;
     settling->heard |= nodeset_of(node);

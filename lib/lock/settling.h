@@ -17,7 +17,8 @@ void settling_end(struct lock *lock);
 
 /* Starts a look if one is due, and returns whether it did. If not, a claim must start. */
 bool settling_start(struct lock *lock, int64_t now_ns);
-void settling_answered(struct lock *lock, uint32_t node, const struct answer *answer);
+void settling_answered(struct lock *lock, uint32_t node, const struct command *command,
+                       const struct answer *answer);
 
 /* Returns whether the look is over. */
 bool settling_judge(struct lock *lock, int64_t now_ns);

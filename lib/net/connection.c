@@ -49,6 +49,14 @@ void connection_close(struct connection *connection) {
     connection->state = CONNECTION_CLOSED;
 }
 
+void connection_reset(struct connection *connection) {
+    if (connection->poll != NULL) {
+        setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+                   sizeof(struct linger));
+    }
+    connection_close(connection);
+}
+
 static void on_timer_closed(uv_handle_t *timer) {
     struct connection *connection = timer->data;
     network_release(connection->network);

@@ -60,8 +60,9 @@ void connection_resolved(struct connection *connection);
 /* The address must outlast the connection. */
 void connection_open(struct connection *connection, const struct address *address);
 
-/* Does nothing to a closed connection. */
+/* Both do nothing to a closed connection. The second discards what has not been delivered. */
 void connection_close(struct connection *connection);
+void connection_reset(struct connection *connection);
 
 /* For good. Its memory must stay until the network is unused. */
 void connection_destroy(struct connection *connection);

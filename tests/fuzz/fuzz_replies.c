@@ -36,8 +36,8 @@ static void connect_one(void *host, uint32_t connection, const struct address *a
     connections[connection] = CONNECTING;
 }
 
-static void disconnect_one(void *host, uint32_t connection) {
-    (void)host;
+static void disconnect_one(void *host, uint32_t connection, bool discards) {
+    (void)host, (void)discards;
     connections[connection] = CLOSED;
 }
 

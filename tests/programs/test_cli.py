@@ -163,13 +163,24 @@ class Run(Command):
         options = {"env": {"LD_LIBRARY_PATH": str(BUILD / "lib")}, "start_new_session": True}
         if self.start([*hide_proc, *REDLOCK, "--version"], **options).wait() != 0:
             self.skipTest("this machine, or this build, cannot run without /proc")
-        script = "trap 'echo terminated' TERM; (trap '' TERM; exec sleep 600) & echo $!; while :; do wait; done"
-        process = self.start([*hide_proc, *REDLOCK, "run", "--ttl", "3s", "k", "--", "sh", "-c", script], **options)
-        child = process.stdout.readline().strip()
+        script = "trap 'echo terminated' TERM; (trap '' TERM; exec sleep 600) & echo $! $PPID; while :; do wait; done"
+
+        def start_job(name):
+            process = self.start([*hide_proc, *REDLOCK, "run", "--ttl", "3s", name, "--", "sh", "-c", script], **options)
+            return process, *process.stdout.readline().split()
+
+        process, child, _ = start_job("lost")
         for node in self.nodes:
-            stop(node.process)
-        self.assertEqual(self.finish(process, 70)[0], "terminated\n")
-        self.assertTrue(wait_for(lambda: is_gone(child)))
+            node.set("lost", "theirs")
+        self.finish(process, 70)
+        self.assertTrue(is_gone(child))
+
+        process, child, keeper = start_job("orphaned")
+        process.terminate()
+        self.assertEqual(process.stdout.readline(), "terminated\n")
+        os.kill(int(keeper), signal.SIGKILL)
+        self.finish(process, 137)
+        self.assertTrue(is_gone(child))
 
     def test_killing_the_keeper_kills_the_family(self):
         process, keeper = self.run_script("echo $PPID; " + STUBBORN)

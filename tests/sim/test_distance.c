@@ -146,12 +146,15 @@ TEST(a_frozen_node_keeps_its_connection_and_is_left_no_key) {
         begin(3, 1);
         world.nodes[2].frozen_until_ns = thaw_ms * NS_PER_MS;
         release(START(A, .ttl_ms = 60000));
+        /* Its backlog of new connections fills up. */
+        until_ms(earlier(thaw_ms - 1, 8000));
+        world.nodes[2].refuses_connections = true;
         until_ms(thaw_ms + 10);
         redlock_node_stats stats = {.size = sizeof stats};
         redlock_client_node_stats(world.hosts[A].client, 2, &stats);
         assert_cause(stats.state, REDLOCK_NODE_OK);
         assert_int_equal(stats.reconnects, 0);
-        assert_in_range(stats.errors, 0, 1 + thaw_ms / 2000);
+        assert_in_range(stats.errors, 0, 1 + thaw_ms / 600);
         assert_null(node_leftover(&world, 2));
         assert_int_equal(world.wire_count, 3);
         teardown(NULL);
@@ -191,6 +194,18 @@ TEST(a_rival_that_never_pauses_does_not_keep_a_lock_from_healing) {
     assert_string_equal(a->events, "A");
 }
 
+TEST(a_delete_that_is_held_up_does_not_make_both_callers_give_up) {
+    begin_spread_out(3, 2, 1);
+    block(2, "600000");
+    struct actor *a = launch(A, "k", NULL);
+    struct actor *b = launch(B, "k", NULL);
+    pass_ms(1);
+    cut(A, 0, 100);
+    cut(B, 1, 100);
+    until_ms(1000);
+    assert_int_equal((a->events[0] == 'A') + (b->events[0] == 'A'), 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(of_callers_who_try_at_once_one_wins),
@@ -202,6 +217,7 @@ int main(void) {
         TIMELINE(a_release_and_a_close_get_through_a_silent_drop),
         TIMELINE(a_frozen_node_keeps_its_connection_and_is_left_no_key),
         TIMELINE(a_rival_that_never_pauses_does_not_keep_a_lock_from_healing),
+        TIMELINE(a_delete_that_is_held_up_does_not_make_both_callers_give_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -160,17 +160,19 @@ static void host_connect(void *context, uint32_t connection, const struct addres
     if (wire == NULL || world->wire_count == WIRES_MAX) {
         world_failed("too many connections");
     }
-    *wire = (struct wire){.host = host,
-                          .connection = connection,
-                          .open = true,
-                          .node = node,
-                          .served = world->nodes[node].up,
-                          .commands = redisReaderCreate()};
+    *wire =
+        (struct wire){.host = host,
+                      .connection = connection,
+                      .open = true,
+                      .node = node,
+                      .served = world->nodes[node].up && !world->nodes[node].refuses_connections,
+                      .commands = redisReaderCreate()};
     world->wires[world->wire_count++] = wire;
     post(wire, &wire->to_host, wire->served ? PACKET_OPEN : PACKET_CLOSE, span_of(""));
 }
 
-static void host_disconnect(void *context, uint32_t connection) {
+static void host_disconnect(void *context, uint32_t connection, bool discards) {
+    (void)discards; /* what is on its way may land all the same */
     struct wire *wire = wire_of(context, connection);
     if (wire != NULL) {
         wire->open = false;

@@ -32,6 +32,7 @@ struct wire {
 struct sim_node {
     bool up;
     bool drops_messages;
+    bool refuses_connections;
     bool denies_info;
     int64_t booted_ns;
     int64_t frozen_until_ns;

@@ -30,8 +30,8 @@ static void never_connect(void *host, uint32_t connection, const struct address 
     (void)host, (void)connection, (void)address;
 }
 
-static void disconnect(void *host, uint32_t connection) {
-    (void)host, (void)connection;
+static void disconnect(void *host, uint32_t connection, bool discards) {
+    (void)host, (void)connection, (void)discards;
 }
 
 static void on_log(redlock_log_level level, const char *line, void *data) {

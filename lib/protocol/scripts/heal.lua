@@ -13,6 +13,7 @@ return each(2, 6, function(key, token, ttl, slot, fence, waiter)
         redis.call('DEL', key)
     end
     if value == token or redis.call('SET', key, token, 'NX', 'PX', ttl) then
+        redis.pcall('ZREM', queue, waiter:sub(1, -2) .. '+', waiter:sub(1, -2) .. '-')
         return 1
     end
     pcall(join, queue, waiter, '0', '0')
