@@ -43,7 +43,7 @@ class Nodes:
 
     def keys_left(self) -> int:
         return sum(
-            int(self.ask(port, "DBSIZE")[1:]) - int(self.ask(port, "EXISTS redlock:fences")[1:]) for port in self.ports
+            int(self.ask(port, "DBSIZE")[1:]) - int(self.ask(port, "EXISTS redlock:fences redlock:fences:redlock:state")[1:]) for port in self.ports
         )
 
     def cpu_ns(self) -> int:

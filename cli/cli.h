@@ -16,6 +16,8 @@ struct settings {
     redlock_options lock;
     uint64_t expire_ms;
     bool json;
+    bool ready;
+    bool strict;
     const char *operand; /* the name or the pattern */
     char **command;
     int (*action)(const struct settings *settings);
@@ -29,6 +31,7 @@ int run(const struct settings *settings);
 int status(const struct settings *settings);
 int doctor(const struct settings *settings);
 int sweep(const struct settings *settings);
+int copy_marks(const struct settings *settings);
 
 /* main.c */
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);

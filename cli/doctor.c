@@ -1,26 +1,23 @@
 /* redlock doctor: connects as a real client does, tries a lock, and judges each node. */
-#include <inttypes.h>
+#include <stdarg.h>
 #include <string.h>
+#include <uv.h>
 
-#include "cli.h"
+#include "checkup.h"
 #include "trial.h"
 
-enum severity { FINE, WARNING, UNSAFE };
-enum { ADVICE_MAX = 4 };
+enum { RECONNECT_MS = 1000, POLL_MS = 50 };
 
-struct checkup {
-    redlock_node_stats stats;
-    redlock_cause cause; /* of its connection, or else of the trial lock */
-    bool votes;
-    enum severity severity;
-    uint32_t advice_count;
-    char advice[ADVICE_MAX][512];
-};
-
-#define ADVISE(checkup, level, ...)                                                                \
-    ((checkup)->severity = (level) > (checkup)->severity ? (level) : (checkup)->severity,          \
-     (void)snprintf((checkup)->advice[(checkup)->advice_count++], sizeof(checkup)->advice[0],      \
-                    __VA_ARGS__))
+__attribute__((format(printf, 3, 4))) static void
+advise(struct advice *advice, enum severity severity, const char *format, ...) {
+    advice->severity = severity > advice->severity ? severity : advice->severity;
+    if (advice->count < ADVICE_MAX) {
+        va_list arguments;
+        va_start(arguments, format);
+        (void)vsnprintf(advice->lines[advice->count++], ADVICE_SIZE, format, arguments);
+        va_end(arguments);
+    }
+}
 
 /* An outage passes, and the quorum is there for it. A wrong setup stays. */
 static const char *remedy_for(redlock_cause cause, enum severity *severity) {
@@ -31,7 +28,8 @@ static const char *remedy_for(redlock_cause cause, enum severity *severity) {
     case REDLOCK_NODE_AUTH:
         return "check the URL's login, or REDLOCK_USER and REDLOCK_PASSWORD";
     case REDLOCK_NODE_DENIED:
-        return "grant what man redlock lists, and give --prefix if the ACL limits keys";
+        return "use a server that is supported, grant what man redlock lists, and give --prefix if "
+               "the ACL limits keys";
     case REDLOCK_NODE_REPLICA:
     case REDLOCK_NODE_CLUSTER:
     case REDLOCK_NODE_DUPLICATE:
@@ -50,6 +48,29 @@ static const char *remedy_for(redlock_cause cause, enum severity *severity) {
     }
 }
 
+static void examine_age(struct checkup *checkup, uint64_t guard_ms) {
+    const redlock_node_stats *stats = &checkup->stats;
+    if (stats->age_source == REDLOCK_AGE_CONNECTION) {
+        advise(
+            &checkup->advice, WARNING,
+            "it does not give its uptime, so each new connection waits %s before its vote counts. "
+            "Where that is so for a majority, every redlock run takes that long to start; grant "
+            "INFO",
+            duration_text(guard_ms).text);
+    } else if (stats->age_ms < guard_ms) {
+        checkup->votes = false;
+        checkup->cause = REDLOCK_NODE_RESTARTED;
+        advise(
+            &checkup->advice, WARNING,
+            stats->age_source == REDLOCK_AGE_PROMOTION
+                ? "it was promoted from a replica, and its age counts from when that was first "
+                  "seen: its vote counts in %s"
+                : "just restarted: its vote counts in %s, and waiting for that is the safe answer "
+                  "(--restart-guard off is only for new test nodes)",
+            duration_text(guard_ms - stats->age_ms).text);
+    }
+}
+
 static void examine(struct checkup *checkup, const struct trial *trial, uint64_t guard_ms) {
     const redlock_node_stats *stats = &checkup->stats;
     const bool connected = stats->state == REDLOCK_NODE_OK;
@@ -59,133 +80,146 @@ static void examine(struct checkup *checkup, const struct trial *trial, uint64_t
     if (!checkup->votes) {
         enum severity severity = FINE;
         const char *remedy = remedy_for(checkup->cause, &severity);
-        ADVISE(checkup, severity, "%s: %s; %s", redlock_cause_name(checkup->cause), detail, remedy);
+        advise(&checkup->advice, severity, "%s: %s; %s", redlock_cause_name(checkup->cause), detail,
+               remedy);
     }
     if (stats->eviction_policy[0] != '\0' && strcmp(stats->eviction_policy, "noeviction") != 0) {
-        ADVISE(checkup, UNSAFE, "maxmemory-policy %s can evict a held lock; set it to noeviction",
+        advise(&checkup->advice, UNSAFE,
+               "maxmemory-policy %s can evict a held lock; set it to noeviction",
                stats->eviction_policy);
     }
     if (stats->denied_commands[0] != '\0') {
         const bool cannot_renew = strstr(stats->denied_commands, "PTTL") != NULL ||
                                   strstr(stats->denied_commands, "PEXPIRE") != NULL;
-        ADVISE(checkup, cannot_renew ? UNSAFE : WARNING,
+        advise(&checkup->advice, cannot_renew ? UNSAFE : WARNING,
                "its ACL denies %s; grant them, or the features that use them suffer",
                stats->denied_commands);
     }
-    const uint64_t age_ms = stats->uptime_s > 0 ? (uint64_t)(stats->uptime_s - 1) * 1000 : 0;
-    if (checkup->votes && stats->uptime_s >= 0 && age_ms < guard_ms) {
-        checkup->votes = false;
-        checkup->cause = REDLOCK_NODE_RESTARTED;
-        ADVISE(checkup, WARNING,
-               "just restarted: its vote counts in %s; on new test nodes use --restart-guard off",
-               duration_text(guard_ms - age_ms).text);
+    if (checkup->votes && guard_ms != 0) {
+        examine_age(checkup, guard_ms);
     }
 }
 
-static bool was_reached(const struct checkup *checkup) {
-    return checkup->cause != REDLOCK_NODE_UNREACHABLE && checkup->cause != REDLOCK_NODE_SLOW;
-}
-
-static const char *or_dash(const char *text) {
-    return text[0] != '\0' ? text : "-";
-}
-
-static const char *permissions_of(const struct checkup *checkup) {
-    if (checkup->cause == REDLOCK_NODE_DENIED || checkup->cause == REDLOCK_NODE_AUTH) {
-        return "denied";
+static void on_advice(const redlock_advice *given, redlock_status result, void *data) {
+    (void)result;
+    struct report *report = data;
+    if (given == NULL) {
+        uv_stop(uv_default_loop());
+        return;
     }
-    if (checkup->stats.denied_commands[0] != '\0') {
-        return "limited";
+    struct advice *advice =
+        given->node < report->count ? &report->checkups[given->node].advice : &report->advice;
+    const bool is_unsafe = given->level == REDLOCK_LOG_UNSAFE;
+    /* Every throwaway node draws a warning, and scripts read the report. */
+    if (advice->count < ADVICE_MAX) {
+        advice->is_aside[advice->count] = !is_unsafe;
     }
-    return checkup->stats.state == REDLOCK_NODE_OK ? "ok" : "";
+    advise(advice, is_unsafe ? UNSAFE : WARNING, "%s%s", given->node < report->count ? "it " : "",
+           given->line);
 }
 
-static void print_table(const struct checkup *checkups, uint32_t count, int width) {
-    static const char row[] = "%-*s  %-16s  %10s  %-13s  %-7s  %6s  %-14s  %s\n";
-    printf(row, width, "NODE", "STATE", "ROUND TRIP", "VERSION", "ROLE", "UPTIME", "EVICTION",
-           "PERMISSIONS");
-    for (const struct checkup *checkup = checkups; checkup < checkups + count; checkup++) {
-        const redlock_node_stats *stats = &checkup->stats;
-        char round_trip[32] = "-";
-        if (stats->state == REDLOCK_NODE_OK) {
-            (void)snprintf(round_trip, sizeof round_trip, "%.2fms",
-                           (double)stats->round_trip_us / 1e3);
+/* A holder reconnects, heals the node at its next renewal, and can count on it after the guard. */
+static uint64_t ready_in_ms(redlock_client *client, uint64_t guard_ms, uint64_t ttl_ms) {
+    const uint64_t needed_ms = guard_ms + ttl_ms / 3 + RECONNECT_MS;
+    uint64_t longest_ms = 0;
+    for (uint32_t node = 0; node < node_count(client); node++) {
+        const redlock_node_stats stats = node_stats(client, node);
+        const uint64_t left_ms = stats.state != REDLOCK_NODE_OK ? REDLOCK_FOREVER
+                                 : stats.age_ms < needed_ms     ? needed_ms - stats.age_ms
+                                                                : 0;
+        longest_ms = left_ms > longest_ms ? left_ms : longest_ms;
+    }
+    return longest_ms;
+}
+
+static void on_poll(uv_timer_t *timer) {
+    uv_stop(timer->loop);
+}
+
+static void wait_until_ready(redlock_client *client, uint64_t guard_ms,
+                             const redlock_options *lock) {
+    static uv_timer_t timer;
+    const uint64_t start_ns = uv_hrtime();
+    uv_timer_init(uv_default_loop(), &timer);
+    while (ready_in_ms(client, guard_ms, lock->ttl_ms) != 0 &&
+           (uv_hrtime() - start_ns) / 1000000 < lock->wait_ms) {
+        uv_timer_start(&timer, on_poll, POLL_MS, 0);
+        uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    }
+}
+
+/* Returns the exit status. */
+static int judge(struct report *report, const struct settings *settings) {
+    enum severity severity = report->advice.severity;
+    for (const struct checkup *checkup = report->checkups;
+         checkup < report->checkups + report->count; checkup++) {
+        report->votes += checkup->votes;
+        severity = checkup->advice.severity > severity ? checkup->advice.severity : severity;
+        if (!checkup->votes && checkup->cause != REDLOCK_NODE_RESTARTED) {
+            report->ready_in_ms = REDLOCK_FOREVER;
         }
-        const struct duration_text uptime = duration_text((uint64_t)stats->uptime_s * 1000);
-        printf(row, width, stats->address, redlock_cause_name(checkup->cause), round_trip,
-               or_dash(stats->version), or_dash(stats->role),
-               stats->uptime_s >= 0 ? uptime.text : "-", or_dash(stats->eviction_policy),
-               or_dash(permissions_of(checkup)));
     }
-    putchar('\n');
-    for (const struct checkup *checkup = checkups; checkup < checkups + count; checkup++) {
-        for (uint32_t i = 0; i < checkup->advice_count; i++) {
-            printf("%s: %s\n", checkup->stats.address, checkup->advice[i]);
-        }
+    const bool has_quorum = report->votes > report->count / 2;
+    const bool is_early = settings->ready && report->ready_in_ms != 0;
+    const bool fails = severity >= (settings->strict ? WARNING : UNSAFE);
+    report->verdict = is_early             ? "not ready"
+                      : !has_quorum        ? "no quorum"
+                      : severity == UNSAFE ? "unsafe"
+                      : fails              ? "warnings"
+                                           : "ok";
+    if (is_early && report->ready_in_ms == REDLOCK_FOREVER) {
+        advise(&report->advice, FINE, "take no node down while another is out");
+    } else if (is_early) {
+        advise(&report->advice, FINE,
+               "the next node may be taken down in %s, when holders have healed their locks",
+               duration_text(report->ready_in_ms).text);
     }
-}
-
-static void print_array(const struct checkup *checkups, uint32_t count) {
-    for (const struct checkup *checkup = checkups; checkup < checkups + count; checkup++) {
-        const redlock_node_stats *stats = &checkup->stats;
-        print_json(checkup == checkups ? "[{\"address\":" : ",{\"address\":", stats->address);
-        print_json(",\"state\":", redlock_cause_name(checkup->cause));
-        printf(",\"reachable\":%s,\"votes\":%s,\"round_trip_us\":%" PRIu64 ",\"uptime_s\":%" PRId64,
-               was_reached(checkup) ? "true" : "false", checkup->votes ? "true" : "false",
-               stats->round_trip_us, stats->uptime_s);
-        print_json(",\"version\":", stats->version);
-        print_json(",\"role\":", stats->role);
-        print_json(",\"eviction_policy\":", stats->eviction_policy);
-        print_json(",\"permissions\":", permissions_of(checkup));
-        print_json(",\"denied_commands\":", stats->denied_commands);
-        printf(",\"advice\":[");
-        for (uint32_t i = 0; i < checkup->advice_count; i++) {
-            print_json(i == 0 ? "" : ",", checkup->advice[i]);
-        }
-        printf("]}");
-    }
-    printf("]");
+    return is_early || !has_quorum ? EX_UNAVAILABLE : fails ? EX_CONFIG : EX_OK;
 }
 
 int doctor(const struct settings *settings) {
-    static struct checkup checkups[REDLOCK_NODES_MAX];
-    redlock_client_options options = settings->client;
-    uint64_t guard_ms =
-        options.restart_guard_ms != 0 ? options.restart_guard_ms : settings->lock.ttl_ms;
-    guard_ms = options.restart_guard_off ? 0 : guard_ms;
-    /* Young nodes are to be tried too. Their age is judged here. */
-    options.restart_guard_ms = 0;
-    options.restart_guard_off = true;
-    redlock_client *client = open_client(&options);
+    static struct report report;
     static struct trial trials[REDLOCK_NODES_MAX];
+    const uint64_t ttl_ms = settings->lock.ttl_ms;
+    redlock_client_options options = settings->client;
+    if (!options.restart_guard_off && options.restart_guard_ms == 0) {
+        options.restart_guard_ms = ttl_ms;
+    }
+    const uint64_t guard_ms = options.restart_guard_ms;
+    /* Young nodes are to be tried too, so the trial has a client of its own, with no guard. */
+    redlock_client_options unguarded = options;
+    unguarded.restart_guard_ms = 0;
+    unguarded.restart_guard_off = true;
+    unguarded.on_log = NULL;
+    redlock_client *client = open_client(&unguarded);
+    if (settings->ready) {
+        wait_until_ready(client, guard_ms, &settings->lock);
+    }
     try_a_lock(client, trials);
 
-    const uint32_t count = node_count(client);
-    uint32_t votes = 0;
-    bool unsafe = guard_ms != 0 && guard_ms < settings->lock.ttl_ms;
-    if (unsafe) {
-        say("the restart guard is shorter than the TTL of %s (see --ttl), so a node's restart "
-            "could let in a second holder",
-            duration_text(settings->lock.ttl_ms).text);
+    report.count = node_count(client);
+    report.ready_in_ms = ready_in_ms(client, guard_ms, ttl_ms);
+    for (uint32_t node = 0; node < report.count; node++) {
+        report.checkups[node].stats = node_stats(client, node);
+        examine(&report.checkups[node], &trials[node], guard_ms);
     }
-    for (uint32_t node = 0; node < count; node++) {
-        checkups[node].stats = node_stats(client, node);
-        examine(&checkups[node], &trials[node], guard_ms);
-        votes += checkups[node].votes;
-        unsafe |= checkups[node].severity == UNSAFE;
+    if (guard_ms != 0 && guard_ms < ttl_ms) {
+        report.advice.is_aside[report.advice.count] = true;
+        advise(&report.advice, UNSAFE,
+               "the restart guard is shorter than the TTL of %s (see --ttl), so a node's restart "
+               "could let in a second holder",
+               duration_text(ttl_ms).text);
     }
-    const uint32_t quorum = count / 2 + 1;
-    const char *verdict = votes < quorum ? "no quorum" : unsafe ? "unsafe" : "ok";
+    redlock_client *auditor = open_client(&options);
+    await_call(auditor, redlock_audit(auditor, on_advice, &report));
+
+    const int exit_status = judge(&report, settings);
     if (settings->json) {
-        print_json("{\"verdict\":", verdict);
-        printf(",\"votes\":%" PRIu32 ",\"quorum\":%" PRIu32 ",\"nodes\":", votes, quorum);
-        print_array(checkups, count);
-        puts("}");
+        report_print_json(&report);
     } else {
-        print_table(checkups, count, address_width(client));
-        printf("%s: %" PRIu32 " of %" PRIu32 " nodes can vote, and a lock needs %" PRIu32 "\n",
-               verdict, votes, count, quorum);
+        report_print(&report, address_width(client));
     }
+    redlock_client_close(auditor, NULL, NULL);
     close_client(client);
-    return votes < quorum ? EX_UNAVAILABLE : unsafe ? EX_CONFIG : EX_OK;
+    return exit_status;
 }

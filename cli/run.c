@@ -16,6 +16,7 @@ enum {
     KILL_LEAD_MS = 2,
     /* When the keys turn out to be gone there is no validity left, but SIGTERM needs a moment. */
     SUDDEN_LOSS_GRACE_MS = 200,
+    SIT_OUT_MAX_MS = 60000,
 };
 
 struct job {
@@ -31,6 +32,8 @@ struct job {
 
     int64_t asked_ms;
     redlock_status explained; /* the latest reason given for the wait */
+    int64_t retry_ms;         /* when a guard that it sits out will be over, or 0 */
+    bool has_sat_out;
     bool started;
     bool interrupted;
     int64_t stop_ms; /* the command is to be gone from then on, whatever the lock does */
@@ -42,7 +45,10 @@ struct job {
 static void explain(const struct job *job, const char *lead) {
     say("%s%s", lead, redlock_describe(job->lock));
     if (redlock_lock_status(job->lock) == REDLOCK_RESTARTED) {
-        say("on new test nodes, pass --restart-guard off or set REDLOCK_RESTART_GUARD=off");
+        say("%s; only on new test nodes, pass --restart-guard off or set REDLOCK_RESTART_GUARD=off",
+            job->retry_ms != 0 || job->settings->lock.wait_ms == REDLOCK_FOREVER
+                ? "the guard is being waited out"
+                : "a longer --wait outlasts the guard");
     }
 }
 
@@ -83,11 +89,36 @@ static void send_order(struct job *job, int signal_number) {
     send(job->keeper, order, sizeof *order, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+/* A guard that is there because nodes' ages are unknown would stop the next run as well. Returns
+ * whether it is short enough to be sat out, whatever --wait says. */
+static bool sits_out_guard(struct job *job) {
+    const redlock_client_options *options = &job->settings->client;
+    const uint64_t guard_ms =
+        options->restart_guard_ms != 0 ? options->restart_guard_ms : job->settings->lock.ttl_ms;
+    redlock_stats stats = {.size = sizeof stats};
+    redlock_client_stats(job->client, &stats);
+    uint32_t not_restarted = 0;
+    for (uint32_t node = 0; node < stats.nodes; node++) {
+        const redlock_node_stats each = node_stats(job->client, node);
+        not_restarted += each.state == REDLOCK_NODE_OK &&
+                         (each.age_source != REDLOCK_AGE_UPTIME || each.age_ms > guard_ms);
+    }
+    if (redlock_lock_status(job->lock) != REDLOCK_RESTARTED || job->has_sat_out ||
+        not_restarted <= stats.nodes / 2 || stats.ready_in_ms > SIT_OUT_MAX_MS + 1) {
+        return false;
+    }
+    job->has_sat_out = true;
+    job->retry_ms = keeper_clock_ms() + (int64_t)stats.ready_in_ms + 1;
+    return true;
+}
+
 static void on_event(redlock_lock *lock, redlock_event event, void *data) {
     struct job *job = data;
     const int64_t now_ms = keeper_clock_ms();
     const uint64_t max_hold_ms = job->settings->lock.max_hold_ms;
-    if (event == REDLOCK_FAILED) {
+    if (event == REDLOCK_FAILED && sits_out_guard(job)) {
+        explain(job, "waiting: ");
+    } else if (event == REDLOCK_FAILED) {
         explain(job, "");
         finish(job, exit_status_of(redlock_lock_status(lock)));
     } else if (event == REDLOCK_ACQUIRED) {
@@ -117,11 +148,25 @@ static bool is_locked_out(const struct job *job) {
     return count - refusing <= count / 2;
 }
 
+static void try_once_more(struct job *job) {
+    redlock_options once = job->settings->lock;
+    once.wait_ms = 0;
+    job->retry_ms = 0;
+    job->explained = REDLOCK_OK;
+    redlock_release(job->lock, NULL, NULL);
+    check_call(job->client, redlock_acquire(job->client, job->settings->operand, &once, on_event,
+                                            job, &job->lock));
+}
+
 static void on_tick(uv_timer_t *ticker) {
     struct job *job = ticker->data;
     const redlock_status status = redlock_lock_status(job->lock);
     if (job->started) {
         send_order(job, 0);
+    } else if (job->retry_ms != 0) {
+        if (keeper_clock_ms() >= job->retry_ms) {
+            try_once_more(job);
+        }
     } else if (status == REDLOCK_BAD_CONFIG && is_locked_out(job)) {
         explain(job, "giving up: ");
         finish(job, EX_UNAVAILABLE);

@@ -9,8 +9,9 @@
 static const char help[] =
     "Usage: redlock run [--ttl D] [--wait D] [--fence] [--max-hold D] NAME -- COMMAND...\n"
     "       redlock status [--json] NAME\n"
-    "       redlock doctor [--json] [--ttl D]\n"
+    "       redlock doctor [--json] [--ttl D] [--strict] [--ready [--wait D]]\n"
     "       redlock sweep [--json] PATTERN [--expire D]\n"
+    "       redlock copy-marks\n"
     "\n"
     "Takes and looks at locks on a majority of independent Redis nodes.\n"
     "\n"
@@ -21,8 +22,12 @@ static const char help[] =
     "    --max-hold D    stop COMMAND after this long\n"
     "  status   Show who has NAME on each node.\n"
     "  doctor   Check the nodes, and say what to fix.\n"
+    "    --strict        fail on any warning\n"
+    "    --ready         fail unless it is safe to take a node down; --wait D waits for that\n"
     "  sweep    List string keys that match PATTERN and never expire.\n"
     "    --expire D      give them this expiry\n"
+    "  copy-marks\n"
+    "           Give every node the highest fence marks, after a change to the list.\n"
     "\n"
     "For all of them:\n"
     "  --nodes LIST            host:port, redis://, rediss:// or unix:// ($REDLOCK_NODES)\n"
@@ -31,6 +36,7 @@ static const char help[] =
     "  --prefix TEXT           put before every name ($REDLOCK_PREFIX)\n"
     "  --user NAME             ($REDLOCK_USER); the password comes from $REDLOCK_PASSWORD\n"
     "  --timeout D             for a round of replies (1s)\n"
+    "  --drift N%              how far clock rates may differ (1%; $REDLOCK_DRIFT)\n"
     "  --tls-ca FILE, --tls-cert FILE, --tls-key FILE, --tls-server-name NAME, --tls-skip-verify\n"
     "  --verbose, --help, --version\n"
     "\n"
@@ -45,6 +51,9 @@ static const struct option options[] = {
     {"max-hold", required_argument, NULL, 'm'},
     {"expire", required_argument, NULL, 'e'},
     {"json", no_argument, NULL, 'j'},
+    {"ready", no_argument, NULL, 'r'},
+    {"strict", no_argument, NULL, 'Z'},
+    {"drift", required_argument, NULL, 'D'},
     {"nodes", required_argument, NULL, 'N'},
     {"restart-guard", required_argument, NULL, 'G'},
     {"prefix", required_argument, NULL, 'P'},
@@ -62,7 +71,7 @@ static const struct option options[] = {
 };
 
 /* The options that only some actions take. */
-static const char particular[] = "twfmej";
+static const char particular[] = "twfmejrZ";
 
 static const struct action {
     const char *name;
@@ -70,10 +79,9 @@ static const struct action {
     const char *operand;
     const char *takes;
 } actions[] = {
-    {"run", run, "NAME", "twfm"},
-    {"status", status, "NAME", "j"},
-    {"doctor", doctor, NULL, "jt"},
-    {"sweep", sweep, "PATTERN", "je"},
+    {"run", run, "NAME", "twfm"},         {"status", status, "NAME", "j"},
+    {"doctor", doctor, NULL, "jtwrZ"},    {"sweep", sweep, "PATTERN", "je"},
+    {"copy-marks", copy_marks, NULL, ""},
 };
 
 #define REFUSE(...) (say(__VA_ARGS__), say("see redlock --help"), exit(EX_USAGE))
@@ -91,6 +99,20 @@ static uint64_t duration_of(const char *option, const char *text, bool may_be_ze
         REFUSE("%s must be more than 0", option);
     }
     return ms;
+}
+
+/* 0 for the default. */
+static uint32_t drift_of(const char *text) {
+    if (text == NULL || is_word(text, "")) {
+        return 0;
+    }
+    char *unit = NULL;
+    const double number = strtod(text, &unit);
+    const double ppm = is_word(unit, "%") ? number * 1e4 : is_word(unit, "ppm") ? number : 0;
+    if (!(ppm >= 1 && ppm <= 250000)) {
+        REFUSE("--drift must be from 1ppm to 25%%, with its unit, as in 10%%, not \"%s\"", text);
+    }
+    return (uint32_t)(ppm + 0.999);
 }
 
 static void print_log_line(redlock_log_level level, const char *line, void *data) {
@@ -119,8 +141,15 @@ static void apply(struct settings *settings, const char *const *given) {
         refuse_duration("the restart guard, unless off,", guard);
     }
 
-    const bool waits_for_ever = given['w'] == NULL || is_word(given['w'], "forever");
-    lock->wait_ms = waits_for_ever ? REDLOCK_FOREVER : duration_of("--wait", given['w'], true);
+    client->drift_ppm = drift_of(given['D'] != NULL ? given['D'] : getenv("REDLOCK_DRIFT"));
+
+    settings->ready = given['r'] != NULL;
+    settings->strict = given['Z'] != NULL;
+    if (settings->action == doctor && given['w'] != NULL && !settings->ready) {
+        REFUSE("doctor takes --wait only with --ready");
+    }
+    const char *wait = given['w'] != NULL ? given['w'] : settings->ready ? "0" : "forever";
+    lock->wait_ms = is_word(wait, "forever") ? REDLOCK_FOREVER : duration_of("--wait", wait, true);
     lock->ttl_ms = given['t'] != NULL ? duration_of("--ttl", given['t'], false) : DEFAULT_TTL_MS;
     if (lock->ttl_ms < REDLOCK_TTL_MIN_MS || lock->ttl_ms > REDLOCK_TTL_MAX_MS) {
         REFUSE("--ttl must be from 10 ms to 30 days");
@@ -153,7 +182,7 @@ static const struct action *find_action(const char *name, const char *const *giv
             return &actions[i];
         }
     }
-    REFUSE("\"%s\" is not run, status, doctor or sweep", name);
+    REFUSE("\"%s\" is not run, status, doctor, sweep or copy-marks", name);
     return NULL;
 }
 

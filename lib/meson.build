@@ -1,5 +1,6 @@
 scripts_h = custom_target(
-  input: ['protocol/operations.c', 'protocol/handshake.c', 'protocol/keys.h', '../include/redlock/redlock.h'],
+  input: ['protocol/operations.c', 'protocol/handshake.c', 'protocol/health.c',
+          'protocol/keys.h', '../include/redlock/redlock.h'],
   output: 'scripts.h',
   depfile: 'scripts.d',
   command: [find_program('protocol/scripts/embed.py'), '@OUTPUT@', '@DEPFILE@', '@INPUT@'],
@@ -9,11 +10,11 @@ scripts_h = custom_target(
 layers = {
   'base': ['fault', 'log', 'names', 'text', 'timers'],
   'net': ['address', 'connection', 'resolver', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
-  'protocol': ['encode', 'errors', 'handshake', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session'],
-  'quorum': ['nodes', 'round', 'scheduler'],
+  'protocol': ['encode', 'errors', 'handshake', 'health', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session'],
+  'quorum': ['clock', 'concerns', 'nodes', 'round', 'scheduler'],
   'lock': ['acquiring', 'attempt', 'describe', 'healing', 'holding', 'line', 'lock', 'plain', 'releasing', 'settling', 'waiting'],
-  'observe': ['inspect', 'observer', 'sweep'],
-  'client': ['alarms', 'client', 'endpoint', 'link', 'warnings'],
+  'observe': ['audit', 'inspect', 'marks', 'note', 'observer', 'sweep'],
+  'client': ['alarms', 'chores', 'client', 'endpoint', 'link', 'warnings'],
   'host': ['loop'],
   'api': ['clients', 'locks', 'observers', 'options', 'sized'],
   'blocking': ['calls', 'thread'],

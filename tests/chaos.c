@@ -5,7 +5,9 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
+#include <uv.h>
 
 #include <redlock/blocking.h>
 
@@ -22,6 +24,8 @@ struct grant {
 
 static struct history {
     _Atomic size_t count;
+    _Atomic uint64_t alarms;
+    _Atomic uint64_t audits;
     _Atomic uint64_t grants_of[CLIENTS];
     struct grant grants[GRANTS_MAX];
 } * history;
@@ -34,6 +38,7 @@ struct victim {
 
 static struct server nodes[NODES];
 static char node_list[NODES * 32];
+static char node_list_by_name[NODES * 32]; /* the same nodes, spelled another way */
 static pid_t clients[CLIENTS];
 static struct victim victims[CLIENTS + NODES];
 static unsigned int random_state;
@@ -66,10 +71,45 @@ static void hold_for_a_while(uint32_t id, redlock_blocking_lock *lock) {
     history->grants_of[id]++;
 }
 
+/* No assumption is broken here, so every alarm is false. */
+static void on_log(redlock_log_level level, const char *line, void *data) {
+    (void)data;
+    if (level == REDLOCK_LOG_UNSAFE) {
+        history->alarms++;
+        (void)fprintf(stderr, "FAILED: a false alarm: %s\n", line);
+    }
+}
+
+static void on_advice(const redlock_advice *advice, redlock_status status, void *client) {
+    if (advice != NULL) {
+        on_log(advice->level, advice->line, NULL);
+    } else {
+        history->audits += status == REDLOCK_OK;
+        redlock_client_close(client, NULL, NULL);
+    }
+}
+
+/* As redlock doctor does, again and again. */
+static void run_auditor(void) {
+    for (;; sleep_ms(100)) {
+        redlock_client *client = NULL;
+        if (redlock_client_open(uv_default_loop(),
+                                REDLOCK_CLIENT_OPTIONS(.nodes = node_list, .timeout_ms = 300,
+                                                       .restart_guard_ms = TTL_MS),
+                                &client, NULL) != REDLOCK_OK ||
+            redlock_audit(client, on_advice, client) != REDLOCK_OK) {
+            die("auditing");
+        }
+        uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    }
+}
+
 static void run_client(uint32_t id) {
     redlock_blocking *client = NULL;
-    if (redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = node_list, .timeout_ms = 300),
-                              &client, NULL) != REDLOCK_OK) {
+    if (redlock_blocking_open(
+            REDLOCK_CLIENT_OPTIONS(.nodes = id % 2 == 0 ? node_list : node_list_by_name,
+                                   .timeout_ms = 300, .on_log = on_log),
+            &client, NULL) != REDLOCK_OK) {
         die("opening a client");
     }
     for (;;) {
@@ -205,12 +245,18 @@ int main(int argc, char **argv) {
         server_create(&nodes[i]);
         length += (size_t)snprintf(node_list + length, sizeof node_list - length, "%s,",
                                    nodes[i].address);
+        (void)snprintf(node_list_by_name + strlen(node_list_by_name), 32, "localhost:%u ",
+                       nodes[i].port);
     }
     (void)atexit(remove_nodes);
     for (uint32_t i = 0; i < CLIENTS + NODES; i++) {
         victims[i] = (struct victim){1, i < CLIENTS ? &clients[i] : &nodes[i - CLIENTS].pid};
     }
 
+    pid_t auditor = fork_child();
+    if (auditor == 0) {
+        run_auditor();
+    }
     uint64_t faults = 0;
     for (const int64_t end_us = clock_us() + values[1] * 1000000; clock_us() < end_us;
          sleep_ms(draw(300))) {
@@ -223,8 +269,9 @@ int main(int argc, char **argv) {
     for (uint32_t id = 0; id < CLIENTS; id++) {
         kill_child(&clients[id]);
     }
+    kill_child(&auditor);
     const size_t count = history->count < GRANTS_MAX ? history->count : GRANTS_MAX;
-    printf("seed %" PRId64 ", %" PRId64 " s: %zu grants, %" PRIu64 " faults\n", values[0],
-           values[1], count, faults);
-    return served && history_is_sound(count) ? EXIT_SUCCESS : EXIT_FAILURE;
+    printf("seed %" PRId64 ", %" PRId64 " s: %zu grants, %" PRIu64 " faults, %" PRIu64 " audits\n",
+           values[0], values[1], count, faults, (uint64_t)history->audits);
+    return served && history->alarms == 0 && history_is_sound(count) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -14,7 +14,7 @@ paths = declare_dependency(
 )
 
 rig = static_library('rig', 'unit/rig.c', dependencies: [internals_dep, cmocka, paths])
-foreach name : ['address', 'alarms', 'attempts', 'claims', 'fences', 'log', 'renewal', 'sized', 'validity', 'votes']
+foreach name : ['address', 'alarms', 'attempts', 'claims', 'clock', 'fences', 'log', 'renewal', 'sized', 'validity', 'votes']
   test(name, executable('test_' + name, 'unit/test_' + name + '.c', link_with: rig,
                         dependencies: [internals_dep, cmocka, paths]),
        suite: ['unit', 'virtual'])
@@ -25,7 +25,7 @@ world = declare_dependency(
   dependencies: [internals_dep, lua, dependency('libcrypto'), paths],
 )
 timeline = static_library('timeline', 'sim/timeline.c', dependencies: [world, cmocka])
-foreach name : ['distance', 'load', 'safety', 'turns']
+foreach name : ['distance', 'failover', 'lists', 'load', 'safety', 'turns']
   test(name, executable('test_' + name, 'sim/test_' + name + '.c', link_with: timeline, dependencies: [world, cmocka]),
        suite: ['sim', 'virtual'], timeout: 300)
 endforeach
@@ -64,9 +64,9 @@ test('memory', executable('test_memory', 'integration/test_memory.c', 'support/h
 test('chaos', executable('chaos', 'chaos.c', dependencies: [processes, redlock_dep]),
      suite: 'chaos', timeout: 600, priority: 1)
 
-foreach name : ['cli', 'compatibility', 'examples', 'networks', 'packaging']
+foreach name : ['assumptions', 'cli', 'compatibility', 'examples', 'maintenance', 'networks', 'packaging']
   test(name, redis_python, args: ['-B', files('programs/test_' + name + '.py')],
        env: {'REDLOCK_BUILD': meson.project_build_root()},
-       depends: [cli, examples, bench, bench_helpers],
+       depends: [cli, examples, bench, bench_helpers, clock_shim],
        suite: name, timeout: 600, is_parallel: name != 'examples')
 endforeach

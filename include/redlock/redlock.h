@@ -145,7 +145,7 @@ typedef struct redlock_client_options {
 
     /* A node's vote counts once it has been up for the guard, which must cover the longest TTL
      * that anyone uses for the name. Default: each lock's own TTL. Turn it off only for new test
-     * nodes, or for nodes that fsync every write. */
+     * nodes, or for nodes with both appendonly yes and appendfsync always and no failover. */
     bool restart_guard_off;
     uint64_t restart_guard_ms;
 
@@ -299,6 +299,14 @@ typedef struct redlock_stats {
     uint64_t ready_in_ms;
 } redlock_stats;
 
+/* What a node's age counts from. Only the first shows a restart: the others are the most that can
+ * be known. */
+typedef enum redlock_age_source REDLOCK_OPEN_ENUM {
+    REDLOCK_AGE_UPTIME = 0,
+    REDLOCK_AGE_CONNECTION = 1, /* it does not give its uptime, as where INFO is denied */
+    REDLOCK_AGE_PROMOTION = 2   /* when a client first saw that it had been a replica */
+} redlock_age_source;
+
 /* Strings are printable, "" where unknown, and last until control returns to the loop. */
 typedef struct redlock_node_stats {
     size_t size;         /* the caller sets this to sizeof(redlock_node_stats) */
@@ -316,6 +324,10 @@ typedef struct redlock_node_stats {
     const char *eviction_policy;
     const char *denied_commands; /* separated by spaces */
     int64_t uptime_s;            /* -1 where unknown */
+
+    /* Since 1.1. Its vote counts while its age exceeds the restart guard. */
+    uint64_t age_ms;
+    redlock_age_source age_source;
 } redlock_node_stats;
 
 /* Both fill in a struct that the caller owns. `node` counts from 0, in the order of the list. */
@@ -367,6 +379,31 @@ REDLOCK_API redlock_status redlock_inspect(redlock_client *client, const char *n
 REDLOCK_API redlock_status redlock_sweep(redlock_client *client, const char *pattern,
                                          uint64_t expire_ms, redlock_finding_cb on_finding,
                                          void *data);
+
+/* ---- Maintenance, since 1.1 ------------------------------------------------------------- */
+
+/* The library owns it, and it lasts for the callback. */
+typedef struct redlock_advice {
+    redlock_log_level level; /* REDLOCK_LOG_UNSAFE or REDLOCK_LOG_WARNING */
+    uint32_t node;           /* REDLOCK_NODES_MAX if it is about no one node */
+    const char *line;        /* printable; about a node, it goes on from the node's name */
+} redlock_advice;
+
+/* Gets each piece of advice with REDLOCK_OK, and last of all NULL with the result. */
+typedef void (*redlock_advice_cb)(const redlock_advice *advice, redlock_status status, void *data);
+
+/* Checks the assumptions that no lock would show to be broken: other clients' node lists, the fence
+ * marks, and the nodes' clocks and persistence. It takes no lock. The result is REDLOCK_OK if a
+ * quorum was read, whatever was found, and else REDLOCK_NO_QUORUM or REDLOCK_CLOSED. */
+REDLOCK_API redlock_status redlock_audit(redlock_client *client, redlock_advice_cb on_advice,
+                                         void *data);
+
+/* Raises every node's fence marks to the highest on a quorum, and forgets the node lists that
+ * clients have noted. Call it with the new list after each change of one node, once the last client
+ * of the old list has stopped. A node that fails gives one REDLOCK_KEY_UNKNOWN finding.
+ * The result is REDLOCK_OK if a quorum has the marks, REDLOCK_NO_QUORUM or REDLOCK_CLOSED. */
+REDLOCK_API redlock_status redlock_copy_marks(redlock_client *client, redlock_finding_cb on_finding,
+                                              void *data);
 
 #ifdef __cplusplus
 }

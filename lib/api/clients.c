@@ -6,8 +6,9 @@
 static const struct sized client_stats = {
     _Alignof(redlock_stats),
     {END_OF(redlock_stats, releases_unconfirmed), END_OF(redlock_stats, ready_in_ms)}};
-static const struct sized node_stats = {_Alignof(redlock_node_stats),
-                                        {END_OF(redlock_node_stats, uptime_s)}};
+static const struct sized node_stats = {
+    _Alignof(redlock_node_stats),
+    {END_OF(redlock_node_stats, uptime_s), END_OF(redlock_node_stats, age_source)}};
 
 redlock_status redlock_client_open(struct uv_loop_s *loop, const redlock_client_options *options,
                                    redlock_client **client, redlock_error *error) {
@@ -95,6 +96,12 @@ redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
         .eviction_policy = endpoint->facts.eviction_policy,
         .denied_commands = endpoint->facts.denied,
         .uptime_s = endpoint->facts.uptime_s,
+        .age_ms = endpoint->handshakes > 0
+                      ? (uint64_t)((client_now_ns(client) - nodes->at[node].born_ns) / NS_PER_MS)
+                      : 0,
+        .age_source = nodeset_has(nodes->hiding_uptime, node) ? REDLOCK_AGE_CONNECTION
+                      : nodeset_has(nodes->promoted, node)    ? REDLOCK_AGE_PROMOTION
+                                                              : REDLOCK_AGE_UPTIME,
     };
     return sized_write(&node_stats, stats, &ours, &client->error);
 }

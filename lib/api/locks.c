@@ -33,6 +33,8 @@ redlock_status redlock_acquire(redlock_client *client, const char *name,
     if (lock != NULL) {
         *lock = created;
     }
+    client->links.chores.takes_locks =
+        client->links.chores.takes_locks || !span_starts_with(checked_name, "redlock:doctor:");
     if (checked.ttl_ms > client->alarms.longest_ttl_ms) {
         client->alarms.longest_ttl_ms = checked.ttl_ms;
     }

@@ -1,10 +1,12 @@
 /* The public calls that look at keys. */
 #include "api/options.h"
+#include "observe/audit.h"
 #include "observe/inspect.h"
+#include "observe/marks.h"
 #include "observe/sweep.h"
 
-static redlock_status check_observer(redlock_client *client, redlock_finding_cb on_finding) {
-    if (on_finding == NULL) {
+static redlock_status check_observer(redlock_client *client, bool has_callback) {
+    if (!has_callback) {
         return refuse(&client->error, REDLOCK_BAD_ARGUMENT, "the callback is NULL");
     }
     if (client->observers.count >= OBSERVERS_MAX) {
@@ -26,7 +28,7 @@ redlock_status redlock_inspect(redlock_client *client, const char *name, size_t 
     struct span checked;
     RETURN_UNLESS_OK(check_open(client));
     RETURN_UNLESS_OK(options_read_name(&checked, name, name_length, client));
-    RETURN_UNLESS_OK(check_observer(client, on_finding));
+    RETURN_UNLESS_OK(check_observer(client, on_finding != NULL));
     return started(client, inspect_begin(&client->observers, checked, on_finding, data));
 }
 
@@ -45,7 +47,21 @@ redlock_status redlock_sweep(redlock_client *client, const char *pattern, uint64
                       "the pattern must start with a literal prefix, as in \"lock:*\", or it would "
                       "match keys that are not locks");
     }
-    RETURN_UNLESS_OK(check_observer(client, on_finding));
+    RETURN_UNLESS_OK(check_observer(client, on_finding != NULL));
     return started(client, sweep_begin(&client->observers, (struct span){pattern, length},
                                        (uint32_t)expire_ms, on_finding, data));
+}
+
+redlock_status redlock_audit(redlock_client *client, redlock_advice_cb on_advice, void *data) {
+    RETURN_UNLESS_OK(check_open(client));
+    RETURN_UNLESS_OK(check_observer(client, on_advice != NULL));
+    const uint64_t guard_ms = alarms_guard_ms(&client->alarms, &client->locks);
+    return started(client, audit_begin(&client->observers, guard_ms, on_advice, data));
+}
+
+redlock_status redlock_copy_marks(redlock_client *client, redlock_finding_cb on_finding,
+                                  void *data) {
+    RETURN_UNLESS_OK(check_open(client));
+    RETURN_UNLESS_OK(check_observer(client, on_finding != NULL));
+    return started(client, marks_copy_begin(&client->observers, true, on_finding, data));
 }

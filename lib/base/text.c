@@ -81,3 +81,15 @@ bool span_to_number(struct span span, uint64_t most, uint64_t *number) {
     *number = value;
     return true;
 }
+
+bool span_take_numbers(struct span *span, uint64_t *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const char *space = span_find(*span, " ");
+        const size_t length = space != NULL ? (size_t)(space - span->bytes) : 0;
+        if (!span_to_number((struct span){span->bytes, length}, UINT64_MAX, &numbers[i])) {
+            return false;
+        }
+        *span = (struct span){span->bytes + length + 1, span->length - length - 1};
+    }
+    return true;
+}

@@ -49,5 +49,8 @@ bool span_ends_with(struct span span, const char *string);
 /* Where `string` first stands in the span, or NULL. */
 const char *span_find(struct span span, const char *string);
 
+/* Takes so many numbers, each followed by a space, off the start. False if they are not there. */
+bool span_take_numbers(struct span *span, uint64_t *numbers, size_t count);
+
 /* Accepts decimal digits alone, up to `most`. */
 bool span_to_number(struct span span, uint64_t most, uint64_t *number);

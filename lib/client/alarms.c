@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 
-static uint64_t guard_ms(const struct alarms *alarms, const struct locks *locks) {
-    return locks->guard_ms != 0          ? locks->guard_ms
+#include "observe/audit.h"
+
+uint64_t alarms_guard_ms(const struct alarms *alarms, const struct locks *locks) {
+    return locks->guard_off              ? 0
+           : locks->guard_ms != 0        ? locks->guard_ms
            : alarms->longest_ttl_ms != 0 ? alarms->longest_ttl_ms
                                          : DEFAULT_TTL_MS;
 }
@@ -13,17 +16,34 @@ int64_t alarms_ready_ns(const struct alarms *alarms, const struct locks *locks) 
     if (locks->guard_off) {
         return is_quorum(nodes, nodes->usable) ? 0 : NEVER;
     }
-    return nodes_guard_end_ns(nodes, nodes->usable, ms_to_ns(guard_ms(alarms, locks)));
+    return nodes_guard_end_ns(nodes, nodes->usable, ms_to_ns(alarms_guard_ms(alarms, locks)));
 }
 
-static void warn_of_short_guard(struct alarms *alarms, const struct locks *locks) {
+void alarms_warn(struct alarms *alarms, const struct locks *locks, const struct host *host) {
     if (locks->guard_ms != 0 && alarms->longest_ttl_ms > locks->guard_ms &&
-        !alarms->warned_of_guard) {
-        alarms->warned_of_guard = true;
+        !alarms->warned_of_own_ttl) {
+        alarms->warned_of_own_ttl = true;
         log_at_once(locks->log, REDLOCK_LOG_UNSAFE,
                     "a TTL of %" PRIu64 " ms exceeds the restart guard of %" PRIu64
                     " ms: a node's restart could let in a second holder",
                     alarms->longest_ttl_ms, locks->guard_ms);
+    }
+    if (locks->uncovered[0] != '\0' && !alarms->warned_of_other_ttl) {
+        alarms->warned_of_other_ttl = true;
+        log_at_once(locks->log, REDLOCK_LOG_UNSAFE,
+                    "%s: a node's restart could let in a second holder. Set the guard to the "
+                    "longest TTL of the name, in every client",
+                    locks->uncovered);
+    }
+    if (locks->highest_mark > alarms->judged_mark && !alarms->warned_of_marks) {
+        char line[LOG_LINE_SIZE];
+        struct text text = TEXT_IN(line);
+        alarms->judged_mark = locks->highest_mark;
+        alarms->warned_of_marks = audit_mark(locks->highest_mark, host->ops->wall_us(host->context),
+                                             alarms_guard_ms(alarms, locks), &text);
+        if (alarms->warned_of_marks) {
+            log_at_once(locks->log, REDLOCK_LOG_UNSAFE, "%s", line);
+        }
     }
 }
 
@@ -42,9 +62,11 @@ static void log_change(const struct alarms *before, const struct alarms *alarms,
     }
     if (alarms->state == QUORUM_GUARDED) {
         log_add(locks->log, REDLOCK_LOG_WARNING, now_ns,
-                "no lock can be had for %" PRId64 " ms: too few nodes have been up for the restart "
+                "no lock can be had for %" PRId64
+                " ms: too few nodes are known to have been up for the restart "
                 "guard of %" PRIu64 " ms",
-                (alarms_ready_ns(alarms, locks) - now_ns) / NS_PER_MS + 1, guard_ms(alarms, locks));
+                (alarms_ready_ns(alarms, locks) - now_ns) / NS_PER_MS + 1,
+                alarms_guard_ms(alarms, locks));
     } else if (alarms->state == QUORUM_READY && before->state == QUORUM_GUARDED) {
         log_add(locks->log, REDLOCK_LOG_INFO, now_ns,
                 "the restart guard is over: locks can be had");
@@ -53,7 +75,6 @@ static void log_change(const struct alarms *before, const struct alarms *alarms,
 
 int64_t alarms_tell(struct alarms *alarms, const struct locks *locks, int64_t now_ns) {
     const struct scheduler *scheduler = locks->scheduler;
-    warn_of_short_guard(alarms, locks);
     const struct alarms before = *alarms;
     const int64_t ready_ns = alarms_ready_ns(alarms, locks);
     if (ready_ns != NEVER) {

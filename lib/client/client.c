@@ -85,6 +85,7 @@ void client_failed(redlock_client *client, uint32_t connection, const struct fau
 }
 
 static void report_setup(redlock_client *client) {
+    bool has_news = false;
     FOR_EACH_NODE (node, client->scheduler.nodes.all) {
         struct endpoint *endpoint = &client->endpoints[node];
         if (endpoint->warnings_due) {
@@ -92,7 +93,13 @@ static void report_setup(redlock_client *client) {
             warn_of_setup(&client->log, endpoint->address.label, &endpoint->facts,
                           &endpoint->warned);
             endpoint->warned = endpoint->facts;
+            has_news = true;
         }
+    }
+    /* One node's clock is judged by the others'. */
+    FOR_EACH_NODE (node, has_news ? client->scheduler.nodes.usable : 0) {
+        warn_of_concerns(&client->log, &client->scheduler.nodes, node,
+                         &client->endpoints[node].concerns);
     }
 }
 
@@ -133,9 +140,11 @@ struct next_turn client_turn(redlock_client *client) {
          count < NOTICES_PER_TURN && scheduler_tell(scheduler, client_now_ns(client)); count++) {
     }
     report_setup(client);
+    alarms_warn(&client->alarms, &client->locks, host);
     log_deliver(&client->log);
 
     now_ns = client_now_ns(client);
+    chores_run(&client->links.chores, &client->observers, &client->locks, now_ns);
     scheduler_start(scheduler, now_ns, host->ops->wall_us(host->context));
     const nodeset expected = nodes_expected(nodes);
     client->due_ns = client->state == CLIENT_FLUSHING ? client->flush_end_ns : alarm_ns;

@@ -1,5 +1,6 @@
 #include "client/link.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/jitter.h"
@@ -9,6 +10,8 @@ static const int64_t ping_interval_ns = NS_PER_S;
 static const int64_t backoff_min_ns = 20 * NS_PER_MS;
 static const int64_t backoff_max_ns = NS_PER_S;
 static const int64_t denied_subscriber_backoff_ns = 10 * NS_PER_S;
+
+enum { PROMOTION_NEWS_MS = 2000 };
 
 static void wake(const struct link *link) {
     host_of(link)->ops->wake(host_of(link)->context);
@@ -42,21 +45,62 @@ void link_pass_over(struct link *link, const struct fault *fault) {
     scheduler_node_silent(scheduler_of(link), link->endpoint->node);
 }
 
+static void take_promotion(const struct link *link, int64_t now_ns) {
+    const struct health *health = &link->session->handshake.facts.health;
+    struct node *node = node_of(link);
+    const int64_t born_ns = node->born_ns;
+    nodes_see_promotion(&scheduler_of(link)->nodes, link->endpoint->node, health->promoted_ms,
+                        now_ns);
+    /* Delays make the estimate of an old promotion creep a little. */
+    if (node->born_ns - born_ns > NS_PER_S && health->promoted_ms < PROMOTION_NEWS_MS) {
+        say(link, REDLOCK_LOG_WARNING,
+            "has been promoted from a replica: its restart guard counts from now", "");
+        link->endpoint->shared->chores.emptied |= nodeset_of(link->endpoint->node);
+    }
+}
+
+static void read_clock(const struct link *link, struct reading reading) {
+    const int64_t jump_ns =
+        clock_take(&node_of(link)->clock, reading, link->endpoint->shared->locks->drift_ppm);
+    char amount[32];
+    struct text text = TEXT_IN(amount);
+    text_add(&text, "%lld ms", llabs(jump_ns / NS_PER_MS));
+    if (jump_ns > 0) {
+        say(link, REDLOCK_LOG_UNSAFE,
+            "may have expired locks early: its clock stepped or ran fast, or ours stood still or "
+            "ran slow, "
+            "beyond the allowed drift by ",
+            amount);
+    } else if (jump_ns < 0) {
+        say(link, REDLOCK_LOG_WARNING,
+            "has a clock that fell behind ours, beyond the allowed drift by ", amount);
+    }
+}
+
 static void on_ponged(void *context) {
     const struct link *link = context;
-    if (link->role != LINK_OFFERS) {
-        const int64_t elapsed_ns = host_now_ns(host_of(link)) - link->pinged_ns;
-        link->endpoint->round_trip_us = (uint64_t)(elapsed_ns / NS_PER_US);
+    struct endpoint *endpoint = link->endpoint;
+    const struct health *health = &link->session->handshake.facts.health;
+    const int64_t now_ns = host_now_ns(host_of(link));
+    if (link->role != LINK_COMMANDS) {
+        return;
     }
+    endpoint->round_trip_us = (uint64_t)((now_ns - link->pinged_ns) / NS_PER_US);
+    endpoint->warnings_due = true;
+    if (health->clock_ms != 0) {
+        read_clock(link, (struct reading){health->clock_ms * NS_PER_MS, link->pinged_ns, now_ns});
+    }
+    take_promotion(link, now_ns);
 }
 
 static bool admit(struct link *link, struct fault *fault) {
     struct endpoint *endpoint = link->endpoint;
     struct nodes *nodes = &scheduler_of(link)->nodes;
     const struct server_facts *facts = &link->session->handshake.facts;
+    const int64_t born_ns = node_of(link)->born_ns;
     uint32_t twin = 0;
-    if (!nodes_admit(nodes, endpoint->node, facts->uptime_s >= 0 ? facts->run_id : "",
-                     facts->uptime_s, host_now_ns(host_of(link)), &twin)) {
+    if (!nodes_admit(nodes, endpoint->node, facts->run_id, facts->uptime_s,
+                     host_now_ns(host_of(link)), &twin)) {
         return fault_set(fault, REDLOCK_NODE_DUPLICATE,
                          "entries %u (%s) and %u (%s) are the same server, which has one vote",
                          twin + 1, nodes->at[twin].label, endpoint->node + 1, node_of(link)->label);
@@ -64,8 +108,11 @@ static bool admit(struct link *link, struct fault *fault) {
     link->session->pipeline = &node_of(link)->pipeline;
     become_usable(link);
     endpoint->facts = *facts;
-    endpoint->warnings_due = true;
+    node_of(link)->durability = facts->durability;
+    const bool is_reborn = endpoint->handshakes > 0 && node_of(link)->born_ns != born_ns;
+    chores_admit(&endpoint->shared->chores, endpoint->node, facts->health.has_marks, is_reborn);
     endpoint->handshakes++;
+    on_ponged(link);
     return true;
 }
 
@@ -74,7 +121,6 @@ static bool on_greeted(void *context, struct fault *fault) {
     if (link->role == LINK_COMMANDS && !admit(link, fault)) {
         return false;
     }
-    on_ponged(link);
     link->state = LINK_UP;
     link->up_ns = host_now_ns(host_of(link));
     if (link->role == LINK_OFFERS) {
@@ -184,7 +230,7 @@ void link_connected(struct link *link) {
     const struct links *shared = link->endpoint->shared;
     const struct address *address = &link->endpoint->address;
     const struct login login = {address->credentials.user, address->credentials.password,
-                                address->database, shared->client_name};
+                                address->database, shared->client_name, shared->locks->guard_off};
     link->session =
         session_open(&listener, link, &shared->keyspace, &login, link->role == LINK_OFFERS);
     if (link->session == NULL) {

@@ -1,6 +1,7 @@
 /* Keeps a node's connections going: backoff, pings, silence, and what the scheduler hears of it. */
 #pragma once
 
+#include "client/chores.h"
 #include "client/host.h"
 #include "lock/lock.h"
 #include "protocol/session.h"
@@ -9,6 +10,7 @@
 struct links {
     struct host host;
     struct locks *locks;
+    struct chores chores;
     struct keyspace keyspace;
     char client_name[CLIENT_NAME_MAX + 1];
 };
@@ -44,6 +46,7 @@ struct endpoint {
     struct link links[CONNECTIONS_PER_NODE]; /* by role */
     struct server_facts facts;               /* of the latest handshake, also one that failed */
     struct server_facts warned;              /* of the latest that the log has judged */
+    uint32_t concerns;                       /* that the log has been given */
     bool warnings_due;
     uint64_t round_trip_us;
     uint64_t errors;

@@ -1,12 +1,14 @@
 #include "client/warnings.h"
 
-#include "base/units.h"
+#include "quorum/concerns.h"
 
 static const struct {
     const char *commands[5];
     const char *effect;
 } needs[] = {
-    {{"INFO"}, "denies INFO: the guard counts from each connect, and duplicates go unseen"},
+    {{"INFO"},
+     "denies INFO: the guard counts from each connect, and duplicates, failovers and clocks go "
+     "unseen"},
     {{"CLIENT|SETNAME"}, "denies CLIENT SETNAME: the connection has no name"},
     {{"PTTL", "PEXPIRE"}, "denies PTTL or PEXPIRE: locks cannot be extended there"},
     {{"HMGET", "HSET"}, "denies HMGET or HSET: it cannot grant fenced locks"},
@@ -28,6 +30,17 @@ void warn_of_setup(struct log *log, const char *label, const struct server_facts
         }
         if (denied) {
             log_at_once(log, REDLOCK_LOG_WARNING, "node %s %s", label, needs[i].effect);
+        }
+    }
+}
+
+void warn_of_concerns(struct log *log, const struct nodes *nodes, uint32_t node, uint32_t *known) {
+    const uint32_t news = concerns_of(nodes, node) & ~*known;
+    *known |= news;
+    for (uint32_t concern = 0; concern < CONCERNS; concern++) {
+        if ((news >> concern & 1) != 0) {
+            log_at_once(log, concern_texts[concern].level, "node %s %s", nodes->at[node].label,
+                        concern_texts[concern].line);
         }
     }
 }

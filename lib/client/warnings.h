@@ -2,8 +2,11 @@
 #pragma once
 
 #include "base/log.h"
-#include "protocol/handshake.h"
+#include "quorum/nodes.h"
 
 /* Warns of what has changed for the worse since `before`. It calls the application. */
 void warn_of_setup(struct log *log, const char *label, const struct server_facts *facts,
                    const struct server_facts *before);
+
+/* Warns of the concerns that are not in `*known`, and updates that. It calls the application. */
+void warn_of_concerns(struct log *log, const struct nodes *nodes, uint32_t node, uint32_t *known);

@@ -48,6 +48,8 @@ void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct
     const bool has_mark = answer->cause == REDLOCK_NODE_OK && lock->fenced;
     if (has_mark) {
         see_fence(lock->locks, answer->number);
+        lock->locks->highest_mark =
+            answer->number > lock->locks->highest_mark ? answer->number : lock->locks->highest_mark;
     }
     if (!lock_is_acquiring(lock)) {
         return;
@@ -61,7 +63,10 @@ void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct
         task_changed(TASK(lock));
     }
     if (ROUND(lock)->request.keeps_causes) {
-        ROUND(lock)->causes[node] = (uint8_t)answer->cause;
+        const bool is_young =
+            ROUND(lock)->nodes->at[node].born_ns >= lock_born_before_ns(lock, attempt->start_ns);
+        const bool is_void = answer->cause == REDLOCK_NODE_OK && is_young;
+        ROUND(lock)->causes[node] = (uint8_t)(is_void ? REDLOCK_NODE_RESTARTED : answer->cause);
     }
 }
 

@@ -4,8 +4,6 @@
 
 #include "lock/acquiring.h"
 
-enum { NAME_SHOWN_MAX = 100 };
-
 static void describe_state(const struct lock *lock, int64_t now_ns, struct text *text) {
     if (lock->state == LOCK_HELD) {
         text_add(text, "is held for %" PRId64 " ms more%s",
@@ -21,35 +19,47 @@ static void describe_state(const struct lock *lock, int64_t now_ns, struct text 
 }
 
 static void describe_guard(const struct lock *lock, int64_t now_ns, struct text *text) {
+    const struct round *round = ROUND(lock);
     const int64_t end_ns = lock_guard_end_ns(lock);
     const int64_t left_ns = end_ns == NEVER ? lock_guard_ns(lock) : later(end_ns - now_ns, 0);
+    nodeset not_restarted = round->nodes->hiding_uptime | round->nodes->promoted;
+    FOR_EACH_NODE (node, round->nodes->all) {
+        not_restarted |= round->causes[node] != REDLOCK_NODE_RESTARTED ? nodeset_of(node) : 0;
+    }
+    const bool is_unknown = is_quorum(round->nodes, round->reachable & not_restarted);
     text_add(text,
-             "; the restart guard ends in %" PRId64
-             " ms, and restart_guard_off turns it off for new test nodes",
+             ": %s; the restart guard ends in %" PRId64 " ms, and waiting for that is the safe "
+             "answer (restart_guard_off is only for new test nodes)",
+             is_unknown ? "the age of nodes is unknown" : redlock_status_name(REDLOCK_RESTARTED),
              (left_ns + NS_PER_MS - 1) / NS_PER_MS);
 }
 
+static const char *cause_text(const struct nodes *nodes, uint32_t node, redlock_cause cause) {
+    if (cause == REDLOCK_NODE_RESTARTED && nodeset_has(nodes->hiding_uptime, node)) {
+        return "of unknown age: it does not give its uptime";
+    }
+    if (cause == REDLOCK_NODE_RESTARTED && nodeset_has(nodes->promoted, node)) {
+        return "of unknown age: it was promoted from a replica";
+    }
+    return redlock_cause_name(cause);
+}
+
 void lock_describe(const struct lock *lock, int64_t now_ns, struct text *text) {
-    const struct span key = TOPIC(lock)->key;
-    const bool cut = key.length > NAME_SHOWN_MAX;
-    text_add(text, "lock \"");
-    text_add_escaped(text, (struct span){key.bytes, cut ? NAME_SHOWN_MAX : key.length});
-    text_add(text, "%s\" ", cut ? "..." : "");
+    lock_add_name(lock, text);
     describe_state(lock, now_ns, text);
 
     const struct lock *leader = acquiring_leader(lock);
-    if (leader->status != REDLOCK_OK) {
-        text_add(text, ": %s", redlock_status_name(leader->status));
-    }
     if (leader->status == REDLOCK_RESTARTED) {
         describe_guard(leader, now_ns, text);
+    } else if (leader->status != REDLOCK_OK) {
+        text_add(text, ": %s", redlock_status_name(leader->status));
     }
     const struct round *round = ROUND(leader);
     FOR_EACH_NODE (node, round->nodes->all) {
         const redlock_cause cause = (redlock_cause)round->causes[node];
         const char *detail = round->nodes->at[node].details[cause];
         text_add(text, "%s%s %s%s%s", node == 0 ? " [" : "; ", round->nodes->at[node].label,
-                 redlock_cause_name(cause), detail[0] != '\0' ? ": " : "", detail);
+                 cause_text(round->nodes, node, cause), detail[0] != '\0' ? ": " : "", detail);
     }
     text_add(text, "]");
 }

@@ -69,13 +69,19 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
     if (ttl_ms == 0 || left_ns(lock, now_ns) == 0) {
         return;
     }
+    /* Where a node hides its uptime, any reconnect could be a restart. But a key that has stood
+     * since a vote that counted shows that the node has granted the name to nobody else. Only a
+     * heal can bring a key back, and that follows a no. */
+    const struct round *before = ROUND(lock);
+    holding->vouched = (holding->vouched | (before->yes & before->voters)) & ~before->no;
     holding->healing = (struct healing){0};
     holding->round_ttl_ms = ttl_ms;
     holding->round_start_ns = now_ns;
     round_open(ROUND(lock),
                (struct request){.op = OP_EXTEND,
                                 .deadline_ns = now_ns + TASK(lock)->scheduler->timeout_ns,
-                                .born_before_ns = lock_born_before_ns(lock, now_ns)});
+                                .born_before_ns = lock_born_before_ns(lock, now_ns),
+                                .of_any_age = holding->vouched & before->nodes->hiding_uptime});
     round_send(ROUND(lock), ALL_NODES, (struct command){.token = lock->token, .ttl_ms = ttl_ms});
 }
 

@@ -1,6 +1,9 @@
 #include "lock/lock.h"
 
 #include <assert.h>
+#include <inttypes.h>
+
+enum { NAME_SHOWN_MAX = 100 };
 
 #define BIT(state) (1U << (state))
 
@@ -48,4 +51,25 @@ int64_t lock_guard_end_ns(const struct lock *lock) {
     const struct round *round = ROUND(lock);
     return nodes_guard_end_ns(round->nodes, round->nodes->usable & round->reachable,
                               lock_guard_ns(lock));
+}
+
+void lock_add_name(const struct lock *lock, struct text *text) {
+    const struct span key = TOPIC(lock)->key;
+    const bool cut = key.length > NAME_SHOWN_MAX;
+    text_add(text, "lock \"");
+    text_add_escaped(text, (struct span){key.bytes, cut ? NAME_SHOWN_MAX : key.length});
+    text_add(text, "%s\" ", cut ? "..." : "");
+}
+
+void lock_meet_key(const struct lock *lock, uint64_t left_ms) {
+    struct locks *locks = lock->locks;
+    /* What has no more left than an offer may be one. */
+    if (left_ms > OFFER_MS && ms_to_ns(left_ms) > lock_guard_ns(lock) && !locks->guard_off &&
+        locks->uncovered[0] == '\0') {
+        struct text text = TEXT_IN(locks->uncovered);
+        lock_add_name(lock, &text);
+        text_add(&text,
+                 "is held for %" PRIu64 " ms more, beyond our restart guard of %" PRId64 " ms",
+                 left_ms, lock_guard_ns(lock) / NS_PER_MS);
+    }
 }

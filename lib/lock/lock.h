@@ -63,6 +63,7 @@ struct holding {
         uint32_t retries;
         int64_t retry_ns; /* or 0 */
     } healing;
+    nodeset vouched; /* their key has stood since a vote that counted */
     bool at_risk;
     enum { EXTEND_NONE, EXTEND_WANTED, EXTEND_FINISHED } extend; /* the owner's own */
     uint32_t extend_ttl_ms;
@@ -96,10 +97,13 @@ struct locks {
     uint64_t guard_ms; /* 0 for each lock's own TTL */
     bool guard_off;
 
-    void *lines;         /* a tsearch tree of each key's first local waiter */
-    uint64_t serial;     /* of the latest token or waiter */
-    uint64_t last_fence; /* the highest that this client has proposed or seen */
-    bool wants_offers;   /* a waiter has met contention */
+    void *lines;                   /* a tsearch tree of each key's first local waiter */
+    uint64_t serial;               /* of the latest token or waiter */
+    uint64_t last_fence;           /* the highest that this client has proposed or seen */
+    uint64_t highest_mark;         /* that a node has shown it */
+    char uncovered[LOG_LINE_SIZE]; /* the first lock that it saw outlast its guard, in words, or ""
+                                    */
+    bool wants_offers;             /* a waiter has met contention */
     redlock_stats stats;
 };
 
@@ -133,6 +137,12 @@ int64_t lock_validity_ns(const struct lock *lock, uint32_t ttl_ms);
 /* Only nodes born before this may vote in a round that starts at `start_ns`. */
 int64_t lock_born_before_ns(const struct lock *lock, int64_t start_ns);
 int64_t lock_guard_ns(const struct lock *lock);
+
+/* Takes note if the key that was in its way will outlast its guard. */
+void lock_meet_key(const struct lock *lock, uint64_t left_ms);
+
+/* Adds its key in quotes, escaped and cut to a length that suits a log. */
+void lock_add_name(const struct lock *lock, struct text *text);
 
 /* When a quorum of the nodes that could serve its latest round will vote; NEVER if none could. */
 int64_t lock_guard_end_ns(const struct lock *lock);

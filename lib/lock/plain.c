@@ -28,6 +28,9 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
 static void answered(struct task *task, uint32_t node, const struct command *command,
                      const struct answer *answer, bool counted) {
     struct lock *lock = (struct lock *)task;
+    if (answer->left_ms != 0) {
+        lock_meet_key(lock, answer->left_ms);
+    }
     if (command->op == OP_HEAL) {
         if (lock->state == LOCK_HELD && command->round == task->round.id) {
             healing_answered(lock, node, answer);

@@ -126,9 +126,9 @@ void waiting_plan(struct lock *lock, int64_t now_ns) {
     if (lock->status == REDLOCK_RESTARTED) {
         waiting->retry_ns =
             earlier(waiting->retry_ns, later(lock_guard_end_ns(lock), now_ns + pause_min_ns));
-    } else if (ROUND(lock)->lowest_no != 0) {
-        /* Nobody tells us when a key expires, so each refusal says how long it has left. */
-        const int64_t expiry_ns = later(ms_to_ns(ROUND(lock)->lowest_no), pause_min_ns);
+    } else if (ROUND(lock)->soonest_ms != 0) {
+        /* Nobody tells us when a key expires. */
+        const int64_t expiry_ns = later(ms_to_ns(ROUND(lock)->soonest_ms), pause_min_ns);
         waiting->retry_ns =
             earlier(waiting->retry_ns, now_ns + expiry_ns + jittered_ns(lock, 4 * NS_PER_MS));
     }

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "protocol/keys.h"
-
 struct sweep {
     struct observer observer;
     uint32_t expire_ms;

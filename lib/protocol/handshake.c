@@ -12,7 +12,8 @@ static void expect(struct handshake *handshake, enum handshake_step step) {
 
 void handshake_start(struct handshake *handshake, struct output *output, const struct login *login,
                      const struct keyspace *keyspace, bool subscriber) {
-    *handshake = (struct handshake){.facts.uptime_s = -1};
+    *handshake =
+        (struct handshake){.facts = {.uptime_s = -1, .health.promoted_ms = -PROMOTION_NONE}};
     if (login->password != NULL) {
         if (login->user != NULL) {
             OUTPUT_WORDS(output, "AUTH", login->user, login->password);
@@ -46,6 +47,12 @@ void handshake_start(struct handshake *handshake, struct output *output, const s
     expect(handshake, STEP_PING);
     OUTPUT_WORDS(output, "EVAL", PROBE_LUA, "0", keyspace->marks_key);
     expect(handshake, STEP_PROBE);
+    health_ask(output, keyspace, true);
+    expect(handshake, STEP_HEALTH);
+    if (login->asks_durability) {
+        OUTPUT_WORDS(output, "CONFIG", "GET", "*append*");
+        expect(handshake, STEP_DURABILITY);
+    }
 }
 
 static void keep(char *buffer, size_t size, struct span foreign) {
@@ -53,8 +60,8 @@ static void keep(char *buffer, size_t size, struct span foreign) {
     text_add_escaped(&text, foreign);
 }
 
-/* HELLO's fields are pairs, and only the last, the modules, nests. */
-static struct span hello_field(struct reply reply, const char *name) {
+/* Of a reply that is pairs. In HELLO's only the last nests, which is the modules. */
+static struct span value_of(struct reply reply, const char *name) {
     for (size_t i = 1; i + 1 < reply.count && reply.values[i + 1].type != VALUE_ARRAY; i += 2) {
         if (span_is(reply.values[i].text, name)) {
             return reply.values[i + 1].text;
@@ -67,14 +74,18 @@ bool hello_shows_primary(struct reply reply, struct server_facts *facts, struct 
     char server[16];
     char version[24];
     char mode[16];
-    keep(server, sizeof server, hello_field(reply, "server"));
-    keep(version, sizeof version, hello_field(reply, "version"));
-    keep(mode, sizeof mode, hello_field(reply, "mode"));
-    keep(facts->role, sizeof facts->role, hello_field(reply, "role"));
+    keep(server, sizeof server, value_of(reply, "server"));
+    keep(version, sizeof version, value_of(reply, "version"));
+    keep(mode, sizeof mode, value_of(reply, "mode"));
+    keep(facts->role, sizeof facts->role, value_of(reply, "role"));
     if (mode[0] == '\0') {
         return fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent an unexpected reply to HELLO");
     }
     (void)snprintf(facts->version, sizeof facts->version, "%s %s", server, version);
+    if (version[0] != '\0' && strverscmp(version, "6.2") < 0) {
+        return fault_set(fault, REDLOCK_NODE_DENIED, "it is %s, and locks need Redis 6.2 or later",
+                         facts->version);
+    }
     if (strcmp(mode, "standalone") != 0) {
         return fault_set(fault, REDLOCK_NODE_CLUSTER,
                          "it runs in %s mode; locks need independent standalone servers", mode);
@@ -113,6 +124,13 @@ static void read_eviction(struct server_facts *facts, struct span info) {
     facts->evicts = policy.length > 0 && !span_is(policy, "noeviction");
 }
 
+static void read_durability(struct server_facts *facts, struct reply settings) {
+    const bool keeps = span_is(value_of(settings, "appendonly"), "yes") &&
+                       span_is(value_of(settings, "appendfsync"), "always") &&
+                       !span_is(value_of(settings, "no-appendfsync-on-rewrite"), "yes");
+    facts->durability = keeps ? DURABILITY_KEEPS_WRITES : DURABILITY_LOSES_WRITES;
+}
+
 static void note_denied(struct server_facts *facts, struct span command) {
     const size_t length = strlen(facts->denied);
     struct text text = {facts->denied, sizeof facts->denied, length};
@@ -149,12 +167,15 @@ static bool take_error(struct handshake *handshake, enum handshake_step step, st
     case STEP_AUTH:
         return fault_set(fault, REDLOCK_NODE_AUTH, "it refused AUTH; it may have no password set");
     case STEP_HELLO:
-        return fault_set(fault, REDLOCK_NODE_DENIED, "HELLO failed: %s", said.detail);
+        return fault_set(fault, REDLOCK_NODE_DENIED,
+                         "HELLO failed, so it may be older than Redis 6.2: %s", said.detail);
     case STEP_SELECT:
         return fault_set(fault, REDLOCK_NODE_DENIED, "SELECT failed: %s", said.detail);
     case STEP_PROBE:
         return fault_set(fault, REDLOCK_NODE_DENIED,
-                         "scripts do not run, so a lock could not be released: %s", said.detail);
+                         "scripts do not run, or may not touch keys that are not in KEYS, so a "
+                         "lock could not be released: %s",
+                         said.detail);
     case STEP_SUBSCRIBE:
         return false;
     case STEP_NAME:
@@ -163,7 +184,13 @@ static bool take_error(struct handshake *handshake, enum handshake_step step, st
     case STEP_INFO_SERVER:
         note_denied(&handshake->facts, span_of("INFO"));
         break;
+    case STEP_DURABILITY:
+        handshake->facts.durability = handshake->facts.health.lacks_append_only_file
+                                          ? DURABILITY_LOSES_WRITES
+                                          : DURABILITY_UNKNOWN;
+        break;
     case STEP_PING:
+    case STEP_HEALTH:
     case STEP_INFO_MEMORY:
         break;
     }
@@ -202,6 +229,13 @@ static bool take_step(struct handshake *handshake, enum handshake_step step, str
             return read_probe(&handshake->facts, value->text, fault);
         }
         expected = false;
+        break;
+    case STEP_HEALTH:
+        expected = health_read(&handshake->facts.health, reply);
+        break;
+    case STEP_DURABILITY:
+        read_durability(&handshake->facts, reply);
+        expected = value->type == VALUE_ARRAY;
         break;
     case STEP_SUBSCRIBE:
         expected = reply.count == 4 && span_is(value[1].text, "subscribe");

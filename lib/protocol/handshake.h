@@ -2,9 +2,7 @@
 #pragma once
 
 #include "base/fault.h"
-#include "protocol/keys.h"
-#include "protocol/output.h"
-#include "protocol/reply.h"
+#include "protocol/health.h"
 
 /* Redis refuses longer words from a client that has not logged in. */
 enum { CREDENTIAL_MAX = 16384, CLIENT_NAME_MAX = 128 };
@@ -14,17 +12,27 @@ struct login {
     const char *password; /* NULL to send no AUTH */
     uint32_t database;
     const char *client_name;
+    bool asks_durability;
+};
+
+enum durability {
+    DURABILITY_NOT_ASKED,
+    DURABILITY_UNKNOWN,
+    DURABILITY_LOSES_WRITES,
+    DURABILITY_KEEPS_WRITES
 };
 
 /* What a server says of itself. All printable, and "" where it does not say. */
 struct server_facts {
-    char run_id[41];
+    char run_id[RUN_ID_SIZE];
     char version[48];
     char role[16];
     char eviction_policy[32];
     char denied[128];
     int64_t uptime_s; /* or -1 */
     bool evicts;
+    enum durability durability;
+    struct health health; /* also of the latest ping */
 };
 
 enum handshake_step {
@@ -36,6 +44,8 @@ enum handshake_step {
     STEP_INFO_MEMORY,
     STEP_PING,
     STEP_PROBE,
+    STEP_HEALTH,
+    STEP_DURABILITY,
     STEP_SUBSCRIBE,
 };
 

@@ -38,10 +38,14 @@ bool keyspace_reserves(const struct keyspace *keyspace, struct span name) {
 }
 
 /* 32-bit FNV-1a. It is part of the format: another hash would lose track of the marks. */
-uint32_t key_fence_slot(struct span key) {
+uint32_t fnv_hash(struct span bytes) {
     uint32_t hash = UINT32_C(2166136261);
-    for (size_t i = 0; i < key.length; i++) {
-        hash = (hash ^ (uint8_t)key.bytes[i]) * UINT32_C(16777619);
+    for (size_t i = 0; i < bytes.length; i++) {
+        hash = (hash ^ (uint8_t)bytes.bytes[i]) * UINT32_C(16777619);
     }
-    return hash % FENCE_SLOTS;
+    return hash;
+}
+
+uint32_t key_fence_slot(struct span key) {
+    return fnv_hash(key) % FENCE_SLOTS;
 }

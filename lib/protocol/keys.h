@@ -1,4 +1,4 @@
-/* The names and values that a client puts on the nodes: format version 1. The scripts use these
+/* The names and values that a client puts on the nodes: format version 2. The scripts use these
  * constants by name, and docs/format.md explains them. */
 #pragma once
 
@@ -7,10 +7,13 @@
 #include "base/text.h"
 
 #define QUEUE_SUFFIX ":redlock:queue"
-#define STATE_SUFFIX ":redlock:state" /* kept free for later kinds of lock */
+#define STATE_SUFFIX ":redlock:state" /* after MARKS_NAME, it names the notes */
 #define MARKS_NAME "redlock:fences"
 #define OFFER_PREFIX "redlock:offer:"
 #define CHANNEL_PREFIX "redlock:wake:"
+
+/* Leaves fences room to rise below 2^63, where stores with signed integers can hold them. */
+#define MARK_MAX (INT64_MAX - (UINT64_C(1) << 56))
 
 enum {
     PREFIX_MAX = 256,
@@ -19,6 +22,9 @@ enum {
     /* Lua 5.1 hashes only every other byte of a longer string, and tokens would collide. */
     TOKEN_LENGTH = 31,
     FENCE_SLOTS = 1024,
+    LIST_SLOTS = 32, /* for notes of node lists */
+    PROMOTION_NONE = 1,
+    PROMOTION_UNNOTED = 2,
     OFFER_MS = 500,
     QUEUE_MS = 2000,
 };
@@ -40,4 +46,5 @@ void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token
 /* Whether the prefix and this name would make a key that we keep for ourselves. */
 bool keyspace_reserves(const struct keyspace *keyspace, struct span name);
 
+uint32_t fnv_hash(struct span bytes);
 uint32_t key_fence_slot(struct span key);

@@ -1,9 +1,7 @@
 #include "protocol/operations.h"
 
+#include "protocol/keys.h"
 #include "scripts.h"
-
-/* Leaves fences room to rise below 2^63, where stores with signed integers can hold them. */
-static const uint64_t mark_max = INT64_MAX - (UINT64_C(1) << 56);
 
 /* A sorted set's scores are doubles. */
 static const uint64_t ticket_max = UINT64_C(1) << 52;
@@ -34,22 +32,23 @@ static bool read_ticket(struct answer *answer) {
 /* The number is the highest ticket. */
 static bool read_look(struct answer *answer) {
     const struct value *values = answer->reply.values;
-    if (answer->reply.count != 3 || values[1].type != VALUE_INTEGER) {
+    if (answer->reply.count != 4 || values[1].type != VALUE_INTEGER ||
+        values[2].type != VALUE_INTEGER) {
         return false;
     }
     answer->digest = (uint32_t)values[1].integer;
-    return read_number(answer, &values[2], ticket_max);
+    answer->left_ms = values[2].integer > 0 ? (uint64_t)values[2].integer : 0;
+    return read_number(answer, &values[3], ticket_max);
 }
 
-/* The number of a yes is the old fence mark, for which 0 may stand if it was below the proposal.
- * That of a no is the key's time left in ms, or 0 if unknown. */
+/* The number is the old fence mark, for which 0 may stand if it was below the proposal. */
 static bool read_grant(struct answer *answer) {
     const struct value *value = answer->reply.values;
     if (value->type != VALUE_INTEGER) {
-        return read_number(answer, value, mark_max);
+        return read_number(answer, value, MARK_MAX);
     }
     answer->cause = REDLOCK_NODE_TAKEN;
-    answer->number = -(uint64_t)value->integer;
+    answer->left_ms = -(uint64_t)value->integer;
     return value->integer <= 0;
 }
 
@@ -66,6 +65,10 @@ static bool read_inspection(struct answer *answer) {
 static bool read_page(struct answer *answer) {
     return reply_is_flat_array(answer->reply) && answer->reply.count >= 2 &&
            span_to_number(answer->reply.values[1].text, UINT64_MAX, &answer->number);
+}
+
+static bool read_survey(struct answer *answer) {
+    return answer->reply.count == 3 && reply_is_flat_array(answer->reply);
 }
 
 /* The build embeds each script that is named here. */
@@ -97,5 +100,10 @@ const struct operation operations[] = {
     [OP_INSPECT] = {SCRIPT(INSPECT), .read = read_inspection, .load = 4, .item = {FIELD_KEY}},
     [OP_SWEEP]   = {SCRIPT(SWEEP), .read = read_page, .load = BATCH_MAX,
                     .item = {FIELD_KEY, FIELD_NUMBER, FIELD_TTL}},
+    [OP_NOTE]    = {SCRIPT(NOTE), .read = read_flag, .load = BATCH_MAX,
+                    .item = {FIELD_MARKS_KEY, FIELD_KEY, FIELD_NUMBER}},
+    [OP_SURVEY]  = {SCRIPT(SURVEY), .read = read_survey, .load = BATCH_MAX, .item = {FIELD_MARKS_KEY}},
+    [OP_CARRY]   = {SCRIPT(CARRY), .read = read_flag, .load = BATCH_MAX,
+                    .item = {FIELD_MARKS_KEY, FIELD_KEY, FIELD_NUMBER}},
 };
 /* clang-format on */

@@ -16,7 +16,10 @@ enum op {
     OP_LEAVE,  /* leave the queue */
     OP_LOOK,   /* read who has the key, and the highest ticket */
     OP_INSPECT,
-    OP_SWEEP, /* scan one page, from the cursor in the command's number */
+    OP_SWEEP,  /* scan one page, from the cursor in the command's number */
+    OP_NOTE,   /* note the node list that stands in place of a key */
+    OP_SURVEY, /* read all the fence marks, and the notes of node lists */
+    OP_CARRY,  /* raise the fence marks to those that stand in place of a key */
 };
 
 /* A word of a call. The last three stand once in it, and the others once for each command. */
@@ -45,6 +48,7 @@ enum { BATCH_MAX = 256, FIELDS_MAX = 8 };
 struct answer {
     redlock_cause cause;
     uint64_t number;    /* see the operation's `read` */
+    uint64_t left_ms;   /* of another's key that a claim or a look met, or 0 if unknown */
     uint32_t digest;    /* of the value that a look saw, or 0 if the key is open */
     struct reply reply; /* of a yes or a no; it lasts for the call */
 };

@@ -5,7 +5,7 @@
 #include "protocol/encode.h"
 #include "protocol/errors.h"
 
-enum { PING_SIZE_MAX = 64 };
+enum { PING_SIZE_MAX = 64 + HEALTH_SIZE_MAX };
 
 struct session *session_open(const struct session_listener *listener, void *context,
                              const struct keyspace *keyspace, const struct login *login,
@@ -21,7 +21,7 @@ struct session *session_open(const struct session_listener *listener, void *cont
     session->keyspace = keyspace;
     session->is_subscriber = is_subscriber;
     session->pipeline = NULL;
-    session->ping_replies = session->before_ping = 0;
+    session->ping_steps = session->before_ping = 0;
     session->replies = session->pongs = 0;
     session->output.sent = session->output.length = 0;
     handshake_start(&session->handshake, &session->output, login, keyspace, is_subscriber);
@@ -50,17 +50,33 @@ static bool take_greeting(struct session *session, struct reply reply, struct fa
     return cause == REDLOCK_NODE_OK && session->listener->greeted(session->context, fault);
 }
 
+static bool take_health(struct server_facts *facts, struct reply reply, struct fault *fault) {
+    if (!health_read(&facts->health, reply)) {
+        return unexpected(fault);
+    }
+    /* A proxy can keep a connection while it changes the server behind it. */
+    return strcmp(facts->health.run_id, facts->run_id) == 0 || facts->health.run_id[0] == '\0' ||
+           fault_set(fault, REDLOCK_NODE_UNREACHABLE, "another server answers on its connection");
+}
+
 static bool take_pong(struct session *session, struct reply reply, struct fault *fault) {
-    const bool is_hello = session->ping_replies == 2;
-    if (--session->ping_replies == 0) {
+    struct server_facts *facts = &session->handshake.facts;
+    const enum handshake_step step = (enum handshake_step)__builtin_ctz(session->ping_steps);
+    session->ping_steps &= session->ping_steps - 1;
+    if (reply.values->type == VALUE_ERROR) {
+        fault_from_error(fault, reply.values->text);
+        if (fault_unfits_node(fault)) {
+            return false;
+        }
+    } else if (step == STEP_HELLO ? !hello_shows_primary(reply, facts, fault)
+                                  : step == STEP_HEALTH && !take_health(facts, reply, fault)) {
+        return false;
+    }
+    if (session->ping_steps == 0) {
         session->pongs++;
         session->listener->ponged(session->context);
     }
-    if (reply.values->type == VALUE_ERROR) {
-        fault_from_error(fault, reply.values->text);
-        return !fault_unfits_node(fault);
-    }
-    return !is_hello || hello_shows_primary(reply, &session->handshake.facts, fault);
+    return true;
 }
 
 static bool take_answer(struct session *session, struct reply reply, struct fault *fault) {
@@ -124,7 +140,7 @@ static bool take_reply(struct session *session, struct reply reply, struct fault
         session->listener->offered(session->context, values[3].text);
         return true;
     }
-    if (session->ping_replies > 0 && session->before_ping == 0) {
+    if (session->ping_steps > 0 && session->before_ping == 0) {
         return take_pong(session, reply, fault);
     }
     if (session->pipeline != NULL && session->pipeline->sent > 0) {
@@ -170,21 +186,27 @@ void session_sent(struct session *session, size_t length) {
 
 bool session_ping(struct session *session) {
     struct output *output = &session->output;
-    if (session->handshake.steps != 0 || session->ping_replies != 0 ||
+    if (session->handshake.steps != 0 || session->ping_steps != 0 ||
         output_room(output) < PING_SIZE_MAX) {
         return false;
     }
+    struct server_facts *facts = &session->handshake.facts;
+    facts->health.clock_ms = 0;
     if (!session->is_subscriber) {
         OUTPUT_WORDS(output, "HELLO", "2");
-        session->ping_replies++;
+        session->ping_steps |= 1U << STEP_HELLO;
+    }
+    OUTPUT_WORDS(output, "PING");
+    session->ping_steps |= 1U << STEP_PING;
+    if (facts->uptime_s >= 0) {
+        health_ask(output, session->keyspace, false);
+        session->ping_steps |= 1U << STEP_HEALTH;
     }
     session->before_ping = session->pipeline != NULL ? session->pipeline->sent : 0;
-    OUTPUT_WORDS(output, "PING");
-    session->ping_replies++;
     return true;
 }
 
 bool session_is_waiting(const struct session *session) {
-    return session->handshake.steps != 0 || session->ping_replies != 0 ||
+    return session->handshake.steps != 0 || session->ping_steps != 0 ||
            (session->pipeline != NULL && session->pipeline->sent != 0);
 }

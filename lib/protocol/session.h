@@ -13,7 +13,7 @@ struct session_listener {
     void (*answered)(void *context, const struct command *command, const struct answer *answer,
                      const struct fault *error);
     void (*offered)(void *context, struct span key);
-    void (*ponged)(void *context);
+    void (*ponged)(void *context); /* the facts have the health that came with it */
 };
 
 struct session {
@@ -23,8 +23,8 @@ struct session {
     bool is_subscriber;
     struct pipeline *pipeline; /* NULL until its owner gives it one, after the handshake */
     struct handshake handshake;
-    uint32_t ping_replies; /* still to come */
-    uint32_t before_ping;  /* commands to be answered ahead of them */
+    uint32_t ping_steps;  /* a bit for each reply that is still to come, as in the handshake */
+    uint32_t before_ping; /* commands to be answered ahead of them */
     uint64_t replies;
     uint64_t pongs;
     struct output output;

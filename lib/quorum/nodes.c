@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/units.h"
@@ -36,18 +37,38 @@ bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, int64_t
             return false;
         }
     }
-    if (!identified || entry->demoted || (entry->known && strcmp(entry->run_id, run_id) != 0)) {
+    /* Uptime is a difference of whole seconds, so it can read up to one too many. */
+    const int64_t booted_ns = now_ns - later(uptime_s - 1, 0) * NS_PER_S;
+    /* With no run_id, a server is known by when it says that it started. */
+    const bool is_same = strcmp(entry->run_id, run_id) == 0 &&
+                         (identified || llabs(booted_ns - entry->booted_ns) <= 2 * NS_PER_S);
+    if (uptime_s < 0 || entry->demoted || (entry->known && !is_same)) {
         /* Another server, or another role: a long uptime says nothing of what it remembers. */
         entry->born_ns = now_ns;
-    } else if (!entry->known) {
-        /* Uptime is a difference of whole seconds, so it can read up to one too many. */
-        entry->born_ns = now_ns - later(uptime_s - 1, 0) * NS_PER_S;
+    } else if (!entry->known || !identified) {
+        entry->born_ns = entry->known ? later(entry->born_ns, booted_ns) : booted_ns;
     }
+    entry->booted_ns = booted_ns;
+    entry->clock = (struct node_clock){0};
+    nodes->promoted &= ~nodeset_of(node);
+    nodes->hiding_uptime &= ~nodeset_of(node);
+    nodes->hiding_uptime |= uptime_s < 0 ? nodeset_of(node) : 0;
     (void)snprintf(entry->run_id, sizeof entry->run_id, "%s", run_id);
     entry->known = true;
     entry->demoted = false;
     nodes_set_state(nodes, node, REDLOCK_NODE_OK);
     return true;
+}
+
+void nodes_see_promotion(struct nodes *nodes, uint32_t node, int64_t promoted_ms, int64_t now_ns) {
+    struct node *entry = &nodes->at[node];
+    entry->has_unnoted_promotion = promoted_ms == -PROMOTION_UNNOTED;
+    if (promoted_ms >= 0) {
+        /* The note's time is rounded down. */
+        const int64_t promoted_ns = now_ns - ms_to_ns((uint64_t)later(promoted_ms - 1, 0));
+        entry->born_ns = later(entry->born_ns, promoted_ns);
+        nodes->promoted |= nodeset_of(node);
+    }
 }
 
 int64_t nodes_guard_end_ns(const struct nodes *nodes, nodeset set, int64_t guard_ns) {

@@ -8,6 +8,11 @@ static void set_cause(struct round *round, uint32_t node, redlock_cause cause) {
     }
 }
 
+static bool is_old_enough(const struct round *round, uint32_t node) {
+    return round->nodes->at[node].born_ns < round->request.born_before_ns ||
+           nodeset_has(round->request.of_any_age, node);
+}
+
 void round_open(struct round *round, struct request request) {
     struct nodes *nodes = round->nodes;
     round->id = round->id == UINT32_MAX ? 1 : round->id + 1;
@@ -15,7 +20,7 @@ void round_open(struct round *round, struct request request) {
     round->running = true;
     round->won = false;
     round->reachable = round->voters = round->pending = round->yes = round->no = 0;
-    round->highest_yes = round->lowest_no = 0;
+    round->highest_yes = round->soonest_ms = 0;
 
     const uint32_t backlog_max = operations[request.op].cleans_up ? UINT32_MAX : BACKLOG_MAX;
     FOR_EACH_NODE (node, nodes->all) {
@@ -29,8 +34,7 @@ void round_open(struct round *round, struct request request) {
         }
         round->reachable |= nodeset_of(node);
         /* The age of a node that is still connecting is checked when it answers. */
-        const bool votes =
-            nodeset_has(nodes->connecting, node) || entry->born_ns < request.born_before_ns;
+        const bool votes = nodeset_has(nodes->connecting, node) || is_old_enough(round, node);
         round->voters |= votes ? nodeset_of(node) : 0;
         set_cause(round, node, votes ? REDLOCK_NODE_PENDING : REDLOCK_NODE_RESTARTED);
     }
@@ -91,7 +95,7 @@ void round_record(struct round *round, uint32_t node, const struct answer *answe
     assert(nodeset_has(round->pending, node));
     round->pending &= ~self;
     set_cause(round, node, answer->cause);
-    if (round->nodes->at[node].born_ns >= round->request.born_before_ns) {
+    if (!is_old_enough(round, node)) {
         round->voters &= ~self;
     }
 
@@ -104,8 +108,9 @@ void round_record(struct round *round, uint32_t node, const struct answer *answe
         }
     } else if (answer->cause == REDLOCK_NODE_TAKEN || answer->cause == REDLOCK_NODE_ABSENT) {
         round->no |= self;
-        if (number != 0 && (round->lowest_no == 0 || number < round->lowest_no)) {
-            round->lowest_no = number;
+        if (answer->left_ms != 0 &&
+            (round->soonest_ms == 0 || answer->left_ms < round->soonest_ms)) {
+            round->soonest_ms = answer->left_ms;
         }
     } else {
         round->reachable &= ~self;

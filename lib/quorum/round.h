@@ -8,6 +8,7 @@ struct request {
     enum op op;
     int64_t deadline_ns;
     int64_t born_before_ns; /* only such nodes vote; NEVER lets them all */
+    nodeset of_any_age;     /* these vote all the same */
     nodeset not_awaited;    /* their answers count only if they come before the verdict */
     bool keeps_causes;      /* an errand, which leaves those of the round before it to be read */
 };
@@ -28,7 +29,7 @@ struct round {
     nodeset yes;
     nodeset no;
     uint64_t highest_yes; /* of the answers' numbers */
-    uint64_t lowest_no;   /* of those that are not 0 */
+    uint64_t soonest_ms;  /* the least time left among the keys that were in the way, or 0 */
     uint8_t causes[REDLOCK_NODES_MAX];
 };
 

@@ -91,7 +91,9 @@ void scheduler_answer(uint32_t node, const struct command *command, const struct
     if (counted && round->running) {
         task_changed(task);
     }
-    task->type->answered(task, node, command, answer, counted);
+    if (task->type->answered != NULL) {
+        task->type->answered(task, node, command, answer, counted);
+    }
 }
 
 void scheduler_node_silent(struct scheduler *scheduler, uint32_t node) {

@@ -69,6 +69,12 @@ static void on_finding(const redlock_finding *finding, redlock_status status, vo
            (finding->state <= REDLOCK_KEY_UNKNOWN && finding->name_length <= REPLY_TEXT_MAX));
 }
 
+static void on_advice(const redlock_advice *advice, redlock_status status, void *data) {
+    (void)status;
+    surveys -= advice == NULL;
+    on_log(REDLOCK_LOG_INFO, advice != NULL ? advice->line : "", data);
+}
+
 static void settle(redlock_client *client) {
     while (client_turn(client).at_once) {
     }
@@ -80,6 +86,10 @@ static void act(redlock_client *client, uint8_t choice) {
         surveys += redlock_inspect(client, "k", 0, on_finding, NULL) == REDLOCK_OK;
     } else if (choice == 's') {
         surveys += redlock_sweep(client, "k*", 0, on_finding, NULL) == REDLOCK_OK;
+    } else if (choice == 'c') {
+        surveys += redlock_copy_marks(client, on_finding, NULL) == REDLOCK_OK;
+    } else if (choice == 'a') {
+        surveys += redlock_audit(client, on_advice, NULL) == REDLOCK_OK;
     } else if (choice == 't') {
         clock_ns += 400 * NS_PER_MS;
     } else if (choice >= '0' && choice < '0' + LOCKS && *lock == NULL) {
@@ -100,11 +110,14 @@ static void hear(redlock_client *client, uint8_t choice, struct span bytes) {
         connections[connection] = OPEN;
         client_connected(client, connection);
         if (choice != 'h') {
-            client_received(client, connection,
-                            span_of(choice == 'o'
-                                        ? "+OK\r\n*3\r\n$9\r\nsubscribe\r\n$0\r\n\r\n:1\r\n"
-                                        : "*4\r\n+mode\r\n+standalone\r\n+role\r\n+master\r\n"
-                                          "+OK\r\n$0\r\n\r\n$0\r\n\r\n+PONG\r\n$0\r\n\r\n"));
+            client_received(
+                client, connection,
+                span_of(
+                    choice == 'o'
+                        ? "+OK\r\n*3\r\n$9\r\nsubscribe\r\n$0\r\n\r\n:1\r\n"
+                        : "*4\r\n+mode\r\n+standalone\r\n+role\r\n+master\r\n"
+                          "+OK\r\n$22\r\n\nuptime_in_seconds:999\r\n$0\r\n\r\n+PONG\r\n$0\r\n\r\n"
+                          "*5\r\n+\r\n+1\r\n:-1\r\n:1\r\n:0\r\n*0\r\n"));
         }
         settle(client);
     }

@@ -234,6 +234,31 @@ TEST(a_new_connection_that_is_turned_away_gives_a_silent_node_its_cause) {
     WAIT_FOR(node_of(client, 0).state == REDLOCK_NODE_AUTH);
 }
 
+#define HELLO_FROM(version)                                                                        \
+    "*8\r\n+server\r\n+redis\r\n+version\r\n+" version                                             \
+    "\r\n+mode\r\n+standalone\r\n+role\r\n+master\r\n"
+
+TEST(a_server_that_cannot_serve_is_refused_with_the_reason) {
+    static const struct lie servers[] = {
+        {"-ERR unknown command `HELLO`\r\n", "", "older than Redis 6.2"},
+        {HELLO_FROM("6.0.16"), "", "it is redis 6.0.16, and locks need Redis 6.2 or later"},
+        {HELLO_FROM("10.0.0") "+OK\r\n$0\r\n\r\n$0\r\n\r\n+PONG\r\n-ERR script tried accessing "
+                              "undeclared key\r\n",
+         "", "not in KEYS"},
+    };
+    start_nodes(1);
+    struct proxy_controls *proxy = add_proxy(0);
+    proxy->lies = true;
+    for (size_t i = 0; i < sizeof servers / sizeof servers[0]; i++) {
+        prepare(proxy, &servers[i]);
+        redlock_client *client = OPEN();
+        assert_contains(
+            redlock_describe(EXPECT_FAILURE(client, "k", REDLOCK_BAD_CONFIG, LONG_TTL)->lock),
+            servers[i].detail);
+        close_client(client);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IT(any_one_node_can_be_down_and_is_named),
@@ -249,6 +274,7 @@ int main(void) {
         IT(the_log_is_not_flooded),
         IT(a_half_open_connection_is_noticed_while_idle_and_replaced),
         IT(a_new_connection_that_is_turned_away_gives_a_silent_node_its_cause),
+        IT(a_server_that_cannot_serve_is_refused_with_the_reason),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

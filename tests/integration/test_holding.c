@@ -124,11 +124,11 @@ TEST(a_restart_makes_two_holders_without_the_guard_and_one_with_it) {
     assert_int_equal(redlock_remaining_ms(a_guarded->lock), 0);
 }
 
-TEST(the_guard_says_how_long_is_left_and_how_to_turn_it_off) {
+TEST(the_guard_says_how_long_is_left_and_that_waiting_is_safe) {
     start_nodes(3);
     struct holder *failed = EXPECT_FAILURE(GUARDED(), "k", REDLOCK_RESTARTED, LONG_TTL);
     const char *text = redlock_describe(failed->lock);
-    assert_contains(text, "restart_guard_off");
+    assert_contains(text, "waiting for that is the safe answer");
     assert_contains(text, "ends in ");
     assert_in_range(strtol(strstr(text, "ends in ") + 8, NULL, 10), 540000, 600001);
     assert_int_equal(keys_on_nodes(), 0);
@@ -171,7 +171,8 @@ TEST(fences_rise_in_one_round_trip_and_bounded_storage) {
         assert_true(redlock_fence(holder->lock) > fence);
         fence = redlock_fence(holder->lock);
     }
-    assert_int_equal(server_info(&nodes[0], "commandstats", "cmdstat_eval:calls="), 3000);
+    /* A second round would read each key. */
+    assert_int_equal(server_info(&nodes[0], "commandstats", "cmdstat_mget:calls="), 0);
     assert_in_range(server_number(&nodes[0], "HLEN redlock:fences"), 512, 1 + 1024);
     assert_int_equal(redlock_fence(HOLD(client, "plain", LONG_TTL)->lock), 0);
 }
@@ -240,7 +241,7 @@ int main(void) {
         IT(deleted_keys_are_a_loss_and_are_not_healed),
         IT(a_renewing_lock_outlives_a_rolling_restart),
         IT(a_restart_makes_two_holders_without_the_guard_and_one_with_it),
-        IT(the_guard_says_how_long_is_left_and_how_to_turn_it_off),
+        IT(the_guard_says_how_long_is_left_and_that_waiting_is_safe),
         IT(without_info_the_guard_counts_from_the_connection),
         IT(the_guard_limits_extensions_and_warns_once_of_a_longer_ttl),
         IT(fences_rise_in_one_round_trip_and_bounded_storage),

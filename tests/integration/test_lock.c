@@ -26,13 +26,25 @@ TEST(two_clients_take_turns) {
     assert_int_equal(stats_of(b).released, 1);
 }
 
+/* Each ping is a HELLO, a PING and a script. */
+static int64_t scripts_but_for_pings(void) {
+    const char *stats = server_run(&nodes[0], "INFO commandstats");
+    const char *scripts = strstr(stats, "cmdstat_eval:calls=");
+    const char *pings = strstr(stats, "cmdstat_hello:calls=");
+    return (scripts != NULL ? strtoll(strchr(scripts, '=') + 1, NULL, 10) : 0) -
+           (pings != NULL ? strtoll(strchr(pings, '=') + 1, NULL, 10) : 0);
+}
+
 TEST(an_uncontended_acquire_is_one_plain_set) {
     start_nodes(1);
     redlock_client *client = connected(OPEN());
+    /* A client notes its node list once, after its first grant. */
+    release(HOLD(client, "k", LONG_TTL));
+    WAIT_FOR(strstr(server_run(&nodes[0], "HVALS redlock:fences:redlock:state"), " 1 1 ") != NULL);
     server_run(&nodes[0], "CONFIG RESETSTAT");
     HOLD(client, "k", LONG_TTL, .wait_ms = REDLOCK_FOREVER, .renew = true);
     assert_int_equal(server_info(&nodes[0], "commandstats", "cmdstat_set:calls="), 1);
-    assert_int_equal(server_info(&nodes[0], "commandstats", "cmdstat_eval:calls="), 0);
+    assert_int_equal(scripts_but_for_pings(), 0);
     assert_int_equal(server_info(&nodes[0], "clients", "connected_clients:"), 2);
 }
 
@@ -50,10 +62,10 @@ TEST(a_turns_releases_share_a_call) {
         start_release(holders[i]);
     }
     WAIT_FOR(holders[599]->completions == 1);
-    assert_in_range(server_info(&nodes[0], "commandstats", "cmdstat_eval:calls="), 3, 4);
+    assert_in_range(server_info(&nodes[0], "commandstats", "cmdstat_mget:calls="), 3, 4);
     assert_status(holders[6]->result, REDLOCK_OK);
     assert_status(holders[7]->result, REDLOCK_EXPIRED);
-    assert_string_equal(server_run(&nodes[0], "KEYS *"), "k7");
+    assert_string_equal(server_run(&nodes[0], "KEYS k*"), "k7");
 }
 
 TEST(a_release_and_an_acquire_in_one_turn_keep_their_order) {
@@ -121,7 +133,8 @@ TEST(a_name_is_any_bytes_and_stays_text) {
     assert_contains(redlock_describe(odd->lock), "\"app:\\x0d\\x0aDEL \\\"x\\\"\\x00'))");
     assert_status(release(HOLD(client, longest, LONG_TTL)), REDLOCK_OK);
     assert_status(release(odd), REDLOCK_OK);
-    assert_string_equal(server_run(&nodes[0], "KEYS *"), "app:redlock:fences");
+    assert_int_equal(keys_on_nodes(), 0);
+    assert_int_equal(nodes_with("app:redlock:fences"), 1);
 }
 
 TEST(a_key_of_another_type_is_busy_and_untouched) {

@@ -94,6 +94,11 @@ static void on_finding(const redlock_finding *finding, redlock_status status, vo
     callbacks_owed -= finding == NULL;
 }
 
+static void on_advice(const redlock_advice *advice, redlock_status status, void *data) {
+    (void)status, (void)data;
+    callbacks_owed -= advice == NULL;
+}
+
 static void on_closed(void *data) {
     (void)data;
     callbacks_owed--;
@@ -131,6 +136,8 @@ static void live_an_async_life(void) {
     WAIT_FOR(callbacks_owed == 0 || strlen(server_run(&nodes[0], "PUBSUB CHANNELS")) > 0);
     release_if_any(holder);
     accepted(redlock_inspect(client, "k", 0, on_finding, NULL));
+    accepted(redlock_copy_marks(client, on_finding, NULL));
+    accepted(redlock_audit(client, on_advice, NULL));
     accepted(redlock_sweep(client, "stale*", 0, on_finding, NULL));
     server_run(&nodes[0], "SET split one");
     server_run(&nodes[1], "SET split another");

@@ -24,7 +24,8 @@ static const struct {
     {"claim", "m", "ktlsfwnn"}, {"extend", "", "ktx"},  {"fenced", "m<>", "ktls"},
     {"heal", "m", "ktlsfw"},    {"inspect", "", "k"},   {"look", "", "k"},
     {"leave", "", "kw"},        {"raise", "m", "ktsf"}, {"release", "", "kt"},
-    {"sweep", "p0e", ""},       {"ticket", "", "k"},
+    {"sweep", "p0e", ""},       {"ticket", "", "k"},    {"survey", "m", ""},
+    {"carry", "mc0", ""},
 };
 
 static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
@@ -81,6 +82,8 @@ static const char *draw_word(char letter) {
         return PICK("100", "101", "9007199254740993");
     case 'n':
         return PICK("1", "2", "3", "1000000000");
+    case 'c':
+        return PICK("", "1 50 ", "1 9007199254740993 2 100 ");
     case 'p':
         return PICK("a*", "b*");
     case 'e':
@@ -219,8 +222,9 @@ static bool play(uint64_t seed) {
 }
 
 TEST(the_model_answers_and_stores_what_a_server_does) {
-    /* The probe is left out: it asks about the ACL, which the model does not claim to know. */
-    assert_int_equal(COUNT_OF(layouts) + 1, COUNT_OF(scripts));
+    /* probe, health and note are left out. They answer from the ACL or from INFO, which the model
+     * only sketches, and tests/programs/test_assumptions.py runs them on real servers. */
+    assert_int_equal(COUNT_OF(layouts) + 3, COUNT_OF(scripts));
     start_nodes(1);
     redisContext *listener = redisConnectUnix(nodes[0].socket_path);
     freeReplyObject(redisCommand(listener, "SUBSCRIBE redlock:wake:" LISTENER));

@@ -98,6 +98,10 @@ TEST(the_documented_acl_is_enough_for_everything) {
     start_nodes(3);
     run_on_all(documented_acl());
     run_on_all("ACL SETUSER default off");
+    /* What the manual asks for where the guard is off. */
+    run_on_all("ACL SETUSER locker +config|get");
+    run_on_all("CONFIG SET appendonly yes");
+    run_on_all("CONFIG SET appendfsync always");
     redlock_client *a = connected(open_as_locker("locks:"));
     server_run(&nodes[2], "SET locks:healed theirs PX 600000");
     struct holder *healed = heard_by_all(HOLD(a, "healed", LONG_TTL, .fence = true));
@@ -273,7 +277,7 @@ TEST(a_server_stuck_in_a_script_says_so_and_gets_its_deletes_later) {
     expect_cause(client, REDLOCK_NO_QUORUM, REDLOCK_NODE_SCRIPT_BUSY, "BUSY");
     server_run(&nodes[0], "SCRIPT KILL");
     close(fd);
-    WAIT_FOR(strcmp(server_run(&nodes[0], "DBSIZE"), "0") == 0);
+    WAIT_FOR(strcmp(server_run(&nodes[0], "EXISTS held"), "0") == 0);
 }
 
 TEST(a_server_with_too_many_clients_says_so) {

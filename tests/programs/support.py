@@ -1,6 +1,8 @@
 """Real nodes and waiting, for the tests that run whole programs."""
 
+import json
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -23,6 +25,10 @@ def wait_for(condition):
     return result
 
 
+def code_blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
 def stop(process):
     process.kill()
     process.wait()
@@ -32,7 +38,7 @@ def stop(process):
 
 
 class Node(redis.Redis):
-    def __init__(self, test, *options):
+    def __init__(self, test, *options, env=()):
         # The bound socket keeps the port from other programs, and not from the server.
         reservation = socket.socket()
         test.addCleanup(reservation.close)
@@ -43,7 +49,7 @@ class Node(redis.Redis):
         path = test.directory / f"{self.port}.sock"
         command = ["setpriv", "--pdeathsig", "KILL", os.environ.get("REDIS_SERVER", "redis-server"), "--bind", "127.0.0.1"]
         command += ["--port", self.port, "--unixsocket", path, "--save", "", "--logfile", f"{self.port}.log"]
-        self.launch = lambda: test.start([*command, "--dbfilename", f"{self.port}.rdb", *options])
+        self.launch = lambda: test.start([*command, "--dbfilename", f"{self.port}.rdb", *options], env=env)
         super().__init__(unix_socket_path=str(path))
         test.addCleanup(self.connection_pool.disconnect)
         self.path = path
@@ -56,7 +62,7 @@ class Node(redis.Redis):
     def restart(self):
         """It comes back with what it had saved, which is nothing unless it was told to."""
         stop(self.process)
-        self.path.unlink()
+        self.path.unlink(missing_ok=True)
         self.begin()
 
     def answers(self):
@@ -96,3 +102,22 @@ class Case(unittest.TestCase):
 
     def call(self, *command, status=0, **options):
         return self.finish(self.start(command, **options), status)[0]
+
+
+class Command(Case):
+    # A busy machine must not be taken for silent nodes.
+    REDLOCK = [BUILD / "cli/redlock", "--timeout", "30s"]
+
+    def redlock(self, *words, status=0, **options):
+        return self.finish(self.start([*self.REDLOCK, *words], **options), status)
+
+    def run_script(self, script, *options):
+        """Returns redlock and the script's first line."""
+        process = self.start([*self.REDLOCK, "run", *options, "k", "--", "sh", "-c", script])
+        return process, process.stdout.readline().strip()
+
+    def keys(self):
+        return sum(node.exists("k", "k:redlock:queue") for node in self.nodes)
+
+    def doctor(self, *words, status=0):
+        return json.loads(self.redlock("doctor", "--json", *words, status=status)[0])

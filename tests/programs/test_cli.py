@@ -12,10 +12,9 @@ import termios
 import unittest
 from pathlib import Path
 
-from support import BUILD, Case, Node, stop, wait_for
+from support import BUILD, Command, Node, stop, wait_for
 
-# A busy machine must not be taken for silent nodes.
-REDLOCK = [BUILD / "cli/redlock", "--timeout", "30s"]
+REDLOCK = Command.REDLOCK
 
 # Its child ignores SIGTERM and has a session of its own. It prints that child's process id.
 STUBBORN = """trap 'echo terminated' TERM
@@ -28,19 +27,6 @@ def is_gone(pid):
         return Path(f"/proc/{pid}/stat").read_text().rsplit(") ")[-1][0] == "Z"
     except OSError:
         return True
-
-
-class Command(Case):
-    def redlock(self, *words, status=0, **options):
-        return self.finish(self.start([*REDLOCK, *words], **options), status)
-
-    def run_script(self, script, *options):
-        """Returns redlock and the script's first line."""
-        process = self.start([*REDLOCK, "run", *options, "k", "--", "sh", "-c", script])
-        return process, process.stdout.readline().strip()
-
-    def keys(self):
-        return sum(node.exists("k", "k:redlock:queue") for node in self.nodes)
 
 
 class Run(Command):
@@ -257,6 +243,10 @@ class Usage(Command):
             (["run", "--restart-guard", "no", "k", "--", "true"], "restart guard"),
             (["run", "--json", "k", "--", "true"], "does not take --json"),
             (["status", "--nodes", "a:b", "k"], "entry 1"),
+            (["run", "--drift", "10", "k", "--", "true"], "with its unit"),
+            (["run", "--drift", "26%", "k", "--", "true"], "to 25%"),
+            (["doctor", "--wait", "1s"], "only with --ready"),
+            (["copy-marks", "k"], "only options"),
             (["status"], "one NAME"),
             (["doctor", "k"], "only options"),
             (["doctor", "--ttl", "99d"], "30 days"),
@@ -270,7 +260,7 @@ class Usage(Command):
 
     def test_input_as_people_type_it(self):
         nodes = " , ".join(f"REDIS://{node.address}" for node in self.nodes) + ",\n"
-        command = ["--ttl= 1.5 M", "--restart-guard", " OFF", "--nodes", nodes, "--prefix", "p:", "--", "-k", "--"]
+        command = ["--ttl= 1.5 M", "--restart-guard", " OFF", "--drift", " 0.5 % ", "--nodes", nodes, "--prefix", "p:", "--", "-k", "--"]
         output = self.redlock("run", *command, *REDLOCK, "status", "--json", "p:-k")[0]
         self.assertIn(max(node["ttl_ms"] for node in json.loads(output)["nodes"]), range(60000, 90001))
 
@@ -282,9 +272,6 @@ class Usage(Command):
 class Looking(Command):
     def status(self, name="k", status=0):
         return json.loads(self.redlock("status", "--json", name, status=status)[0])
-
-    def doctor(self, *words, status=0):
-        return json.loads(self.redlock("doctor", "--json", *words, status=status)[0])
 
     def test_status_gives_each_node_and_the_verdict(self):
         self.assertEqual(self.status()["verdict"], "free")

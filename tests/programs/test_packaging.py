@@ -5,13 +5,9 @@ import shlex
 import shutil
 import unittest
 
-from support import BUILD, SOURCE, Case
+from support import BUILD, SOURCE, Case, code_blocks
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{SOURCE}/include"]
-
-
-def code_blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
 class Packaging(Case):

@@ -142,12 +142,6 @@ static void play_silent_drop(struct story *story) {
     struct world *world = &story->world;
     struct user *user = &story->users[0];
     const uint64_t ttl_ms = 15 * story->client_options.timeout_ms;
-    for (uint32_t node = 0; node < world->node_count; node++) {
-        /* Without INFO, a new connection could be to a new server. */
-        if (world->nodes[node].denies_info) {
-            return;
-        }
-    }
     story->holds_on = true;
     user_acquire(user, 0,
                  REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .wait_ms = REDLOCK_FOREVER,

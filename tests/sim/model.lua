@@ -6,10 +6,18 @@ local nodes, compiled = {}, {}
 local node, now_ms
 local OK = {ok = 'OK'}
 local WRONGTYPE = {err = 'WRONGTYPE Operation against a key holding the wrong kind of value'}
+local NOTES = 'redlock:fences:redlock:state'
 collectgarbage('setpause', 400)
 
 function boot(id, run_id, at_ms)
-    nodes[id] = {id = id, run_id = run_id, booted_ms = at_ms, keys = {}, denied = {}}
+    nodes[id] = {id = id, run_id = run_id, booted_ms = at_ms, keys = {}, denied = {}, replicated = 0}
+end
+
+-- It has been a replica, and had received nothing but the notes. With a run_id, it is another server.
+function promote(id, run_id)
+    local old = nodes[id]
+    old.run_id, old.replicated = run_id or old.run_id, old.replicated + 1
+    old.keys = {[NOTES] = old.keys[NOTES]}
 end
 
 function deny(id, command, denied)
@@ -70,11 +78,15 @@ local commands = {}
 local hello = {'mode', 'standalone', 'role', 'master'}
 function commands.HELLO() return hello end
 
-function commands.INFO()
+function commands.INFO(section)
     local uptime = math.floor(now_ms / 1000) - math.floor(node.booted_ms / 1000)
-    return ('#\r\nrun_id:%d\r\nuptime_in_seconds:%d\r\n'):format(node.run_id, uptime)
+    if section == 'server' then
+        return ('#\r\nrun_id:%d\r\nserver_time_usec:%d000\r\nuptime_in_seconds:%d\r\n'):format(node.run_id, now_ms, uptime)
+    end
+    return section == 'stats' and ('#\r\ntotal_net_repl_input_bytes:%d\r\n'):format(node.replicated) or ''
 end
 
+function commands.CONFIG() return {} end
 function commands.PING() return {ok = 'PONG'} end
 function commands.CLIENT() return OK end
 function commands.SUBSCRIBE(channel) return {'subscribe', channel, 1} end
@@ -223,7 +235,7 @@ local function encode(value)
 end
 
 local function is_for_good(key)
-    return key:find('redlock:fences$')
+    return key:find('redlock:fences$') or key == NOTES
 end
 
 -- A test's own command, which may do anything.

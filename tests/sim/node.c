@@ -122,6 +122,18 @@ void node_start(struct world *world, uint32_t node) {
     node_boot(world, node, 0);
 }
 
+void node_promote(struct world *world, uint32_t node, bool is_another) {
+    world_trace(world, "n%u is %s", node,
+                is_another ? "replaced by its replica" : "demoted and promoted");
+    world->nodes[node].up = true;
+    world->nodes[node].booted_ns = world->now_ns;
+    begin_call("promote", node);
+    if (is_another) {
+        lua_pushinteger(lua, world_draw(world, INT32_MAX) * WORLD_NODES_MAX + node);
+    }
+    end_call();
+}
+
 static void set_denied(uint32_t node, const char *command, bool denied) {
     begin_call("deny", node);
     lua_pushstring(lua, command);
@@ -168,7 +180,9 @@ static const char *name_of(const redisReply *command) {
     const char *verb = command->element[0]->str;
     for (size_t i = 0; strcmp(verb, "EVAL") == 0 && i < COUNT_OF(scripts); i++) {
         if (strcmp(command->element[1]->str, scripts[i][1]) == 0) {
-            return strcmp(scripts[i][0], "probe") != 0 ? scripts[i][0] : NULL;
+            const bool is_routine =
+                strcmp(scripts[i][0], "probe") == 0 || strcmp(scripts[i][0], "health") == 0;
+            return is_routine ? NULL : scripts[i][0];
         }
     }
     return strcmp(verb, "SET") == 0 ? "set" : NULL;

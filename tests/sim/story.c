@@ -193,7 +193,11 @@ void story_revive(struct story *story) {
     struct world *world = &story->world;
     for (uint32_t node = 0; node < world->node_count; node++) {
         if (!world->nodes[node].up && world->now_ns >= story->weather.back_ns[node]) {
-            node_start(world, node);
+            if (one_in(world, 3)) {
+                node_promote(world, node, true);
+            } else {
+                node_start(world, node);
+            }
         }
     }
     for (uint32_t i = 0; i < story->host_count; i++) {

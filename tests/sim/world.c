@@ -152,8 +152,7 @@ static void host_wake(void *context) {
 }
 
 static void host_connect(void *context, uint32_t connection, const struct address *address) {
-    (void)address;
-    const uint32_t node = connection / CONNECTIONS_PER_NODE;
+    const uint32_t node = (uint32_t)(address->host[1] - '0');
     struct sim_host *host = context;
     struct world *world = host->world;
     struct wire *wire = calloc(1, sizeof *wire);
@@ -225,7 +224,7 @@ redlock_client *host_open(struct sim_host *host, const redlock_client_options *o
     char nodes[] = "n0,n1,n2,n3,n4,n5,n6,";
     nodes[3 * world->node_count] = '\0';
     redlock_client_options given = *options;
-    given.nodes = nodes;
+    given.nodes = given.nodes != NULL ? given.nodes : nodes;
     struct host seam = {
         .ops = &sim_ops, .context = host, .random.seed = (uint64_t)world_draw(world, INT64_MAX)};
     for (size_t i = 0; i < sizeof seam.random.id; i++) {

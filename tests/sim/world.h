@@ -34,7 +34,7 @@ struct sim_node {
     bool drops_messages;
     bool refuses_connections;
     bool denies_info;
-    int64_t booted_ns;
+    int64_t booted_ns; /* or was promoted */
     int64_t frozen_until_ns;
     int64_t fast_ppm;
 };
@@ -101,7 +101,7 @@ int64_t world_draw(struct world *world, int64_t limit);
 PRINTF_LIKE(2) void world_trace(const struct world *world, const char *format, ...);
 void world_run_until(struct world *world, int64_t end_ns);
 
-/* `options` needs no nodes. */
+/* Nodes are called n0, n1 and so on. If `options` lists none, it gets them all. */
 redlock_client *host_open(struct sim_host *host, const redlock_client_options *options);
 
 /* Nothing more leaves the host. Its locks get their last callbacks here, and not in a turn. */
@@ -120,6 +120,9 @@ void node_kill(struct world *world, uint32_t node);
 
 /* Empty. */
 void node_start(struct world *world, uint32_t node);
+
+/* It loses its locks and marks, and keeps its uptime and its connections. */
+void node_promote(struct world *world, uint32_t node, bool is_another);
 void node_deny(uint32_t node, const char *command);
 void node_allow(uint32_t node, const char *command);
 

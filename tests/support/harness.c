@@ -242,7 +242,10 @@ uint32_t nodes_with(const char *key) {
 }
 
 int64_t keys_on_nodes(void) {
-    return sum_over_nodes("DBSIZE", NULL) - nodes_with("redlock:fences");
+    /* In one step, since a client may be writing its note just now. */
+    return sum_over_nodes(
+        "EVAL %s 0", "local count = 0 for _, key in ipairs(redis.call('KEYS', '*')) do "
+                     "count = count + (key:find('redlock:fences') and 0 or 1) end return count");
 }
 
 int count_descriptors(bool inheritable) {

@@ -91,7 +91,7 @@ redlock_status release(struct holder *holder);
 /* Over the nodes that are running. */
 void run_on_all(const char *command);
 uint32_t nodes_with(const char *key);
-int64_t keys_on_nodes(void);
+int64_t keys_on_nodes(void); /* but for the marks and the notes */
 
 /* With `inheritable`, only those that exec would keep. */
 int count_descriptors(bool inheritable);

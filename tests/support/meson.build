@@ -4,3 +4,6 @@ processes = declare_dependency(
   include_directories: '..',
   dependencies: hiredis,
 )
+
+# It is loaded into servers, which have no sanitizer.
+clock_shim = shared_module('clock_shim', 'clock_shim.c', override_options: ['b_sanitize=none', 'b_coverage=false'])

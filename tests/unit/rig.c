@@ -3,6 +3,9 @@
 #include "api/options.h"
 #include "lock/waiting.h"
 
+/* A client does no chores for this name, which leaves the pipelines to the test. */
+#define NAME "redlock:doctor:k"
+
 redlock_client *client;
 redlock_lock *lock;
 char events[32];
@@ -106,7 +109,7 @@ static void on_done(redlock_lock *handle, redlock_status status, void *data) {
 }
 
 void acquire(const redlock_options *options) {
-    assert_status(redlock_acquire(client, "k", options, on_event, NULL, &lock), REDLOCK_OK);
+    assert_status(redlock_acquire(client, NAME, options, on_event, NULL, &lock), REDLOCK_OK);
     turn();
 }
 
@@ -133,7 +136,7 @@ void goes_silent(uint32_t node) {
 }
 
 void offers(uint32_t node) {
-    waiting_offered(&client->locks, node, span_of("k"));
+    waiting_offered(&client->locks, node, span_of(NAME));
 }
 
 static struct pipeline *pipeline_of(uint32_t node) {
@@ -160,7 +163,10 @@ const char *asked(uint32_t node) {
 }
 
 void arrives(uint32_t node, redlock_cause cause, uint64_t number) {
-    scheduler_answer(node, oldest(node), &(struct answer){.cause = cause, .number = number});
+    scheduler_answer(node, oldest(node),
+                     &(struct answer){.cause = cause,
+                                      .number = cause == TAKEN ? 0 : number,
+                                      .left_ms = cause == TAKEN ? number : 0});
     pipeline_of(node)->sent = 1;
     pipeline_shift(pipeline_of(node));
 }

@@ -11,13 +11,13 @@ static void release_when_lost(redlock_lock *handle, redlock_event event, void *d
 /* Each loss is a line. */
 static void lose_locks(int count, int64_t by_ms) {
     for (int i = 0; i < count; i++) {
-        redlock_acquire(client, "short", REDLOCK_OPTIONS(.ttl_ms = 10), release_when_lost, NULL,
-                        NULL);
+        redlock_acquire(client, "redlock:doctor:short", REDLOCK_OPTIONS(.ttl_ms = 10),
+                        release_when_lost, NULL, NULL);
         turn();
         all_answer(YES, 0);
     }
     at_ms(by_ms);
-    assert_contains(logged, "W lock \"short\" was lost");
+    assert_contains(logged, "W lock \"redlock:doctor:short\" was lost");
 }
 
 TEST(a_description_outlasts_the_logs_own) {
@@ -25,7 +25,7 @@ TEST(a_description_outlasts_the_logs_own) {
     all_answer(YES, 0);
     const char *description = redlock_describe(lock);
     lose_locks(1, 10);
-    assert_contains(description, "lock \"k\" is held");
+    assert_contains(description, "lock \"redlock:doctor:k\" is held");
 }
 
 TEST(a_flood_drowns_neither_a_danger_nor_an_outage) {

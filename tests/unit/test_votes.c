@@ -38,12 +38,53 @@ TEST(a_young_node_does_not_count_for_an_extension) {
     assert_int_equal(redlock_remaining_ms(lock), 9898 - 3400);
 }
 
+TEST(a_server_with_no_run_id_is_known_by_its_uptime) {
+    reopen(REDLOCK_CLIENT_OPTIONS(.nodes = "a b c"));
+    for (uint32_t node = 0; node < 3; node++) {
+        admit(node, "", 3600);
+    }
+    at_ms(5000);
+    admit(0, "", 3605);
+    admit(1, "", 2);
+    admit(2, "", 9999);
+    ACQUIRE();
+    assert_cause(redlock_lock_cause(lock, 0, NULL), REDLOCK_NODE_PENDING);
+    assert_cause(redlock_lock_cause(lock, 1, NULL), REDLOCK_NODE_RESTARTED);
+    assert_cause(redlock_lock_cause(lock, 2, NULL), REDLOCK_NODE_RESTARTED);
+}
+
+TEST(without_an_uptime_a_key_that_stood_counts_across_a_reconnect_and_a_healed_one_does_not) {
+    reopen(REDLOCK_CLIENT_OPTIONS(.nodes = "a b c"));
+    for (uint32_t node = 0; node < 3; node++) {
+        admit(node, "", -1);
+    }
+    at_ms(20000);
+    ACQUIRE(.renew = true);
+    all_answer(YES, 0);
+    for (uint32_t node = 0; node < 3; node++) {
+        admit(node, "", -1);
+    }
+    at_ms(23400);
+    answer(0, YES, 0);
+    answer(1, YES, 0);
+    assert_in_range(redlock_remaining_ms(lock), 9800, 9898);
+    answer(2, ABSENT, 0);
+    answer(2, YES, 0);
+    at_ms(26800);
+    answer(2, YES, 0);
+    answer(0, YES, 0);
+    assert_in_range(redlock_remaining_ms(lock), 6400, 6500);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIGGED(uptime_is_taken_less_its_rounding),
         RIGGED(another_server_or_role_starts_the_guard_again),
         RIGGED(a_server_keeps_one_vote_while_its_entry_is_down),
         RIGGED(a_young_node_does_not_count_for_an_extension),
+        RIGGED(a_server_with_no_run_id_is_known_by_its_uptime),
+        RIGGED(
+            without_an_uptime_a_key_that_stood_counts_across_a_reconnect_and_a_healed_one_does_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 -- Shows that scripts run, and names the commands that they may not use.
--- ARGV: marks.  Answers the names, separated by spaces.
+-- ARGV: marks.  Answers the names, separated by spaces, or the error for touching a key.
 
 local key, denied = ARGV[1], {}
 
@@ -8,6 +8,13 @@ local key, denied = ARGV[1], {}
 local function allowed(...)
     local known, answer = pcall(redis.acl_check_cmd, ...)
     return known and answer
+end
+
+-- Some servers let a script touch only the keys in KEYS, and ours are all in ARGV.
+local is_known, may_read = pcall(redis.acl_check_cmd, 'MGET', key)
+local touched = not (is_known and not may_read) and redis.pcall('MGET', key) or {}
+if touched.err and not touched.err:find('The user executing') and not touched.err:find('^NOPERM') then
+    return touched
 end
 
 -- Redis 6 cannot tell. Nor can we tell a denied command from a denied key, if this key is one.

@@ -1,0 +1,25 @@
+/* What a client that takes locks does for the nodes unasked, and with no word if it fails: it notes
+ * its node list, and carries fence marks to a node that has lost them. */
+#pragma once
+
+#include "lock/lock.h"
+#include "observe/observer.h"
+
+struct chores {
+    bool takes_locks; /* other than the trial lock of redlock doctor */
+    bool is_noting;
+    bool is_carrying;
+    nodeset unnoted;       /* have connected since the latest note */
+    nodeset with_marks;    /* had some at a handshake */
+    nodeset without_marks; /* had none at one, and have been carried none since */
+    nodeset emptied;       /* have restarted or been promoted, and have been carried none since */
+    int64_t note_ns;       /* the next is due then, if there have been grants or renewals since */
+    uint64_t noted_activity;
+};
+
+/* After a node's handshake. */
+void chores_admit(struct chores *chores, uint32_t node, bool has_marks, bool is_reborn);
+
+/* Starts those that are due. */
+void chores_run(struct chores *chores, struct observers *observers, const struct locks *locks,
+                int64_t now_ns);

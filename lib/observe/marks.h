@@ -1,0 +1,14 @@
+/* Copies the highest fence mark of each slot from a quorum to all nodes.
+ *
+ * After a node list has changed by one node, a quorum of the new list meets every quorum of the old
+ * one. So the new list is all that this needs. */
+#pragma once
+
+#include "observe/observer.h"
+
+/* False without memory. */
+bool marks_copy_begin(struct observers *observers, bool forgets_lists,
+                      redlock_finding_cb on_finding, void *data);
+
+/* Raises `marks` to those in an answer to OP_SURVEY. */
+void marks_merge(uint64_t marks[FENCE_SLOTS], const struct answer *answer);

@@ -1,0 +1,17 @@
+-- Raises fence marks to those of other nodes, and on request forgets the node lists that were noted.
+-- ARGV: marks, "SLOT MARK "..., "1" to forget.  Answers 1.
+--#include each
+--#include mark
+
+return each(2, 2, function(marks, forgets)
+    for slot, mark in marks:gmatch('(%d+) (%d+) ') do
+        raise_mark(slot, mark)
+    end
+    local notes = ARGV[1] .. STATE_SUFFIX
+    for slot = 0, forgets == '1' and LIST_SLOTS - 1 or -1 do
+        if redis.pcall('HMGET', notes, 'list:' .. slot)[1] then
+            redis.call('HSET', notes, 'list:' .. slot, '')
+        end
+    end
+    return 1
+end)

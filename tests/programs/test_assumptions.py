@@ -1,0 +1,249 @@
+"""Breaks each assumption of docs/guarantees.md on real nodes, and checks what the user then sees."""
+
+import signal
+import struct
+import time
+import unittest
+
+from support import BUILD, Command, Node, stop, wait_for
+
+NOTES = "redlock:fences:redlock:state"
+GUARDED = {"REDLOCK_RESTART_GUARD": ""}
+
+
+class Assumptions(Command):
+    def grow_old(self, seconds, *nodes):
+        for node in nodes or self.nodes:
+            wait_for(lambda: node.info("server")["uptime_in_seconds"] >= seconds)
+
+    def advice(self, *words, status):
+        report = self.doctor(*words, status=status)
+        return [" ".join(part["advice"]) for part in (*report["nodes"], report)]
+
+    def await_line(self, process, text):
+        while text not in (line := process.stderr.readline()):
+            self.assertTrue(line, f"it ended without saying {text!r}")
+        return line
+
+
+class Clocks(Assumptions):
+    def setUp(self):
+        super().setUp()
+        self.clock = self.directory / "clock"
+        self.clock.write_bytes(bytes(24))
+        odd = Node(self, env={"LD_PRELOAD": str(BUILD / "tests/support/libclock_shim.so"), "CLOCK_FILE": str(self.clock)})
+        self.nodes[2] = odd
+        self.environment["REDLOCK_NODES"] = ",".join(node.address for node in self.nodes)
+
+    def set_clock(self, offset_s=0, fast_ppm=0):
+        with self.clock.open("r+b") as file:
+            file.write(struct.pack("qqq", offset_s * 10**6, fast_ppm, time.time_ns() // 1000 * bool(fast_ppm)))
+
+    def hold(self, *options):
+        holder, _ = self.run_script("echo; read line", "--ttl", "10m", *options)
+        wait_for(lambda: self.nodes[2].exists("k"))
+        return holder
+
+    def test_a_step_forward_is_logged(self):
+        holder = self.hold()
+        self.set_clock(offset_s=60)
+        self.assertIn(self.nodes[2].address, self.await_line(holder, "may have expired locks early"))
+
+    def test_a_clock_that_slews_as_chrony_may_is_logged_unless_the_drift_covers_it(self):
+        holder = self.hold()
+        tolerant = self.start([*self.REDLOCK, "run", "--drift", "10%", "j", "--", "sh", "-c", "echo; read line"])
+        tolerant.stdout.readline()
+        self.set_clock(fast_ppm=83333)
+        for _ in range(2):
+            self.await_line(holder, "may have expired locks early")
+        self.assertNotIn("expired locks early", self.finish(tolerant, 0, "\n")[1])
+
+    def test_a_clock_that_is_far_from_the_others_fails_doctor(self):
+        self.doctor()
+        self.set_clock(offset_s=-300)
+        self.assertEqual(["over a second" in advice for advice in self.advice(status=78)], [False, False, True, False])
+        self.assertIn(self.nodes[2].address, self.await_line(self.hold(), "over a second"))
+
+
+class Failover(Assumptions):
+    def promote(self, primary, synced=True):
+        replica = Node(self, "--replicaof", "127.0.0.1", primary.port)
+        if synced:
+            primary.config_set("repl-diskless-sync-delay", 0)
+            wait_for(lambda: replica.info("replication")["master_link_status"] == "up")
+        self.grow_old(4, replica)
+        replica.replicaof("NO", "ONE")
+        return replica
+
+    def expect_guard(self, node):
+        """A client that connects now has its first lock only after a guard, and calls that no restart."""
+        start = time.monotonic()
+        errors = self.redlock("run", "--nodes", node.address, "--ttl", "2s", "--wait", "0", "k", "--", "true", env=GUARDED)[1]
+        self.assertGreaterEqual(time.monotonic() - start, 2)
+        self.assertIn("of unknown age: it was promoted", errors)
+        self.assertNotIn("restarted", errors)
+
+    def expect_no_guard(self, node):
+        self.assertEqual(self.redlock("run", "--nodes", node.address, "--ttl", "2s", "--wait", "0", "k", "--", "true", env=GUARDED)[1], "")
+
+    def test_a_client_that_connects_afterwards_is_no_second_holder(self):
+        replica = Node(self, "--replicaof", "127.0.0.1", self.nodes[1].port)
+        self.nodes[1].config_set("repl-diskless-sync-delay", 0)
+        wait_for(lambda: replica.info("replication")["master_link_status"] == "up")
+        self.grow_old(8, replica)
+        # The first holder has a bare majority, and the replica misses its grant.
+        replica.replicaof("NO", "ONE")
+        self.nodes[2].set("k", "stale")
+        first = self.start([*self.REDLOCK, "run", "--ttl", "6s", "k", "--", "sh", "-c", "echo; read line"], env=GUARDED)
+        first.stdout.readline()
+        stop(self.nodes[1].process)
+        self.nodes[2].delete("k")
+        after = ",".join(node.address for node in (self.nodes[0], replica, self.nodes[2]))
+        errors = self.redlock("run", "--nodes", after, "--ttl", "6s", "--wait", "0", "k", "--", "true", status=75, env=GUARDED)[1]
+        self.assertIn(f"{replica.address} of unknown age", errors)
+
+    def test_a_promotion_is_guarded_once_also_when_its_traces_fade(self):
+        replica = self.promote(self.nodes[0])
+        replica.config_set("repl-backlog-ttl", 1)
+        wait_for(lambda: replica.info("replication")["repl_backlog_active"] == 0)
+        self.expect_guard(replica)
+        self.expect_no_guard(replica)
+        self.expect_no_guard(self.nodes[0])
+        report = self.doctor("--nodes", replica.address, "--restart-guard", "1h", status=69)
+        self.assertEqual(report["nodes"][0]["state"], "age unknown")
+
+    def test_a_replica_that_never_reached_its_primary(self):
+        stop(self.nodes[0].process)
+        self.expect_guard(self.promote(self.nodes[0], synced=False))
+
+    def test_a_second_time_as_a_replica_is_seen_by_a_client_that_stays_connected(self):
+        node = self.promote(self.nodes[0])
+        self.expect_guard(node)
+        watcher = self.start([*self.REDLOCK, "run", "-v", "--nodes", node.address, "--ttl", "1h", "k", "--", "true"], env=GUARDED)
+        self.await_line(watcher, "is usable")
+        watcher.send_signal(signal.SIGSTOP)  # so that it never sees the role
+        node.replicaof("127.0.0.1", self.nodes[0].port)
+        wait_for(lambda: node.info("replication")["master_link_status"] == "up")
+        node.replicaof("NO", "ONE")
+        watcher.send_signal(signal.SIGCONT)
+        self.await_line(watcher, "has been promoted")
+
+    def test_a_restart_from_a_snapshot_is_only_a_restart(self):
+        node = self.nodes[0]
+        stop(self.promote(node).process)
+        node.save()
+        node.restart()
+        if "total_net_repl_input_bytes" not in node.info("stats"):
+            self.skipTest("Redis 6 shows a snapshot as it does a promotion")
+        errors = self.redlock("run", "--nodes", node.address, "--ttl", "1m", "--wait", "0", "k", "--", "true", status=69, env=GUARDED)[1]
+        self.assertRegex(errors, "just restarted; .* waiting for that is the safe answer")
+
+    def test_a_promotion_that_cannot_be_noted_fails_doctor(self):
+        replica = self.promote(self.nodes[0])
+        replica.execute_command("ACL SETUSER default resetkeys ~redlock:doctor:*")
+        self.assertIn("cannot note its promotion", self.advice("--nodes", replica.address, status=78)[0])
+
+
+class Lists(Assumptions):
+    def use(self, nodes):
+        """Holds a lock until the second round of its note is on every node."""
+        holder, _ = self.run_script("echo; read line", "--nodes", ",".join(nodes))
+        noted = [node for node in self.everyone if any(str(node.port) in entry for entry in nodes)]
+        wait_for(lambda: all(any(note.split()[1:3] == [b"%d" % len(nodes)] * 2 for note in node.hvals(NOTES)) for node in noted))
+        self.finish(holder, 0, "\n")
+
+    def setUp(self):
+        super().setUp()
+        self.everyone = [*self.nodes, Node(self), Node(self)]
+        self.addresses = [node.address for node in self.everyone]
+        self.grow_old(3, *self.everyone)
+
+    def test_lists_that_need_not_meet_fail_doctor_until_they_are_forgotten(self):
+        self.use(self.addresses[1:4])
+        self.assertIn("3 nodes, of which at most 2 are in this list", self.advice(status=78)[-1])
+        self.assertEqual(self.redlock("copy-marks")[0], "3 of 3 nodes have the fence marks\n")
+        self.doctor()
+        self.use(self.addresses)
+        self.assertIn("a list of 5 nodes", self.advice(status=78)[-1])
+
+    def test_other_spellings_one_more_node_and_lost_notes_raise_no_alarm(self):
+        self.use([f"redis://localhost:{node.port}" for node in reversed(self.nodes)])
+        self.use(self.addresses[:4])
+        self.redlock("status", "--nodes", ",".join(self.addresses[2:]), "k")
+        self.doctor("--nodes", ",".join(self.addresses[:4]))
+        self.doctor()
+        self.nodes[0].restart()
+        self.doctor()
+        stop(self.nodes[1].process)
+        self.doctor()
+
+
+class Guards(Assumptions):
+    def test_a_lock_that_outlasts_our_guard_is_logged(self):
+        self.grow_old(3)
+        self.run_script("echo; read line", "--ttl", "10m")
+        waiter = self.start([*self.REDLOCK, "run", "--ttl", "1s", "k", "--", "true"], env=GUARDED)
+        self.assertIn('lock "k" is held for', self.await_line(waiter, "beyond our restart guard of 1000 ms"))
+
+    def test_the_guard_may_be_off_only_where_every_write_is_synced(self):
+        self.nodes[0].config_set("appendfsync", "always")
+        self.nodes[1].config_set("appendonly", "yes")
+        self.nodes[2].config_set("appendonly", "yes")
+        self.nodes[2].config_set("appendfsync", "always")
+        self.assertEqual(["does not fsync" in advice for advice in self.advice(status=0)], [True, True, False, False])
+        self.assertIn("appendonly yes and appendfsync always", self.redlock("doctor")[1])
+        self.assertEqual(self.doctor("--strict", status=78)["verdict"], "warnings")
+        self.doctor("--strict", "--nodes", self.nodes[2].address)
+        self.nodes[2].execute_command("ACL SETUSER default -config")
+        self.assertIn("denies CONFIG GET", self.advice(status=0)[2])
+
+    def test_marks_far_ahead_of_the_clock_are_logged_and_shown_by_doctor(self):
+        self.grow_old(3)
+        fenced = ["run", "--ttl", "1s", "--fence", "k", "--", "true"]
+        self.assertEqual(self.redlock(*fenced, env=GUARDED)[1], "")
+        for node in self.nodes:
+            node.hset("redlock:fences", "234", (time.time_ns() + 3600 * 10**9) // 1000)
+        self.assertIn("fences could fall", self.redlock(*fenced, env=GUARDED)[1])
+        self.assertIn("fences could fall", self.advice("--ttl", "1s", "--restart-guard", "1s", status=0)[-1])
+
+    def test_marks_are_carried_to_a_node_that_comes_back_empty(self):
+        for node in self.nodes:
+            node.hset("redlock:fences", mapping={"7": 9 * 10**18, "8": "damaged", "9": 2**63 - 1})
+        self.run_script("echo; read line", "--fence", "--ttl", "10m")
+        self.nodes[0].restart()
+        wait_for(lambda: self.nodes[0].hget("redlock:fences", "7") == b"9000000000000000000")
+        self.assertEqual(self.nodes[0].hmget("redlock:fences", "8", "9"), [None, None])
+
+
+class WithoutInfo(Assumptions):
+    def setUp(self):
+        super().setUp()
+        for node in self.nodes:
+            node.execute_command("ACL SETUSER blind on >pw ~* &* +@all -info")
+        self.environment |= GUARDED | {"REDLOCK_USER": "blind", "REDLOCK_PASSWORD": "pw"}
+
+    def test_run_sits_out_a_short_guard_and_calls_it_no_restart(self):
+        errors = self.redlock("run", "--ttl", "2s", "--wait", "0", "k", "--", "true")[1]
+        self.assertIn("waiting: ", errors)
+        errors += self.redlock("run", "--ttl", "2m", "--wait", "0", "k", "--", "true", status=69)[1]
+        self.assertEqual(errors.count("the age of nodes is unknown"), 2)
+        self.assertNotIn("restarted", errors)
+
+    def test_doctor_names_the_cost(self):
+        self.assertIn("each new connection waits 10s", self.advice(status=0)[0])
+        self.doctor("--strict", status=78)
+
+    def test_a_reconnect_does_not_stop_a_job_and_a_restart_does(self):
+        job, _ = self.run_script("echo; read line; sleep 5; echo survived; sleep 600", "--ttl", "4s")
+        wait_for(lambda: self.keys() == 3)
+        for node in self.nodes:
+            node.client_kill_filter(user="blind")
+        print(file=job.stdin, flush=True)
+        self.assertEqual(job.stdout.readline(), "survived\n")
+        self.nodes[0].restart()
+        self.nodes[1].restart()
+        self.finish(job, 70)
+
+
+if __name__ == "__main__":
+    unittest.main()
