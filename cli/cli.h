@@ -18,6 +18,7 @@ struct settings {
     bool json;
     bool ready;
     bool strict;
+    bool forgets_lists;
     const char *operand; /* the name or the pattern */
     char **command;
     int (*action)(const struct settings *settings);

@@ -23,9 +23,10 @@ static void on_finding(const redlock_finding *finding, redlock_status result, vo
 
 int copy_marks(const struct settings *settings) {
     struct tally tally = {.client = open_client(&settings->client)};
-    await_call(tally.client, redlock_copy_marks(tally.client, on_finding, &tally));
+    await_call(tally.client,
+               redlock_copy_marks(tally.client, settings->forgets_lists, on_finding, &tally));
     const uint32_t count = node_count(tally.client);
-    if (tally.result == REDLOCK_OK) {
+    if (tally.result != REDLOCK_NO_QUORUM) {
         printf("%u of %u nodes have the fence marks\n", count - tally.failed, count);
     } else {
         say("no quorum: the fence marks were not copied");

@@ -97,7 +97,7 @@ void report_print_json(const struct report *report) {
     print_json("{\"verdict\":", report->verdict);
     printf(",\"votes\":%" PRIu32 ",\"quorum\":%" PRIu32, report->votes, report->count / 2 + 1);
     if (report->ready_in_ms != REDLOCK_FOREVER) {
-        printf(",\"ready_in_ms\":%" PRIu64, report->ready_in_ms);
+        printf(",\"safe_in_ms\":%" PRIu64, report->ready_in_ms);
     }
     print_advice_json(&report->advice);
     printf(",\"nodes\":");

@@ -108,7 +108,8 @@ static bool sits_out_guard(struct job *job) {
         return false;
     }
     job->has_sat_out = true;
-    job->retry_ms = keeper_clock_ms() + (int64_t)stats.ready_in_ms + 1;
+    /* A node that connected a moment later than the others may be needed. */
+    job->retry_ms = keeper_clock_ms() + (int64_t)stats.ready_in_ms + TICK_MAX_MS;
     return true;
 }
 

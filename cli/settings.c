@@ -11,7 +11,7 @@ static const char help[] =
     "       redlock status [--json] NAME\n"
     "       redlock doctor [--json] [--ttl D] [--strict] [--ready [--wait D]]\n"
     "       redlock sweep [--json] PATTERN [--expire D]\n"
-    "       redlock copy-marks\n"
+    "       redlock copy-marks [--forget-lists]\n"
     "\n"
     "Takes and looks at locks on a majority of independent Redis nodes.\n"
     "\n"
@@ -27,7 +27,8 @@ static const char help[] =
     "  sweep    List string keys that match PATTERN and never expire.\n"
     "    --expire D      give them this expiry\n"
     "  copy-marks\n"
-    "           Give every node the highest fence marks, after a change to the list.\n"
+    "           Give every node the highest fence marks, after a restart or a change of list.\n"
+    "    --forget-lists  also end doctor's warnings of other node lists\n"
     "\n"
     "For all of them:\n"
     "  --nodes LIST            host:port, redis://, rediss:// or unix:// ($REDLOCK_NODES)\n"
@@ -53,6 +54,7 @@ static const struct option options[] = {
     {"json", no_argument, NULL, 'j'},
     {"ready", no_argument, NULL, 'r'},
     {"strict", no_argument, NULL, 'Z'},
+    {"forget-lists", no_argument, NULL, 'F'},
     {"drift", required_argument, NULL, 'D'},
     {"nodes", required_argument, NULL, 'N'},
     {"restart-guard", required_argument, NULL, 'G'},
@@ -71,7 +73,7 @@ static const struct option options[] = {
 };
 
 /* The options that only some actions take. */
-static const char particular[] = "twfmejrZ";
+static const char particular[] = "twfmejrZF";
 
 static const struct action {
     const char *name;
@@ -79,9 +81,9 @@ static const struct action {
     const char *operand;
     const char *takes;
 } actions[] = {
-    {"run", run, "NAME", "twfm"},         {"status", status, "NAME", "j"},
-    {"doctor", doctor, NULL, "jtwrZ"},    {"sweep", sweep, "PATTERN", "je"},
-    {"copy-marks", copy_marks, NULL, ""},
+    {"run", run, "NAME", "twfm"},          {"status", status, "NAME", "j"},
+    {"doctor", doctor, NULL, "jtwrZ"},     {"sweep", sweep, "PATTERN", "je"},
+    {"copy-marks", copy_marks, NULL, "F"},
 };
 
 #define REFUSE(...) (say(__VA_ARGS__), say("see redlock --help"), exit(EX_USAGE))
@@ -144,6 +146,7 @@ static void apply(struct settings *settings, const char *const *given) {
     client->drift_ppm = drift_of(given['D'] != NULL ? given['D'] : getenv("REDLOCK_DRIFT"));
 
     settings->ready = given['r'] != NULL;
+    settings->forgets_lists = given['F'] != NULL;
     settings->strict = given['Z'] != NULL;
     if (settings->action == doctor && given['w'] != NULL && !settings->ready) {
         REFUSE("doctor takes --wait only with --ready");

@@ -398,12 +398,14 @@ typedef void (*redlock_advice_cb)(const redlock_advice *advice, redlock_status s
 REDLOCK_API redlock_status redlock_audit(redlock_client *client, redlock_advice_cb on_advice,
                                          void *data);
 
-/* Raises every node's fence marks to the highest on a quorum, and forgets the node lists that
- * clients have noted. Call it with the new list after each change of one node, once the last client
- * of the old list has stopped. A node that fails gives one REDLOCK_KEY_UNKNOWN finding.
- * The result is REDLOCK_OK if a quorum has the marks, REDLOCK_NO_QUORUM or REDLOCK_CLOSED. */
-REDLOCK_API redlock_status redlock_copy_marks(redlock_client *client, redlock_finding_cb on_finding,
-                                              void *data);
+/* Raises every node's fence marks to the highest that any has. Call it after a node has lost its
+ * data, and with the new list after each change of one node, once the last client of the old list
+ * has stopped. `forget_lists` then keeps audits from warning of the lists that clients have used so
+ * far. A node that fails gives one REDLOCK_KEY_UNKNOWN finding. The result is REDLOCK_OK if none
+ * did, REDLOCK_NO_QUORUM or REDLOCK_CLOSED, or REDLOCK_UNCONFIRMED if only a quorum took part,
+ * which is enough after a change of the list but not after a loss. */
+REDLOCK_API redlock_status redlock_copy_marks(redlock_client *client, bool forget_lists,
+                                              redlock_finding_cb on_finding, void *data);
 
 #ifdef __cplusplus
 }

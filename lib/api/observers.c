@@ -59,9 +59,9 @@ redlock_status redlock_audit(redlock_client *client, redlock_advice_cb on_advice
     return started(client, audit_begin(&client->observers, guard_ms, on_advice, data));
 }
 
-redlock_status redlock_copy_marks(redlock_client *client, redlock_finding_cb on_finding,
-                                  void *data) {
+redlock_status redlock_copy_marks(redlock_client *client, bool forget_lists,
+                                  redlock_finding_cb on_finding, void *data) {
     RETURN_UNLESS_OK(check_open(client));
     RETURN_UNLESS_OK(check_observer(client, on_finding != NULL));
-    return started(client, marks_copy_begin(&client->observers, true, on_finding, data));
+    return started(client, marks_copy_begin(&client->observers, forget_lists, on_finding, data));
 }

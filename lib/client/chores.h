@@ -11,13 +11,15 @@ struct chores {
     bool is_carrying;
     nodeset unnoted;       /* have connected since the latest note */
     nodeset with_marks;    /* had some at a handshake */
-    nodeset without_marks; /* had none at one, and have been carried none since */
-    nodeset emptied;       /* have restarted or been promoted, and have been carried none since */
+    nodeset without_marks; /* had none at one, and have not been given all since */
+    nodeset emptied;       /* have restarted or been promoted, and have not been given all since */
+    nodeset carried_among; /* were usable at the latest copy, or 0 if a node has come since */
+    int64_t carry_ns;      /* the second copy is due then, or 0 */
     int64_t note_ns;       /* the next is due then, if there have been grants or renewals since */
     uint64_t noted_activity;
 };
 
-/* After a node's handshake. */
+/* After a node's handshake or promotion. */
 void chores_admit(struct chores *chores, uint32_t node, bool has_marks, bool is_reborn);
 
 /* Starts those that are due. */

@@ -11,9 +11,11 @@ enum {
 /* A closing client tries this often to mend a connection that still owes deletes. */
 enum { FLUSH_FAILURES_MAX = 2 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `link`. */
 #define FOR_EACH_LINK(link, endpoint)                                                              \
     for (struct link *link = (endpoint)->links; link < (endpoint)->links + CONNECTIONS_PER_NODE;   \
          link++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 void endpoint_init(struct endpoint *endpoint, struct links *shared, uint32_t node,
                    const struct address *address) {

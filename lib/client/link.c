@@ -11,6 +11,7 @@ static const int64_t backoff_min_ns = 20 * NS_PER_MS;
 static const int64_t backoff_max_ns = NS_PER_S;
 static const int64_t denied_subscriber_backoff_ns = 10 * NS_PER_S;
 
+/* A promotion that was noted earlier than this has been logged and mended by other clients. */
 enum { PROMOTION_NEWS_MS = 2000 };
 
 static void wake(const struct link *link) {
@@ -45,20 +46,6 @@ void link_pass_over(struct link *link, const struct fault *fault) {
     scheduler_node_silent(scheduler_of(link), link->endpoint->node);
 }
 
-static void take_promotion(const struct link *link, int64_t now_ns) {
-    const struct health *health = &link->session->handshake.facts.health;
-    struct node *node = node_of(link);
-    const int64_t born_ns = node->born_ns;
-    nodes_see_promotion(&scheduler_of(link)->nodes, link->endpoint->node, health->promoted_ms,
-                        now_ns);
-    /* Delays make the estimate of an old promotion creep a little. */
-    if (node->born_ns - born_ns > NS_PER_S && health->promoted_ms < PROMOTION_NEWS_MS) {
-        say(link, REDLOCK_LOG_WARNING,
-            "has been promoted from a replica: its restart guard counts from now", "");
-        link->endpoint->shared->chores.emptied |= nodeset_of(link->endpoint->node);
-    }
-}
-
 static void read_clock(const struct link *link, struct reading reading) {
     const int64_t jump_ns =
         clock_take(&node_of(link)->clock, reading, link->endpoint->shared->locks->drift_ppm);
@@ -77,20 +64,28 @@ static void read_clock(const struct link *link, struct reading reading) {
     }
 }
 
-static void on_ponged(void *context) {
-    const struct link *link = context;
+/* A spare has had a ping since its handshake, so that reading of the clock is not fresh. */
+static void take_health(const struct link *link, const struct health *health, bool is_fresh) {
     struct endpoint *endpoint = link->endpoint;
-    const struct health *health = &link->session->handshake.facts.health;
     const int64_t now_ns = host_now_ns(host_of(link));
-    if (link->role != LINK_COMMANDS) {
-        return;
-    }
     endpoint->round_trip_us = (uint64_t)((now_ns - link->pinged_ns) / NS_PER_US);
     endpoint->warnings_due = true;
-    if (health->clock_ms != 0) {
+    if (health->clock_ms != 0 && is_fresh) {
         read_clock(link, (struct reading){health->clock_ms * NS_PER_MS, link->pinged_ns, now_ns});
     }
-    take_promotion(link, now_ns);
+    if (nodes_see_promotion(&scheduler_of(link)->nodes, endpoint->node, health, now_ns) &&
+        health->promoted_ms < PROMOTION_NEWS_MS) {
+        say(link, REDLOCK_LOG_WARNING,
+            "has been promoted from a replica: its restart guard counts from now", "");
+        chores_admit(&endpoint->shared->chores, endpoint->node, false, true);
+    }
+}
+
+static void on_ponged(void *context) {
+    const struct link *link = context;
+    if (link->role == LINK_COMMANDS) {
+        take_health(link, &link->session->health, true);
+    }
 }
 
 static bool admit(struct link *link, struct fault *fault) {
@@ -112,7 +107,7 @@ static bool admit(struct link *link, struct fault *fault) {
     const bool is_reborn = endpoint->handshakes > 0 && node_of(link)->born_ns != born_ns;
     chores_admit(&endpoint->shared->chores, endpoint->node, facts->health.has_marks, is_reborn);
     endpoint->handshakes++;
-    on_ponged(link);
+    take_health(link, &facts->health, link->session->pongs == 0);
     return true;
 }
 

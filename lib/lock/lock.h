@@ -42,10 +42,10 @@ struct acquiring {
     } attempt;
     struct waiting {
         struct list line;
-        bool newcomers;       /* someone has joined the line since it last took tickets */
-        bool steps_aside;     /* if its next claim fails */
-        uint8_t false_offers; /* claims that have followed an offer, none of which has won */
-        nodeset offers;       /* nodes that have offered the key since the latest claim */
+        bool newcomers;        /* someone has joined the line since it last took tickets */
+        bool steps_aside;      /* if its next claim fails */
+        uint32_t false_offers; /* claims that have followed an offer, none of which has won */
+        nodeset offers;        /* nodes that have offered the key since the latest claim */
         int64_t retry_ns;
         int64_t follow_offers_ns; /* not before then */
     } waiting;

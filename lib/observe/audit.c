@@ -99,7 +99,7 @@ static bool audit_list(const struct audit *audit, uint32_t slot, struct text *te
         text,
         "%" PRIu64 " s ago a client took locks with a list of %" PRIu64 " nodes, of which at most "
         "%" PRId64 " are in this list: the two can grant one lock at once. Give all clients one "
-        "list, and then run redlock copy-marks, which forgets the other",
+        "list, and then run redlock copy-marks --forget-lists",
         note->age_ms / 1000, note->size, common);
     return later(we_need, 0) + later(they_need, 0) <= common;
 }

@@ -4,6 +4,7 @@ struct copy {
     struct observer observer;
     bool forgets_lists;
     bool has_read;
+    nodeset failed;
     uint64_t marks[FENCE_SLOTS];
     char text[FENCE_SLOTS * sizeof "1023 9223372036854775807 "];
 };
@@ -45,16 +46,19 @@ static void tell(struct task *task, int64_t now_ns) {
     struct copy *copy = (struct copy *)task;
     const struct round *round = &task->round;
     const bool has_quorum = is_quorum(round->nodes, round->yes);
-    if (!copy->has_read && has_quorum && !task->scheduler->closing) {
-        copy->has_read = true;
-        task_queue(task, PRIORITY_OBSERVER);
-        return;
-    }
-    FOR_EACH_NODE (node, round->nodes->all & ~round->yes) {
+    FOR_EACH_NODE (node, round->nodes->all & ~round->yes & ~copy->failed) {
+        copy->failed |= nodeset_of(node);
         observer_report(&copy->observer, node, copy->observer.observers->prefix,
                         (redlock_finding){0});
     }
-    observer_finish(&copy->observer, has_quorum ? REDLOCK_OK : REDLOCK_NO_QUORUM);
+    if (!copy->has_read && has_quorum && !task->scheduler->closing) {
+        copy->has_read = true;
+        task_queue(task, PRIORITY_OBSERVER);
+    } else {
+        observer_finish(&copy->observer, !has_quorum         ? REDLOCK_NO_QUORUM
+                                         : copy->failed != 0 ? REDLOCK_UNCONFIRMED
+                                                             : REDLOCK_OK);
+    }
 }
 
 bool marks_copy_begin(struct observers *observers, bool forgets_lists,

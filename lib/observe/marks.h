@@ -1,7 +1,8 @@
 /* Copies the highest fence mark of each slot from a quorum to all nodes.
  *
  * After a node list has changed by one node, a quorum of the new list meets every quorum of the old
- * one. So the new list is all that this needs. */
+ * one. So the new list is all that this needs. After a node has lost its marks, a quorum may be too
+ * few: the only other node that has one may be the one that is missing. */
 #pragma once
 
 #include "observe/observer.h"

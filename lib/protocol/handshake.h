@@ -32,7 +32,7 @@ struct server_facts {
     int64_t uptime_s; /* or -1 */
     bool evicts;
     enum durability durability;
-    struct health health; /* also of the latest ping */
+    struct health health;
 };
 
 enum handshake_step {

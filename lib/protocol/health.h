@@ -5,7 +5,7 @@
 #include "protocol/output.h"
 #include "protocol/reply.h"
 
-enum { RUN_ID_SIZE = 41, HEALTH_SIZE_MAX = 4096 };
+enum { RUN_ID_SIZE = 41, HEALTH_SIZE_MAX = 8192 };
 
 struct health {
     char run_id[RUN_ID_SIZE];

@@ -50,12 +50,13 @@ static bool take_greeting(struct session *session, struct reply reply, struct fa
     return cause == REDLOCK_NODE_OK && session->listener->greeted(session->context, fault);
 }
 
-static bool take_health(struct server_facts *facts, struct reply reply, struct fault *fault) {
-    if (!health_read(&facts->health, reply)) {
+static bool take_health(struct session *session, struct reply reply, struct fault *fault) {
+    const char *run_id = session->health.run_id;
+    if (!health_read(&session->health, reply)) {
         return unexpected(fault);
     }
     /* A proxy can keep a connection while it changes the server behind it. */
-    return strcmp(facts->health.run_id, facts->run_id) == 0 || facts->health.run_id[0] == '\0' ||
+    return strcmp(run_id, session->handshake.facts.run_id) == 0 || run_id[0] == '\0' ||
            fault_set(fault, REDLOCK_NODE_UNREACHABLE, "another server answers on its connection");
 }
 
@@ -69,7 +70,7 @@ static bool take_pong(struct session *session, struct reply reply, struct fault 
             return false;
         }
     } else if (step == STEP_HELLO ? !hello_shows_primary(reply, facts, fault)
-                                  : step == STEP_HEALTH && !take_health(facts, reply, fault)) {
+                                  : step == STEP_HEALTH && !take_health(session, reply, fault)) {
         return false;
     }
     if (session->ping_steps == 0) {
@@ -190,8 +191,8 @@ bool session_ping(struct session *session) {
         output_room(output) < PING_SIZE_MAX) {
         return false;
     }
-    struct server_facts *facts = &session->handshake.facts;
-    facts->health.clock_ms = 0;
+    const struct server_facts *facts = &session->handshake.facts;
+    session->health = (struct health){.promoted_ms = -PROMOTION_NONE};
     if (!session->is_subscriber) {
         OUTPUT_WORDS(output, "HELLO", "2");
         session->ping_steps |= 1U << STEP_HELLO;

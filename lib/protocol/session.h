@@ -13,7 +13,7 @@ struct session_listener {
     void (*answered)(void *context, const struct command *command, const struct answer *answer,
                      const struct fault *error);
     void (*offered)(void *context, struct span key);
-    void (*ponged)(void *context); /* the facts have the health that came with it */
+    void (*ponged)(void *context);
 };
 
 struct session {
@@ -27,6 +27,7 @@ struct session {
     uint32_t before_ping; /* commands to be answered ahead of them */
     uint64_t replies;
     uint64_t pongs;
+    struct health health; /* that came with the latest pong */
     struct output output;
     struct parser parser;
 };

@@ -49,6 +49,7 @@ bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, int64_t
         entry->born_ns = entry->known ? later(entry->born_ns, booted_ns) : booted_ns;
     }
     entry->booted_ns = booted_ns;
+    entry->has_unnoted_promotion = false;
     entry->clock = (struct node_clock){0};
     nodes->promoted &= ~nodeset_of(node);
     nodes->hiding_uptime &= ~nodeset_of(node);
@@ -60,15 +61,20 @@ bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, int64_t
     return true;
 }
 
-void nodes_see_promotion(struct nodes *nodes, uint32_t node, int64_t promoted_ms, int64_t now_ns) {
+bool nodes_see_promotion(struct nodes *nodes, uint32_t node, const struct health *health,
+                         int64_t now_ns) {
     struct node *entry = &nodes->at[node];
-    entry->has_unnoted_promotion = promoted_ms == -PROMOTION_UNNOTED;
-    if (promoted_ms >= 0) {
-        /* The note's time is rounded down. */
-        const int64_t promoted_ns = now_ns - ms_to_ns((uint64_t)later(promoted_ms - 1, 0));
-        entry->born_ns = later(entry->born_ns, promoted_ns);
-        nodes->promoted |= nodeset_of(node);
+    entry->has_unnoted_promotion |= health->promoted_ms == -PROMOTION_UNNOTED;
+    nodes->promoted |= health->promoted_ms >= 0 ? nodeset_of(node) : 0;
+    /* One note is taken once: each delay in reading it would make the node a little younger. */
+    if (health->promoted_ms < 0 || health->clock_ms - health->promoted_ms == entry->noted_ms) {
+        return false;
     }
+    entry->noted_ms = health->clock_ms - health->promoted_ms;
+    /* The note's time is rounded down. */
+    const int64_t promoted_ns = now_ns - ms_to_ns((uint64_t)later(health->promoted_ms - 1, 0));
+    entry->born_ns = later(entry->born_ns, promoted_ns);
+    return true;
 }
 
 int64_t nodes_guard_end_ns(const struct nodes *nodes, nodeset set, int64_t guard_ns) {

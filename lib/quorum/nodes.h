@@ -21,6 +21,7 @@ struct node {
     bool known;        /* we have seen this node in some form before */
     bool demoted;      /* we saw it as a replica, which takes its data from elsewhere */
     int64_t booted_ns; /* by its uptime */
+    int64_t noted_ms;  /* its promotion, on its own clock */
     bool has_unnoted_promotion;
     enum durability durability;
     struct node_clock clock;
@@ -48,8 +49,10 @@ void nodes_set_state(struct nodes *nodes, uint32_t node, redlock_cause state);
 bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, int64_t uptime_s,
                  int64_t now_ns, uint32_t *twin);
 
-/* Takes what a node says of its promotion: see struct health. It can only lower the node's age. */
-void nodes_see_promotion(struct nodes *nodes, uint32_t node, int64_t promoted_ms, int64_t now_ns);
+/* Takes what a node says of its promotion, which can only lower its age. Returns whether it is
+ * news. */
+bool nodes_see_promotion(struct nodes *nodes, uint32_t node, const struct health *health,
+                         int64_t now_ns);
 
 /* When a quorum of `set` will have been up for `guard_ns`; NEVER if it has too few. */
 int64_t nodes_guard_end_ns(const struct nodes *nodes, nodeset set, int64_t guard_ns);

@@ -87,7 +87,7 @@ static void act(redlock_client *client, uint8_t choice) {
     } else if (choice == 's') {
         surveys += redlock_sweep(client, "k*", 0, on_finding, NULL) == REDLOCK_OK;
     } else if (choice == 'c') {
-        surveys += redlock_copy_marks(client, on_finding, NULL) == REDLOCK_OK;
+        surveys += redlock_copy_marks(client, true, on_finding, NULL) == REDLOCK_OK;
     } else if (choice == 'a') {
         surveys += redlock_audit(client, on_advice, NULL) == REDLOCK_OK;
     } else if (choice == 't') {

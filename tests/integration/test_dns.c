@@ -117,7 +117,7 @@ TEST(lookups_that_hang_hurt_no_other_node_nor_the_host_nor_a_close) {
         WAIT_FOR(node_of(client, 2 + i).reconnects == 1);
     }
     HOLD(client, "k", LONG_TTL);
-    bool resolved = false;
+    static bool resolved;
     uv_getaddrinfo_t request = {.data = &resolved};
     uv_getaddrinfo(&loop, &request, on_resolved, "localhost", NULL, NULL);
     WAIT_FOR(resolved);

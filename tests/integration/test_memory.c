@@ -136,7 +136,7 @@ static void live_an_async_life(void) {
     WAIT_FOR(callbacks_owed == 0 || strlen(server_run(&nodes[0], "PUBSUB CHANNELS")) > 0);
     release_if_any(holder);
     accepted(redlock_inspect(client, "k", 0, on_finding, NULL));
-    accepted(redlock_copy_marks(client, on_finding, NULL));
+    accepted(redlock_copy_marks(client, true, on_finding, NULL));
     accepted(redlock_audit(client, on_advice, NULL));
     accepted(redlock_sweep(client, "stale*", 0, on_finding, NULL));
     server_run(&nodes[0], "SET split one");

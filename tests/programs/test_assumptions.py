@@ -128,6 +128,26 @@ class Failover(Assumptions):
         watcher.send_signal(signal.SIGCONT)
         self.await_line(watcher, "has been promoted")
 
+    def test_a_second_promotion_with_nothing_received_in_between(self):
+        node = self.promote(self.nodes[0])
+        self.expect_guard(node)
+        stop(self.nodes[0].process)
+        node.replicaof("127.0.0.1", self.nodes[0].port)
+        node.replicaof("NO", "ONE")
+        self.expect_guard(node)
+        node.replicaof("NO", "ONE")
+        self.expect_no_guard(node)
+
+    def test_a_note_that_is_refused_or_from_the_future_is_no_age(self):
+        node = self.promote(self.nodes[0])
+        node.config_set("maxmemory", 1)
+        self.assertLess(self.doctor("--nodes", node.address, status=69)["nodes"][0]["age_ms"], 3000)
+        node.config_set("maxmemory", 0)
+        self.redlock("status", "--nodes", node.address, "k")
+        note = node.hget(NOTES, "promoted").split(b" ")
+        node.hset(NOTES, "promoted", b" ".join([*note[:3], b"%d" % (int(note[3]) + 3600000)]))
+        self.expect_guard(node)
+
     def test_a_restart_from_a_snapshot_is_only_a_restart(self):
         node = self.nodes[0]
         stop(self.promote(node).process)
@@ -162,6 +182,8 @@ class Lists(Assumptions):
         self.use(self.addresses[1:4])
         self.assertIn("3 nodes, of which at most 2 are in this list", self.advice(status=78)[-1])
         self.assertEqual(self.redlock("copy-marks")[0], "3 of 3 nodes have the fence marks\n")
+        self.doctor(status=78)
+        self.redlock("copy-marks", "--forget-lists")
         self.doctor()
         self.use(self.addresses)
         self.assertIn("a list of 5 nodes", self.advice(status=78)[-1])
@@ -171,6 +193,8 @@ class Lists(Assumptions):
         self.use(self.addresses[:4])
         self.redlock("status", "--nodes", ",".join(self.addresses[2:]), "k")
         self.doctor("--nodes", ",".join(self.addresses[:4]))
+        self.doctor()
+        self.redlock("copy-marks", "--forget-lists", "--nodes", ",".join(self.addresses[:2]))
         self.doctor()
         self.nodes[0].restart()
         self.doctor()
@@ -213,6 +237,16 @@ class Guards(Assumptions):
         self.nodes[0].restart()
         wait_for(lambda: self.nodes[0].hget("redlock:fences", "7") == b"9000000000000000000")
         self.assertEqual(self.nodes[0].hmget("redlock:fences", "8", "9"), [None, None])
+
+    def test_a_copy_that_missed_a_node_is_made_again(self):
+        self.nodes[2].hset("redlock:fences", "7", 9 * 10**18)
+        self.nodes[2].save()
+        stop(self.nodes[2].process)
+        self.run_script("echo; read line", "--fence", "--ttl", "10m")
+        self.nodes[0].restart()
+        wait_for(lambda: self.nodes[0].hexists("redlock:fences", "234"))
+        self.nodes[2].restart()
+        wait_for(lambda: self.nodes[0].hget("redlock:fences", "7") == b"9000000000000000000")
 
 
 class WithoutInfo(Assumptions):

@@ -36,7 +36,7 @@ class Maintenance(Command):
         """Takes turns until its file is removed."""
         (self.directory / name).touch()
         turn = [*self.REDLOCK, "run", "--nodes", nodes, "--ttl", TTL, "--fence", *options, "k", "--", "sh", "-c", TURN.format(work)]
-        script = 'while [ -e "$0" ]; do "$@" 2>>errors || [ $? != 70 ] || exit; done'
+        script = 'while [ -e "$0" ]; do setpriv --pdeathsig KILL "$@" 2>>errors || [ $? != 70 ] || exit; done'
         return self.start(["sh", "-c", script, name, *turn])
 
     def dismiss(self, name, client):
@@ -80,17 +80,19 @@ class Maintenance(Command):
         self.nodes[1].restart()
         before = len(self.fences())
         wait_for(lambda: len(self.fences()) > before + 3)
+        for name, client in clients.items():
+            self.dismiss(name, client)
         self.assertEqual(int(extra.hget("redlock:fences", "7")), 9 * 10**18)
 
     def test_ready_says_how_long_is_left_or_that_a_node_is_out(self):
         report = self.doctor("--ready", "--ttl", "1h", status=69)
         self.assertEqual(report["verdict"], "not ready")
-        self.assertIn(report["ready_in_ms"], range(4700000, 4801001))
+        self.assertIn(report["safe_in_ms"], range(4700000, 4801001))
         self.assertRegex(self.redlock("doctor", "--ready", "--ttl", "1h", status=69)[0], r"may be taken down in 1\.3h")
         stop(self.nodes[0].process)
         output = self.redlock("doctor", "--ready", "--restart-guard", "off", "--wait", "100ms", status=69)[0]
         self.assertIn("take no node down while another is out", output)
-        self.assertIn("is left out", self.redlock("copy-marks")[1])
+        self.assertIn("is left out", self.redlock("copy-marks", status=69)[1])
         stop(self.nodes[1].process)
         self.assertIn("no quorum", self.redlock("copy-marks", status=69)[1])
 

@@ -64,7 +64,7 @@ void ledger_open(struct ledger *ledger, struct world *world, uint32_t name_count
     ledger->world = world;
     ledger->name_count = name_count;
     for (uint32_t node = 0; node < world->node_count; node++) {
-        for (uint32_t name = 0; name < name_count; name++) {
+        for (uint32_t name = 0; name < name_count && name < NAMES; name++) {
             ledger->standings[node][name] = (struct standing){
                 node_look(world, node, lock_names[name]), world->nodes[node].booted_ns, NULL};
         }
@@ -161,7 +161,7 @@ static void record_name(struct ledger *ledger, const struct deed *deed, uint32_t
 }
 
 void ledger_record(struct ledger *ledger, const struct deed *deed) {
-    for (uint32_t name = 0; name < ledger->name_count; name++) {
+    for (uint32_t name = 0; name < ledger->name_count && name < NAMES; name++) {
         record_name(ledger, deed, name);
     }
 }

@@ -22,6 +22,7 @@ static _Noreturn void replay(void) {
 }
 
 void world_failed(const char *problem) {
+    /* NOLINTNEXTLINE(bugprone-signal-handler, cert-sig30-c): abort() is called, not delivered. */
     printf("FAILED seed %s: %s\nreplay with: simulate --trace --seeds 1 --first %s\n", current_seed,
            problem, current_seed);
     replay();
@@ -29,7 +30,6 @@ void world_failed(const char *problem) {
 
 static void on_abort(int signal_number) {
     (void)signal_number;
-    /* NOLINTNEXTLINE(bugprone-signal-handler, cert-sig30-c): abort() is called, not delivered. */
     world_failed("an assertion does not hold");
 }
 

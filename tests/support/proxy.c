@@ -74,12 +74,13 @@ static void take_in(size_t end) {
     chunk->length = length > 0 ? (size_t)length : 0;
     ends[end].events = length > 0 ? POLLIN : 0;
     const bool is_request = end % 2 == 0 && length > 0;
-    if (forgotten[end] && length > 0) {
+    const bool is_dropped =
+        (forgotten[end] && length > 0) ||
+        (controls->drops_messages && memmem(chunk->bytes, chunk->length, "\nmessage\r", 9));
+    if (is_dropped) {
         free(chunk);
     } else if (is_request && controls->lies) {
         tell_lie(ends[end].fd);
-        free(chunk);
-    } else if (controls->drops_messages && memmem(chunk->bytes, chunk->length, "\nmessage\r", 9)) {
         free(chunk);
     } else {
         struct chunk **last = &read_from[end];

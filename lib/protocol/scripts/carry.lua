@@ -9,8 +9,10 @@ return each(2, 2, function(marks, forgets)
     end
     local notes = ARGV[1] .. STATE_SUFFIX
     for slot = 0, forgets == '1' and LIST_SLOTS - 1 or -1 do
-        if redis.pcall('HMGET', notes, 'list:' .. slot)[1] then
-            redis.call('HSET', notes, 'list:' .. slot, '')
+        -- A note that no node is confirmed to have raises no alarm, and still shows where it was.
+        local list = (redis.pcall('HMGET', notes, 'list:' .. slot)[1] or ''):match('^%d+ %d+ ')
+        if list then
+            redis.call('HSET', notes, 'list:' .. slot, list .. '0 0')
         end
     end
     return 1

@@ -1,5 +1,6 @@
 -- Shows that scripts run, and names the commands that they may not use.
 -- ARGV: marks.  Answers the names, separated by spaces, or the error for touching a key.
+--#include denied
 
 local key, denied = ARGV[1], {}
 
@@ -13,7 +14,7 @@ end
 -- Some servers let a script touch only the keys in KEYS, and ours are all in ARGV.
 local is_known, may_read = pcall(redis.acl_check_cmd, 'MGET', key)
 local touched = not (is_known and not may_read) and redis.pcall('MGET', key) or {}
-if touched.err and not touched.err:find('The user executing') and not touched.err:find('^NOPERM') then
+if touched.err and not is_denied(touched) then
     return touched
 end
 
