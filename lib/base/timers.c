@@ -45,7 +45,9 @@ bool timers_add(struct timers *timers, struct timer *timer) {
 
 void timers_set(struct timers *timers, struct timer *timer, int64_t due_ns) {
     assert(timers->heap[timer->position].timer == timer);
-    settle(timers, timer->position, (struct timer_slot){due_ns, timer});
+    if (timers->heap[timer->position].due_ns != due_ns) {
+        settle(timers, timer->position, (struct timer_slot){due_ns, timer});
+    }
 }
 
 void timers_remove(struct timers *timers, struct timer *timer) {

@@ -91,7 +91,7 @@ void scheduler_answer(uint32_t node, const struct command *command, const struct
     if (counted && round->running) {
         task_changed(task);
     }
-    if (task->type->answered != NULL) {
+    if (task->type->answered != NULL && !operations[command->op].cleans_up) {
         task->type->answered(task, node, command, answer, counted);
     }
 }

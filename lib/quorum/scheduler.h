@@ -33,8 +33,8 @@ struct task {
 struct task_type {
     /* Opens and sends the round that it has queued for. */
     void (*start)(struct task *task, int64_t now_ns, uint64_t wall_us);
-    /* May be NULL. `counted` says that the answer is now in the tally, and not for an earlier
-     * round. */
+    /* May be NULL, and is not called for a cleanup. `counted` says that the answer is now in the
+     * tally, and not for an earlier round. */
     void (*answered)(struct task *task, uint32_t node, const struct command *command,
                      const struct answer *answer, bool counted);
     /* Decides what it can, and returns when it next has to. */
