@@ -1,4 +1,4 @@
-/* Waiting in turn, across processes. The bounds on its delays are in sim/test_timelines.c. */
+/* Waiting in turn, across processes. The bounds on its delays are in sim/test_turns.c. */
 #include <signal.h>
 #include <unistd.h>
 
