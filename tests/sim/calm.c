@@ -21,6 +21,16 @@ static bool any_command_may_land(const struct story *story) {
     return false;
 }
 
+/* A new client that is denied INFO sits out a restart guard, so it must open before the calm. */
+static bool is_unsettled(const struct story *story) {
+    for (uint32_t i = 0; i < story->host_count; i++) {
+        if (!inside_is_open(story->world.hosts[i].client)) {
+            return true;
+        }
+    }
+    return any_command_may_land(story);
+}
+
 static void play_while(struct story *story, bool (*goes_on)(const struct story *story),
                        const char *problem) {
     struct world *world = &story->world;
@@ -173,7 +183,7 @@ void calm_run(struct story *story) {
     play_until_all_are_served(story);
     story_play_until(story, later(story->weather.over_ns, world->now_ns + 10 * NS_PER_MS));
     story_revive(story);
-    play_while(story, any_command_may_land, "a command is never answered");
+    play_while(story, is_unsettled, "a command is never answered, or a close never ends");
     story_play_until(story, world->now_ns + 2100 * NS_PER_MS);
     story_revive(story);
     story_play_until(story, world->now_ns + 10 * NS_PER_MS);
