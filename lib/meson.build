@@ -8,12 +8,13 @@ scripts_h = custom_target(
 
 # The layers, from the bottom up. scripts/layers sees that each uses only those below it.
 layers = {
-  'base': ['fault', 'log', 'names', 'text', 'timers'],
+  'base': ['fault', 'histogram', 'log', 'names', 'text', 'timers'],
   'net': ['address', 'connection', 'resolver', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
   'protocol': ['encode', 'errors', 'handshake', 'health', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session'],
   'quorum': ['clock', 'concerns', 'nodes', 'round', 'scheduler'],
-  'lock': ['acquiring', 'attempt', 'describe', 'healing', 'holding', 'line', 'lock', 'plain', 'releasing', 'settling', 'waiting'],
-  'observe': ['audit', 'inspect', 'marks', 'note', 'observer', 'sweep'],
+  'lock': ['acquiring', 'attempt', 'describe', 'handle', 'healing', 'holding', 'line', 'lock', 'plain', 'releasing', 'rival', 'settling', 'waiting'],
+  'kinds': ['compound', 'group', 'semaphore'],
+  'observe': ['audit', 'breaking', 'inspect', 'listing', 'marks', 'note', 'observer', 'scan', 'sights', 'summary', 'watch'],
   'client': ['alarms', 'chores', 'client', 'endpoint', 'link', 'warnings'],
   'host': ['loop'],
   'api': ['clients', 'locks', 'observers', 'options', 'sized'],

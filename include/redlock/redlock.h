@@ -54,10 +54,14 @@ extern "C++" template <typename T> constexpr T redlock_sized_() { return T{sizeo
 #define REDLOCK_TTL_MIN_MS UINT64_C(10)
 #define REDLOCK_TTL_MAX_MS UINT64_C(2592000000) /* 30 days */
 #define REDLOCK_FOREVER UINT64_MAX
+#define REDLOCK_OWNER_MAX 256
+#define REDLOCK_GROUP_MAX 256
+#define REDLOCK_SLOTS_MAX 1024
 
 struct uv_loop_s; /* uv_loop_t */
 typedef struct redlock_client redlock_client;
 typedef struct redlock_lock redlock_lock;
+typedef struct redlock_watcher redlock_watcher;
 
 /* ---- Results ---------------------------------------------------------------------------- */
 
@@ -72,7 +76,8 @@ typedef enum redlock_status REDLOCK_OPEN_ENUM {
     REDLOCK_BAD_CONFIG = 7,   /* credentials, TLS, or the choice or setup of nodes is wrong */
     REDLOCK_OVERLOADED = 8,   /* too much is in progress: try again later */
     REDLOCK_NO_MEMORY = 9,    /* this process is out of memory or descriptors */
-    REDLOCK_CLOSED = 10
+    REDLOCK_CLOSED = 10,
+    REDLOCK_BROKEN = 11 /* since 1.1: someone took the lock away with redlock_break */
 } redlock_status;
 
 /* What one node answered, or why it did not. */
@@ -164,6 +169,7 @@ typedef struct redlock_client_options {
      * restart_guard_ms is set, that is the guard of the longest TTL asked of this client so far, or
      * of the default TTL before any has been. */
     redlock_ready_cb on_ready;
+    const char *owner; /* for locks that name none; default: none */
 } redlock_client_options;
 
 /* In C:   redlock_client_open(loop, REDLOCK_CLIENT_OPTIONS(.nodes = "a,b,c"), ...)
@@ -223,6 +229,13 @@ typedef struct redlock_options {
     uint64_t margin_ms;   /* AT_RISK fires with this much left; default: a third of the TTL.
                            * Less than the TTL, and with `renew` at most 60% of it */
     size_t name_length;   /* for a name that holds NUL bytes; default: strlen(name) */
+
+    /* Since 1.1. Up to 256 bytes that tell others who holds the lock; default: the client's owner.
+     * A lock that has one, or that waits, learns who is in its way: see redlock_describe. */
+    const char *owner;
+    uint32_t slots; /* take one slot of a semaphore that has this many, from 1 to 1,024 */
+    bool shared;    /* as a reader, beside other readers; not with `fence` or `slots` */
+    bool reentrant; /* for redlock_blocking_acquire alone */
 } redlock_options;
 
 /* In C:   redlock_acquire(client, name, REDLOCK_OPTIONS(.ttl_ms = 5000), ...)
@@ -238,6 +251,14 @@ REDLOCK_API redlock_status redlock_acquire(redlock_client *client, const char *n
                                            const redlock_options *options,
                                            redlock_event_cb on_event, void *data,
                                            redlock_lock **lock);
+
+/* Since 1.1. As redlock_acquire, for a group: all of 1 to 256 names, or none. Their order does not
+ * matter, and a name given twice counts once. One handle stands for all: it has the least of their
+ * validities and one fence, and is LOST when any is. Not with `slots` or `name_length`. */
+REDLOCK_API redlock_status redlock_acquire_all(redlock_client *client, const char *const *names,
+                                               size_t count, const redlock_options *options,
+                                               redlock_event_cb on_event, void *data,
+                                               redlock_lock **lock);
 
 /* Makes a held lock last for `ttl_ms` from now, or as long as before if that is longer. It tries
  * once, and a failure leaves the validity as it was. `on_done` may be NULL.
@@ -263,6 +284,10 @@ REDLOCK_API uint64_t redlock_remaining_ms(const redlock_lock *lock);
  * every earlier grant of the name, or zero for a lock that did not ask for one. */
 REDLOCK_API uint64_t redlock_fence(const redlock_lock *lock);
 
+/* Since 1.1. Any thread, from ACQUIRED until the release. Which slot of its semaphore the lock has,
+ * counted from 0. Zero for a lock of another kind. */
+REDLOCK_API uint32_t redlock_slot(const redlock_lock *lock);
+
 /* Why the lock FAILED, was LOST or is still waiting, or how its latest extension went. */
 REDLOCK_API redlock_status redlock_lock_status(const redlock_lock *lock);
 
@@ -277,6 +302,19 @@ REDLOCK_API redlock_cause redlock_lock_cause(const redlock_lock *lock, uint32_t 
 REDLOCK_API const char *redlock_describe(const redlock_lock *lock);
 
 /* ---- Monitoring ------------------------------------------------------------------------- */
+
+#define REDLOCK_BUCKETS 24
+
+/* Since 1.1. As in Prometheus, a bucket counts all times up to its bound, and `count` is the
+ * bucket of infinity. The bounds run from 100 us to 5,000 s. */
+typedef struct redlock_histogram {
+    uint64_t count;
+    uint64_t sum_us;
+    struct {
+        uint64_t bound_us;
+        uint64_t count;
+    } buckets[REDLOCK_BUCKETS];
+} redlock_histogram;
 
 /* Counters run from the opening of the client. */
 typedef struct redlock_stats {
@@ -297,6 +335,10 @@ typedef struct redlock_stats {
     /* Since 1.1. How long until the client is ready, as on_ready means it: 0 if it is, and
      * REDLOCK_FOREVER without a quorum. */
     uint64_t ready_in_ms;
+    uint64_t at_risk;               /* AT_RISK events */
+    redlock_histogram acquire_time; /* from the call to ACQUIRED */
+    redlock_histogram wait_time;    /* of calls that had to wait, however they ended */
+    redlock_histogram hold_time;    /* from ACQUIRED to the release, or to LOST */
 } redlock_stats;
 
 /* What a node's age counts from. Only the first shows a restart: the others are the most that can
@@ -328,6 +370,7 @@ typedef struct redlock_node_stats {
     /* Since 1.1. Its vote counts while its age exceeds the restart guard. */
     uint64_t age_ms;
     redlock_age_source age_source;
+    redlock_histogram round_trips; /* of its pings, one a second */
 } redlock_node_stats;
 
 /* Both fill in a struct that the caller owns. `node` counts from 0, in the order of the list. */
@@ -379,6 +422,94 @@ REDLOCK_API redlock_status redlock_inspect(redlock_client *client, const char *n
 REDLOCK_API redlock_status redlock_sweep(redlock_client *client, const char *pattern,
                                          uint64_t expire_ms, redlock_finding_cb on_finding,
                                          void *data);
+
+/* ---- Who holds what, since 1.1 ---------------------------------------------------------- */
+
+typedef enum redlock_verdict REDLOCK_OPEN_ENUM {
+    REDLOCK_VERDICT_FREE = 0,
+    REDLOCK_VERDICT_HELD = 1,
+    REDLOCK_VERDICT_SHARED = 2,    /* held by readers */
+    REDLOCK_VERDICT_OFFERED = 3,   /* kept for the next waiter */
+    REDLOCK_VERDICT_BROKEN = 4,    /* closed until its holder lets go or its time runs out */
+    REDLOCK_VERDICT_BLOCKED = 5,   /* keys that never expire are in the way */
+    REDLOCK_VERDICT_CONTENDED = 6, /* neither a holder nor freedom has a quorum */
+    REDLOCK_VERDICT_NO_QUORUM = 7
+} redlock_verdict;
+
+/* Any thread. A static string, such as "held". */
+REDLOCK_API const char *redlock_verdict_name(redlock_verdict verdict);
+
+/* One name, as the nodes show it together. It is for routing and display, never for exclusion: it
+ * may be out of date already. The library owns it, and it lasts for the callback. */
+typedef struct redlock_summary {
+    const char *name; /* any bytes, without the client's prefix and with no final NUL */
+    size_t name_length;
+    redlock_verdict verdict;
+    uint64_t tenure; /* never 0; it changes when the verdict or the holder does */
+
+    /* Anyone's text, so escape it before you show it. "" if the holder gave none. For a shared lock
+     * it has as many of the readers' owners as fit, separated by ", ". */
+    const char *owner;
+    uint64_t held_ms; /* by the holder's wall clock and ours; 0 if the holder did not say */
+    uint64_t ttl_ms;  /* until a quorum is free, unless it is renewed; REDLOCK_FOREVER if never */
+    uint64_t waiters; /* one for each client that waits */
+    uint64_t readers;
+    uint32_t slots;       /* of the semaphore of which the name is a slot, or 0 */
+    uint32_t group_names; /* in the group that holds it, or 0; known only if that has an owner */
+
+    uint32_t nodes;
+    const redlock_finding *const *findings; /* one for each node */
+} redlock_summary;
+
+/* Gets each summary with REDLOCK_OK, and last of all NULL with the result, which is REDLOCK_CLOSED
+ * if the client closes first. The calls that take one share the limit of redlock_finding_cb. */
+typedef void (*redlock_summary_cb)(const redlock_summary *summary, redlock_status status,
+                                   void *data);
+
+/* Reports `name`, and then, if it is a semaphore's, each slot that is taken. A `name_length` of 0
+ * means strlen(name). The result is REDLOCK_OK, or REDLOCK_NO_QUORUM if too few nodes said. */
+REDLOCK_API redlock_status redlock_who(redlock_client *client, const char *name, size_t name_length,
+                                       redlock_summary_cb on_summary, void *data);
+
+/* Reports each name that matches the glob `pattern` and is not free, once and in the order of their
+ * bytes. A NULL pattern matches all. Other libraries' locks cannot be told from other data that
+ * expires, so they are listed only if the client's prefix or the pattern starts with literal text.
+ * The result is REDLOCK_OK, or if names may be missing, REDLOCK_NO_QUORUM, REDLOCK_NO_MEMORY, or
+ * REDLOCK_BAD_CONFIG where the nodes deny SCAN. */
+REDLOCK_API redlock_status redlock_list(redlock_client *client, const char *pattern,
+                                        redlock_summary_cb on_summary, void *data);
+
+/* Reports `name` now, and within about half a second of each change of its tenure. It can miss a
+ * hold that is shorter than that. `*watcher`, unless `watcher` is NULL, lasts until it is passed to
+ * redlock_unwatch, or until the last callback, which comes only when the client closes. */
+REDLOCK_API redlock_status redlock_watch(redlock_client *client, const char *name,
+                                         size_t name_length, redlock_summary_cb on_summary,
+                                         void *data, redlock_watcher **watcher);
+
+/* No callback of the watcher fires afterwards. */
+REDLOCK_API void redlock_unwatch(redlock_watcher *watcher);
+
+/* Zero or NULL means the default. */
+typedef struct redlock_break_options {
+    size_t size;        /* set by the macros below */
+    size_t name_length; /* default: strlen(name) */
+    const char *owner;  /* break only this owner's lock */
+    bool force; /* delete the keys at once. The next holder then overlaps one that is still alive */
+} redlock_break_options;
+
+#define REDLOCK_BREAK_OPTIONS(...)                                                                 \
+    (&(redlock_break_options){.size = sizeof(redlock_break_options), __VA_ARGS__})
+#define REDLOCK_BREAK_OPTIONS_INIT REDLOCK_SIZED_(redlock_break_options)
+
+/* Takes `name` from its holder, who is LOST at its next renewal. The name stays closed until that
+ * holder releases it or its time runs out, so there are never two holders. `options` may be NULL.
+ * The one summary shows what was found, and its `ttl_ms` by when the name will be free.
+ * The result is REDLOCK_OK if the lock is broken or nobody held it, REDLOCK_BUSY if it has another
+ * owner or never expires, REDLOCK_NO_QUORUM if too few nodes said, or REDLOCK_UNCONFIRMED if too
+ * few took the break, in which case the holder may or may not lose the lock. */
+REDLOCK_API redlock_status redlock_break(redlock_client *client, const char *name,
+                                         const redlock_break_options *options,
+                                         redlock_summary_cb on_summary, void *data);
 
 /* ---- Maintenance, since 1.1 ------------------------------------------------------------- */
 

@@ -1,14 +1,15 @@
 /* The public calls on clients. */
 #include "api/options.h"
 #include "api/sized.h"
+#include "base/histogram.h"
 #include "host/loop.h"
 
 static const struct sized client_stats = {
     _Alignof(redlock_stats),
-    {END_OF(redlock_stats, releases_unconfirmed), END_OF(redlock_stats, ready_in_ms)}};
+    {END_OF(redlock_stats, releases_unconfirmed), END_OF(redlock_stats, hold_time)}};
 static const struct sized node_stats = {
     _Alignof(redlock_node_stats),
-    {END_OF(redlock_node_stats, uptime_s), END_OF(redlock_node_stats, age_source)}};
+    {END_OF(redlock_node_stats, uptime_s), END_OF(redlock_node_stats, round_trips)}};
 
 redlock_status redlock_client_open(struct uv_loop_s *loop, const redlock_client_options *options,
                                    redlock_client **client, redlock_error *error) {
@@ -72,6 +73,9 @@ redlock_status redlock_client_stats(redlock_client *client, redlock_stats *stats
     ours.ready_in_ms = ready_ns == NEVER || client->state != CLIENT_OPEN
                            ? REDLOCK_FOREVER
                            : (uint64_t)((wait_ns + NS_PER_MS - 1) / NS_PER_MS);
+    histogram_publish(&ours.acquire_time);
+    histogram_publish(&ours.wait_time);
+    histogram_publish(&ours.hold_time);
     return sized_write(&client_stats, stats, &ours, &client->error);
 }
 
@@ -83,7 +87,7 @@ redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
                       "there is no node %u: they count from 0 to %u", node, nodes->count - 1);
     }
     const struct endpoint *endpoint = &client->endpoints[node];
-    const redlock_node_stats ours = {
+    redlock_node_stats ours = {
         .address = endpoint->address.label,
         .state = nodes->at[node].state,
         .detail = nodes->at[node].details[nodes->at[node].state],
@@ -102,6 +106,8 @@ redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
         .age_source = nodeset_has(nodes->hiding_uptime, node) ? REDLOCK_AGE_CONNECTION
                       : nodeset_has(nodes->promoted, node)    ? REDLOCK_AGE_PROMOTION
                                                               : REDLOCK_AGE_UPTIME,
+        .round_trips = endpoint->round_trips,
     };
+    histogram_publish(&ours.round_trips);
     return sized_write(&node_stats, stats, &ours, &client->error);
 }

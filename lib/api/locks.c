@@ -1,21 +1,21 @@
 /* The public calls on locks. They check, tell the lock, and leave the rest to the next turn. */
+#include <stdlib.h>
+
 #include "api/options.h"
-#include "lock/acquiring.h"
-#include "lock/describe.h"
+#include "kinds/group.h"
+#include "kinds/semaphore.h"
 #include "lock/plain.h"
 
-redlock_status redlock_acquire(redlock_client *client, const char *name,
-                               const redlock_options *options, redlock_event_cb on_event,
-                               void *data, redlock_lock **lock) {
-    redlock_options checked;
-    struct span checked_name;
-    if (lock != NULL) {
-        *lock = NULL;
-    }
+/* Checks all of a call but its names. */
+static redlock_status read_request(redlock_client *client, const redlock_options *given,
+                                   redlock_options *options, struct lock_request *request) {
     RETURN_UNLESS_OK(check_open(client));
-    RETURN_UNLESS_OK(options_read_lock(&checked, options, &client->error));
-    RETURN_UNLESS_OK(options_read_name(&checked_name, name, checked.name_length, client));
-    if (on_event == NULL) {
+    RETURN_UNLESS_OK(options_read_lock(options, given, client->owner, &client->error));
+    if (options->reentrant) {
+        return refuse(&client->error, REDLOCK_BAD_ARGUMENT,
+                      "only redlock_blocking_acquire is re-entrant: it goes by the calling thread");
+    }
+    if (request->on_event == NULL) {
         return refuse(&client->error, REDLOCK_BAD_ARGUMENT, "the event callback is NULL");
     }
     if (client->locks.stats.live_locks >= client->max_locks) {
@@ -23,10 +23,15 @@ redlock_status redlock_acquire(redlock_client *client, const char *name,
                       "%u locks are alive, which is max_locks; are all being released?",
                       client->max_locks);
     }
+    request->locks = &client->locks;
+    request->prefix = client->links.keyspace.prefix;
+    request->options = options;
+    request->now_ns = client_now_ns(client);
+    return REDLOCK_OK;
+}
 
-    redlock_lock *created =
-        plain_acquire(&client->locks, client->links.keyspace.prefix, checked_name, &checked,
-                      on_event, data, client_now_ns(client));
+static redlock_status hand_out(redlock_client *client, const redlock_options *options,
+                               struct span name, redlock_lock *created, redlock_lock **lock) {
     if (created == NULL) {
         return refuse(&client->error, REDLOCK_NO_MEMORY, "no memory for a lock");
     }
@@ -34,12 +39,76 @@ redlock_status redlock_acquire(redlock_client *client, const char *name,
         *lock = created;
     }
     client->links.chores.takes_locks =
-        client->links.chores.takes_locks || !span_starts_with(checked_name, "redlock:doctor:");
-    if (checked.ttl_ms > client->alarms.longest_ttl_ms) {
-        client->alarms.longest_ttl_ms = checked.ttl_ms;
+        client->links.chores.takes_locks || !span_starts_with(name, "redlock:doctor:");
+    if (options->ttl_ms > client->alarms.longest_ttl_ms) {
+        client->alarms.longest_ttl_ms = options->ttl_ms;
     }
     client_wake(client);
     return REDLOCK_OK;
+}
+
+redlock_status redlock_acquire(redlock_client *client, const char *name,
+                               const redlock_options *options, redlock_event_cb on_event,
+                               void *data, redlock_lock **lock) {
+    struct lock_request request = {.on_event = on_event, .data = data};
+    redlock_options checked;
+    struct span checked_name;
+    if (lock != NULL) {
+        *lock = NULL;
+    }
+    RETURN_UNLESS_OK(read_request(client, options, &checked, &request));
+    RETURN_UNLESS_OK(options_read_name(&checked_name, name, checked.name_length, client));
+    if (checked.slots != 0 && checked_name.length > REDLOCK_NAME_MAX - SLOT_SUFFIX_MAX) {
+        return refuse(
+            &client->error, REDLOCK_BAD_ARGUMENT,
+            "a semaphore's name has at most %d bytes, to leave room for its slots' numbers",
+            REDLOCK_NAME_MAX - SLOT_SUFFIX_MAX);
+    }
+    return hand_out(client, &checked, checked_name,
+                    checked.slots != 0
+                        ? semaphore_acquire(&request, checked_name, &client->links.gates)
+                        : plain_acquire(&request, checked_name),
+                    lock);
+}
+
+static int compare_names(const void *left, const void *right) {
+    return span_compare(*(const struct span *)left, *(const struct span *)right);
+}
+
+redlock_status redlock_acquire_all(redlock_client *client, const char *const *names, size_t count,
+                                   const redlock_options *options, redlock_event_cb on_event,
+                                   void *data, redlock_lock **lock) {
+    struct lock_request request = {.on_event = on_event, .data = data};
+    redlock_options checked;
+    struct span sorted[REDLOCK_GROUP_MAX];
+    if (lock != NULL) {
+        *lock = NULL;
+    }
+    RETURN_UNLESS_OK(read_request(client, options, &checked, &request));
+    if (names == NULL || count == 0 || count > REDLOCK_GROUP_MAX) {
+        return refuse(&client->error, REDLOCK_BAD_ARGUMENT, "a group has 1 to %d names, not %zu",
+                      REDLOCK_GROUP_MAX, names != NULL ? count : 0);
+    }
+    if (checked.slots != 0 || checked.name_length != 0) {
+        return refuse(&client->error, REDLOCK_BAD_ARGUMENT, "%s",
+                      checked.slots != 0
+                          ? "a semaphore has one name, and cannot be part of a group"
+                          : "a group's names end with NUL, so name_length must be 0");
+    }
+    for (size_t i = 0; i < count; i++) {
+        RETURN_UNLESS_OK(options_read_name(&sorted[i], names[i], 0, client));
+    }
+    qsort(sorted, count, sizeof sorted[0], compare_names);
+    uint32_t distinct = 1;
+    for (size_t i = 1; i < count; i++) {
+        if (span_compare(sorted[i], sorted[distinct - 1]) != 0) {
+            sorted[distinct++] = sorted[i];
+        }
+    }
+    return hand_out(client, &checked, sorted[0],
+                    distinct > 1 ? group_acquire(&request, sorted, distinct)
+                                 : plain_acquire(&request, sorted[0]),
+                    lock);
 }
 
 redlock_status redlock_extend(redlock_lock *lock, uint64_t ttl_ms, redlock_done_cb on_done,
@@ -65,10 +134,7 @@ redlock_status redlock_release(redlock_lock *lock, redlock_done_cb on_done, void
         client_collect(client);
         return REDLOCK_CLOSED;
     }
-    lock->released = true;
-    lock->on_done = on_done;
-    lock->done_data = data;
-    lock->kind->release(lock, client_now_ns(client));
+    handle_release(lock, &client->locks, on_done, data, client_now_ns(client));
     client_wake(client);
     return REDLOCK_OK;
 }
@@ -81,12 +147,16 @@ uint64_t redlock_fence(const redlock_lock *lock) {
     return lock->fence;
 }
 
+uint32_t redlock_slot(const redlock_lock *lock) {
+    return lock->slot;
+}
+
 redlock_status redlock_lock_status(const redlock_lock *lock) {
-    return acquiring_leader(lock->kind->plain(lock))->status;
+    return lock->kind->status(lock);
 }
 
 redlock_cause redlock_lock_cause(const redlock_lock *lock, uint32_t node, const char **detail) {
-    const struct round *round = ROUND(acquiring_leader(lock->kind->plain(lock)));
+    const struct round *round = lock->kind->round(lock);
     const bool exists = node < round->nodes->count;
     const redlock_cause cause =
         exists ? (redlock_cause)round->causes[node] : REDLOCK_NODE_UNREACHABLE;
@@ -99,6 +169,6 @@ redlock_cause redlock_lock_cause(const redlock_lock *lock, uint32_t node, const 
 const char *redlock_describe(const redlock_lock *lock) {
     redlock_client *client = client_of(lock);
     struct text text = TEXT_IN(client->description);
-    lock_describe(lock->kind->plain(lock), client_now_ns(client), &text);
+    lock->kind->describe(lock, client_now_ns(client), &text);
     return client->description;
 }

@@ -13,9 +13,12 @@ enum {
 
 static const struct sized client_options = {
     _Alignof(redlock_client_options),
-    {END_OF(redlock_client_options, data), END_OF(redlock_client_options, on_ready)}};
-static const struct sized lock_options = {_Alignof(redlock_options),
-                                          {END_OF(redlock_options, name_length)}};
+    {END_OF(redlock_client_options, data), END_OF(redlock_client_options, owner)}};
+static const struct sized lock_options = {
+    _Alignof(redlock_options),
+    {END_OF(redlock_options, name_length), END_OF(redlock_options, reentrant)}};
+static const struct sized break_options = {_Alignof(redlock_break_options),
+                                           {END_OF(redlock_break_options, force)}};
 
 redlock_status check_open(redlock_client *client) {
     return client->state == CLIENT_OPEN
@@ -33,6 +36,13 @@ redlock_status check_credentials(const char *user, const char *password, redlock
                       CREDENTIAL_MAX);
     }
     return REDLOCK_OK;
+}
+
+static redlock_status check_owner(const char *owner, redlock_error *error) {
+    return is_longer(owner, REDLOCK_OWNER_MAX)
+               ? refuse(error, REDLOCK_BAD_ARGUMENT, "the owner is longer than %d bytes",
+                        REDLOCK_OWNER_MAX)
+               : REDLOCK_OK;
 }
 
 static bool is_client_name(const char *name) {
@@ -70,6 +80,7 @@ static redlock_status check_client(const redlock_client_options *options, redloc
     if (options->tls_key_file != NULL && options->tls_cert_file == NULL) {
         return refuse(error, bad, "a TLS key file is given without its certificate file");
     }
+    RETURN_UNLESS_OK(check_owner(options->owner, error));
     return check_credentials(options->user, options->password, error);
 }
 
@@ -83,6 +94,7 @@ redlock_status options_read_client(redlock_client_options *options, struct addre
     RETURN_UNLESS_OK(sized_read(&client_options, options, given, error));
     options->nodes = or_else(options->nodes, "");
     options->prefix = or_else(options->prefix, "");
+    options->owner = or_else(options->owner, "");
     options->client_name = or_else(options->client_name, "redlock");
     options->tls_ca_file = or_else(options->tls_ca_file, NULL);
     options->tls_cert_file = or_else(options->tls_cert_file, NULL);
@@ -104,8 +116,23 @@ redlock_status check_ttl(const char *what, uint64_t ttl_ms, redlock_error *error
     return REDLOCK_OK;
 }
 
+static redlock_status check_kind(const redlock_options *options, redlock_error *error) {
+    const redlock_status bad = REDLOCK_BAD_ARGUMENT;
+    if (options->slots > REDLOCK_SLOTS_MAX) {
+        return refuse(error, bad, "a semaphore has at most %d slots", REDLOCK_SLOTS_MAX);
+    }
+    if (options->shared && options->fence) {
+        return refuse(error, bad,
+                      "a shared lock has no fence: readers overlap, so they have no order");
+    }
+    if (options->shared && options->slots != 0) {
+        return refuse(error, bad, "a semaphore's slot cannot be shared: each has one holder");
+    }
+    return check_owner(options->owner, error);
+}
+
 redlock_status options_read_lock(redlock_options *options, const redlock_options *given,
-                                 redlock_error *error) {
+                                 const char *owner, redlock_error *error) {
     *options = (redlock_options){0};
     RETURN_UNLESS_OK(given != NULL ? sized_read(&lock_options, options, given, error) : REDLOCK_OK);
     options->ttl_ms = options->ttl_ms != 0 ? options->ttl_ms : DEFAULT_TTL_MS;
@@ -119,7 +146,22 @@ redlock_status options_read_lock(redlock_options *options, const redlock_options
     if (options->max_hold_ms != 0 && !options->renew) {
         return refuse(error, REDLOCK_BAD_ARGUMENT, "max_hold_ms limits renewal, and renew is off");
     }
-    return REDLOCK_OK;
+    options->owner = or_else(options->owner, or_else(owner, NULL));
+    return check_kind(options, error);
+}
+
+redlock_status options_read_break(redlock_break_options *options,
+                                  const redlock_break_options *given, redlock_error *error) {
+    *options = (redlock_break_options){0};
+    RETURN_UNLESS_OK(given != NULL ? sized_read(&break_options, options, given, error)
+                                   : REDLOCK_OK);
+    /* An empty variable in a script must not widen a break to everyone's lock. */
+    if (options->owner != NULL && options->owner[0] == '\0') {
+        return refuse(error, REDLOCK_BAD_ARGUMENT,
+                      "the owner is empty; leave it out to break anyone's lock");
+    }
+    options->owner = or_else(options->owner, "");
+    return check_owner(options->owner, error);
 }
 
 redlock_status options_read_name(struct span *name, const char *given, size_t length,

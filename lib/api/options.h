@@ -9,9 +9,11 @@ enum { OBSERVERS_MAX = 100000 };
 redlock_status options_read_client(redlock_client_options *options, struct address_list *addresses,
                                    const redlock_client_options *given, redlock_error *error);
 
-/* `given` may be NULL. */
+/* `given` may be NULL in both. `owner` is the default. */
 redlock_status options_read_lock(redlock_options *options, const redlock_options *given,
-                                 redlock_error *error);
+                                 const char *owner, redlock_error *error);
+redlock_status options_read_break(redlock_break_options *options,
+                                  const redlock_break_options *given, redlock_error *error);
 
 /* A `length` of 0 means that the name ends with NUL. */
 redlock_status options_read_name(struct span *name, const char *given, size_t length,

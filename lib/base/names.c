@@ -23,8 +23,19 @@ const char *redlock_status_name(redlock_status status) {
         [REDLOCK_OVERLOADED] = "overloaded",
         [REDLOCK_NO_MEMORY] = "no memory",
         [REDLOCK_CLOSED] = "closed",
+        [REDLOCK_BROKEN] = "broken",
     };
     return (size_t)status < COUNT_OF(names) ? names[status] : "unknown";
+}
+
+const char *redlock_verdict_name(redlock_verdict verdict) {
+    static const char *const names[] = {
+        [REDLOCK_VERDICT_FREE] = "free",           [REDLOCK_VERDICT_HELD] = "held",
+        [REDLOCK_VERDICT_SHARED] = "shared",       [REDLOCK_VERDICT_OFFERED] = "offered",
+        [REDLOCK_VERDICT_BROKEN] = "broken",       [REDLOCK_VERDICT_BLOCKED] = "blocked",
+        [REDLOCK_VERDICT_CONTENDED] = "contended", [REDLOCK_VERDICT_NO_QUORUM] = "no quorum",
+    };
+    return (size_t)verdict < COUNT_OF(names) ? names[verdict] : "unknown";
 }
 
 const char *redlock_cause_name(redlock_cause cause) {

@@ -48,6 +48,15 @@ struct span span_of(const char *string) {
     return (struct span){string, strlen(string)};
 }
 
+void span_copy(char *string, size_t size, struct span span) {
+    *(char *)mempcpy(string, span.bytes, span.length < size ? span.length : size - 1) = '\0';
+}
+
+int span_compare(struct span a, struct span b) {
+    const int order = memcmp(a.bytes, b.bytes, a.length < b.length ? a.length : b.length);
+    return order != 0 ? order : (a.length > b.length) - (a.length < b.length);
+}
+
 bool span_is(struct span span, const char *string) {
     return span.length == strlen(string) && span_starts_with(span, string);
 }

@@ -42,6 +42,11 @@ redlock_status refuse(redlock_error *error, redlock_status status, const char *f
     } while (0)
 
 struct span span_of(const char *string);
+/* Copies as much as fits, with a final NUL. */
+void span_copy(char *string, size_t size, struct span span);
+
+/* In the order of their bytes, as memcmp. */
+int span_compare(struct span a, struct span b);
 bool span_is(struct span span, const char *string);
 bool span_starts_with(struct span span, const char *string);
 bool span_ends_with(struct span span, const char *string);

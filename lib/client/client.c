@@ -31,6 +31,7 @@ redlock_client *client_create(const redlock_client_options *options,
                                    .guard_off = options->restart_guard_off};
     client->observers = (struct observers){scheduler, links->keyspace.prefix, 0};
     client->max_locks = options->max_locks;
+    span_copy(client->owner, sizeof client->owner, span_of(options->owner));
     client->alarms =
         (struct alarms){.on_quorum = options->on_quorum, .on_ready = options->on_ready};
     client->log.on_log = options->on_log;

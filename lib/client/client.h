@@ -21,6 +21,7 @@ struct redlock_client {
     struct locks locks;
     struct observers observers;
     uint32_t max_locks;
+    char owner[REDLOCK_OWNER_MAX + 1];
 
     struct alarms alarms;
     redlock_close_cb on_closed;

@@ -112,7 +112,10 @@ int64_t endpoint_flush(struct endpoint *endpoint, int64_t now_ns) {
     int64_t due_ns = NEVER;
     drop_unwanted_spare(endpoint, now_ns);
     FOR_EACH_LINK (link, endpoint) {
-        if (link->state == LINK_DOWN && now_ns >= link->retry_ns && is_wanted(link, now_ns)) {
+        if (link->state == LINK_DOWN && !is_wanted(link, now_ns)) {
+            continue;
+        }
+        if (link->state == LINK_DOWN && now_ns >= link->retry_ns) {
             link_connect(link);
         }
         if (link->session != NULL) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/histogram.h"
 #include "base/jitter.h"
 #include "lock/waiting.h"
 
@@ -69,6 +70,7 @@ static void take_health(const struct link *link, const struct health *health, bo
     struct endpoint *endpoint = link->endpoint;
     const int64_t now_ns = host_now_ns(host_of(link));
     endpoint->round_trip_us = (uint64_t)((now_ns - link->pinged_ns) / NS_PER_US);
+    histogram_add(&endpoint->round_trips, now_ns - link->pinged_ns);
     endpoint->warnings_due = true;
     if (health->clock_ms != 0 && is_fresh) {
         read_clock(link, (struct reading){health->clock_ms * NS_PER_MS, link->pinged_ns, now_ns});
@@ -121,6 +123,7 @@ static bool on_greeted(void *context, struct fault *fault) {
     if (link->role == LINK_OFFERS) {
         link->logged = REDLOCK_NODE_OK;
         waiting_listening(link->endpoint->shared->locks);
+        gates_listening(&link->endpoint->shared->gates);
     } else if (link->role == LINK_SPARE) {
         /* A server that wakes answers both connections at once, in any order. By the time that it
          * answers a ping as well, the other answers would be here. */
@@ -141,6 +144,7 @@ static void on_answered(void *context, const struct command *command, const stru
 static void on_offered(void *context, struct span key) {
     const struct endpoint *endpoint = ((struct link *)context)->endpoint;
     waiting_offered(endpoint->shared->locks, endpoint->node, key);
+    gates_hear(&endpoint->shared->gates, endpoint->node, key);
 }
 
 static const struct session_listener listener = {on_greeted, on_answered, on_offered, on_ponged};

@@ -3,6 +3,7 @@
 
 #include "client/chores.h"
 #include "client/host.h"
+#include "kinds/semaphore.h"
 #include "lock/lock.h"
 #include "protocol/session.h"
 
@@ -10,6 +11,7 @@
 struct links {
     struct host host;
     struct locks *locks;
+    struct gates gates;
     struct chores chores;
     struct keyspace keyspace;
     char client_name[CLIENT_NAME_MAX + 1];
@@ -49,6 +51,7 @@ struct endpoint {
     uint32_t concerns;                       /* that the log has been given */
     bool warnings_due;
     uint64_t round_trip_us;
+    redlock_histogram round_trips;
     uint64_t errors;
     uint64_t handshakes;
 };

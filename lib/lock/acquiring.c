@@ -5,6 +5,7 @@
 #include "lock/attempt.h"
 #include "lock/holding.h"
 #include "lock/line.h"
+#include "lock/rival.h"
 #include "lock/settling.h"
 #include "lock/waiting.h"
 
@@ -15,7 +16,6 @@ static void become_queued(struct lock *lock) {
 
 bool acquiring_begin(struct lock *lock, uint64_t wait_ms, int64_t now_ns) {
     lock->state = LOCK_PAUSED;
-    lock->acquiring.asked_ns = now_ns;
     lock->acquiring.give_up_ns = now_ns + ms_to_ns(wait_ms);
     if (wait_ms != 0 && !waiting_begin(lock)) {
         return false;
@@ -44,6 +44,7 @@ static void become_paused(struct lock *lock, redlock_status status, int64_t now_
         lock->acquiring.settle_end_ns = now_ns + TASK(lock)->scheduler->timeout_ns;
     }
     if (lock->acquiring.in_line) {
+        lock->handle.has_waited = true;
         waiting_plan(lock, now_ns);
     }
     attempt_give_back(lock);
@@ -58,7 +59,9 @@ static void stop_seeking(struct lock *lock) {
 void acquiring_confirm(struct lock *lock, int64_t now_ns) {
     const int64_t valid_until_ns = attempt_valid_until_ns(lock);
     if (valid_until_ns - now_ns > LOSS_LEAD_NS) {
+        waiting_bring_readers(lock);
         stop_seeking(lock);
+        rival_forget(lock);
         holding_begin(lock, lock->acquiring.attempt.fence, valid_until_ns);
     } else {
         become_paused(lock, REDLOCK_EXPIRED, now_ns);
@@ -72,12 +75,6 @@ void acquiring_cancel(struct lock *lock) {
 }
 
 static void become_failed(struct lock *lock, redlock_status status) {
-    redlock_stats *stats = &lock->locks->stats;
-    const bool no_quorum =
-        status == REDLOCK_NO_QUORUM || status == REDLOCK_RESTARTED || status == REDLOCK_BAD_CONFIG;
-    stats->failed_busy += status == REDLOCK_BUSY;
-    stats->failed_no_quorum += no_quorum;
-    stats->failed_other += status != REDLOCK_BUSY && !no_quorum;
     acquiring_cancel(lock);
     lock_enter(lock, LOCK_FAILED);
     lock->status = status;
@@ -96,7 +93,7 @@ static int64_t give_up_ns(const struct lock *lock) {
     }
     const int64_t backlog_ns = BACKLOG_TIMEOUTS * TASK(lock)->scheduler->timeout_ns;
     return ROUND(lock)->running ? NEVER
-                                : later(acquiring->give_up_ns, acquiring->asked_ns + backlog_ns);
+                                : later(acquiring->give_up_ns, lock->handle.since_ns + backlog_ns);
 }
 
 static redlock_status why_unmet(struct lock *lock) {
@@ -104,6 +101,7 @@ static redlock_status why_unmet(struct lock *lock) {
     const struct lock *leader = acquiring_leader(lock);
     if (leader->acquiring.tried) {
         memmove(round->causes, ROUND(leader)->causes, sizeof round->causes);
+        rival_copy(lock, leader);
         return leader->status;
     }
     if (!is_quorum(round->nodes, round->nodes->usable)) {
@@ -155,6 +153,7 @@ int64_t acquiring_decide(struct lock *lock, int64_t now_ns) {
         become_failed(lock, why_unmet(lock));
         return NEVER;
     }
+    waiting_fall_back(lock);
     const bool is_settling = lock->acquiring.settling != NULL;
     int64_t step_ns = ROUND(lock)->running ? ROUND(lock)->request.deadline_ns : NEVER;
     if (lock->state == LOCK_PAUSED) {

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "lock/rival.h"
+
 int64_t attempt_valid_until_ns(const struct lock *lock) {
     return lock->acquiring.attempt.start_ns + lock_validity_ns(lock, lock->ttl_ms);
 }
@@ -21,9 +23,8 @@ static void ask(struct lock *lock, enum op op, int64_t now_ns) {
                           .born_before_ns = lock_born_before_ns(lock, attempt->start_ns),
                           .not_awaited = lock->acquiring.not_awaited});
     const bool is_futile = op != OP_RAISE && !is_quorum(round->nodes, round->voters);
-    round_send(
-        round, is_futile ? 0 : ALL_NODES,
-        (struct command){.token = lock->token, .ttl_ms = lock->ttl_ms, .number = attempt->fence});
+    round_send(round, is_futile ? 0 : ALL_NODES,
+               lock_command(lock, op, lock->ttl_ms, attempt->fence));
 }
 
 void attempt_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
@@ -31,12 +32,15 @@ void attempt_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
     assert(ROUND(lock)->residue[RESIDUE_TOKEN] == 0);
     lock_enter(lock, LOCK_ATTEMPTING);
     lock->token = ++locks->serial;
-    lock->acquiring.attempt = (struct attempt){.start_ns = now_ns};
+    lock->acquiring.attempt = (struct attempt){.start_ns = now_ns, .wall_ms = wall_us / 1000};
+    if (TOPIC(lock)->label != NULL) {
+        TOPIC(lock)->label->since_ms = wall_us / 1000;
+    }
     if (lock->fenced) {
         see_fence(locks, wall_us);
         lock->acquiring.attempt.fence = ++locks->last_fence;
     }
-    ask(lock, TOPIC(lock)->ticket != 0 ? OP_CLAIM : lock->fenced ? OP_FENCED : OP_SET, now_ns);
+    ask(lock, TOPIC(lock)->ticket != 0 ? lock->steps->claim : lock->steps->first, now_ns);
     if (TOPIC(lock)->ticket == 0) {
         lock->acquiring.plain_won = 0;
         lock->acquiring.plain_unanswered = ROUND(lock)->pending;
@@ -51,13 +55,20 @@ void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct
         lock->locks->highest_mark =
             answer->number > lock->locks->highest_mark ? answer->number : lock->locks->highest_mark;
     }
+    const nodeset self = nodeset_of(node);
+    if (lock->state == LOCK_HELD && ROUND(lock)->request.op == op && has_mark &&
+        answer->number < lock->handle.fence) {
+        lock->holding.granted |= self & ROUND(lock)->voters;
+    }
     if (!lock_is_acquiring(lock)) {
         return;
     }
-    const nodeset self = nodeset_of(node);
+    if (answer->cause == REDLOCK_NODE_TAKEN) {
+        rival_note(lock, answer);
+    }
     attempt->refused |= answer->cause == REDLOCK_NODE_TAKEN ? self : 0;
     attempt->below_fence |= has_mark && answer->number < attempt->fence ? self : 0;
-    if (op != OP_CLAIM) {
+    if (op != lock->steps->claim) {
         lock->acquiring.plain_won |= answer->cause == REDLOCK_NODE_OK ? self : 0;
         lock->acquiring.plain_unanswered &= ~self;
         task_changed(TASK(lock));
@@ -107,5 +118,5 @@ bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status) {
 /* Silent and disconnected nodes get the delete too: they may yet run, or have run, the SET. */
 void attempt_give_back(struct lock *lock) {
     round_clean_up(ROUND(lock), RESIDUE_TOKEN, ~lock->acquiring.attempt.refused,
-                   (struct command){.op = OP_RELEASE, .token = lock->token});
+                   lock_command(lock, lock->steps->release, 0, 0));
 }

@@ -3,19 +3,22 @@
 #include <inttypes.h>
 
 #include "lock/acquiring.h"
+#include "lock/rival.h"
 
-static void describe_state(const struct lock *lock, int64_t now_ns, struct text *text) {
-    if (lock->state == LOCK_HELD) {
-        text_add(text, "is held for %" PRId64 " ms more%s",
-                 validity_left_ns(&lock->valid_until_ns, now_ns) / NS_PER_MS,
-                 lock->status != REDLOCK_OK ? ", and was not extended" : "");
+void describe_state(const redlock_lock *handle, bool has_failed, int64_t now_ns,
+                    struct text *text) {
+    const int64_t left_ns = handle->kind->left_ns(handle, now_ns);
+    const bool was_held = handle->told_anything && handle->told != REDLOCK_FAILED;
+    if (left_ns > 0) {
+        text_add(text, "is held for %" PRId64 " ms more%s", left_ns / NS_PER_MS,
+                 handle->kind->status(handle) != REDLOCK_OK ? ", and was not extended" : "");
         return;
     }
     text_add(text, "%s",
-             lock_is_acquiring(lock)      ? "is awaited"
-             : lock->state == LOCK_FAILED ? "was not acquired"
-             : lock->state == LOCK_LOST   ? "was lost"
-                                          : "was released");
+             handle->released ? "was released"
+             : was_held       ? "was lost"
+             : has_failed     ? "was not acquired"
+                              : "is awaited");
 }
 
 static void describe_guard(const struct lock *lock, int64_t now_ns, struct text *text) {
@@ -44,17 +47,22 @@ static const char *cause_text(const struct nodes *nodes, uint32_t node, redlock_
     return redlock_cause_name(cause);
 }
 
-void lock_describe(const struct lock *lock, int64_t now_ns, struct text *text) {
-    lock_add_name(lock, text);
-    describe_state(lock, now_ns, text);
-
-    const struct lock *leader = acquiring_leader(lock);
-    if (leader->status == REDLOCK_RESTARTED) {
+void describe_status(redlock_status status, const struct lock *lock, int64_t now_ns,
+                     struct text *text) {
+    const struct lock *leader = lock != NULL ? acquiring_leader(lock) : NULL;
+    if (status == REDLOCK_RESTARTED && leader != NULL) {
         describe_guard(leader, now_ns, text);
-    } else if (leader->status != REDLOCK_OK) {
-        text_add(text, ": %s", redlock_status_name(leader->status));
+    } else if (status == REDLOCK_BROKEN || (leader != NULL && leader->is_broken)) {
+        text_add(text, ": it was broken, as with redlock break");
+    } else if (status != REDLOCK_OK) {
+        text_add(text, ": %s", redlock_status_name(status));
     }
-    const struct round *round = ROUND(leader);
+    if (status == REDLOCK_BUSY && leader != NULL) {
+        rival_describe(leader, now_ns, text);
+    }
+}
+
+void describe_causes(const struct round *round, struct text *text) {
     FOR_EACH_NODE (node, round->nodes->all) {
         const redlock_cause cause = (redlock_cause)round->causes[node];
         const char *detail = round->nodes->at[node].details[cause];

@@ -1,7 +1,11 @@
-/* A lock's state in words. */
+/* A lock's state in words. After its name, these make one printable line, in this order. */
 #pragma once
 
 #include "lock/lock.h"
 
-/* One printable line, with each node's cause. */
-void lock_describe(const struct lock *lock, int64_t now_ns, struct text *text);
+void describe_state(const redlock_lock *handle, bool has_failed, int64_t now_ns, struct text *text);
+
+/* `lock` is the plain lock that knows more of it, or NULL. */
+void describe_status(redlock_status status, const struct lock *lock, int64_t now_ns,
+                     struct text *text);
+void describe_causes(const struct round *round, struct text *text);

@@ -1,15 +1,19 @@
 /* What a lock of any kind is to its owner, and so to the public API. */
 #pragma once
 
-#include "quorum/scheduler.h"
+#include "lock/locks.h"
 
 struct redlock_lock {
     struct task task; /* comes first */
     const struct lock_kind *kind;
-    uint64_t fence; /* set before ACQUIRED; other threads read it */
+    uint64_t fence; /* this and the slot are set before ACQUIRED; other threads read them */
+    uint32_t slot;
+    bool is_part; /* of a lock of another kind, which stands for it in the counts and the log */
+    bool has_waited;
     bool released;
     bool told_anything;
     redlock_event told; /* the latest event */
+    int64_t since_ns;   /* the call, and then ACQUIRED */
     redlock_event_cb on_event;
     void *event_data;
     redlock_done_cb on_done; /* of the extend or the release */
@@ -24,21 +28,50 @@ struct lock_kind {
     void (*forget)(redlock_lock *handle);
     /* Any thread. */
     int64_t (*left_ns)(const redlock_lock *handle, int64_t now_ns);
-    /* The plain lock whose status and causes explain the handle's state. */
-    const struct lock *(*plain)(const redlock_lock *handle);
+    redlock_status (*status)(const redlock_lock *handle);
+    /* The round whose causes explain that status. */
+    const struct round *(*round)(const redlock_lock *handle);
+    void (*describe)(const redlock_lock *handle, int64_t now_ns, struct text *text);
 };
 
-/* Does nothing if this is the owner's latest event already. */
-static inline void handle_tell(redlock_lock *handle, redlock_event event) {
-    if (!handle->told_anything || handle->told != event) {
-        handle->told_anything = true;
-        handle->told = event;
-        handle->on_event(handle, event, handle->event_data);
-    }
-}
+/* A call for a lock. The options have been checked, and their defaults filled in. */
+struct lock_request {
+    struct locks *locks;
+    struct span prefix;
+    const redlock_options *options;
+    redlock_event_cb on_event;
+    void *data;
+    int64_t now_ns;
+    bool is_part;
+    bool is_advisory;     /* exclusion does not rest on it, so it needs no restart guard */
+    uint32_t group_names; /* for its label */
+};
+
+/* `handle` is the start of an allocation, which it takes over. False without memory. */
+bool handle_begin(redlock_lock *handle, const struct lock_kind *kind, const struct task_type *type,
+                  const struct lock_request *request, struct span key);
+void handle_end(redlock_lock *handle, struct locks *locks);
+
+/* Counts the event and calls back. Does nothing if it is the owner's latest event already. */
+void handle_tell(redlock_lock *handle, struct locks *locks, redlock_event event, int64_t now_ns);
+
+void handle_release(redlock_lock *handle, struct locks *locks, redlock_done_cb on_done, void *data,
+                    int64_t now_ns);
+
+/* Counts the release, and completes it. */
+void handle_released(redlock_lock *handle, struct locks *locks, redlock_status status);
 
 static inline void handle_complete(redlock_lock *handle, redlock_status status) {
     if (handle->on_done != NULL) {
         handle->on_done(handle, status, handle->done_data);
     }
+}
+
+/* These go by what the owner has been told. */
+static inline bool handle_has_ended(const redlock_lock *handle) {
+    return handle->told == REDLOCK_FAILED || handle->told == REDLOCK_LOST;
+}
+
+static inline bool handle_is_held(const redlock_lock *handle) {
+    return handle->told_anything && !handle_has_ended(handle);
 }

@@ -8,7 +8,7 @@ static const uint16_t pauses_ms[] = {10, 40, 160, 320};
 int64_t healing_decide(struct lock *lock, int64_t now_ns) {
     struct healing *healing = &lock->holding.healing;
     struct round *round = ROUND(lock);
-    if (round->request.op != OP_EXTEND || !round->won) {
+    if (round->request.op != lock->steps->extend || !round->won) {
         return NEVER;
     }
     if (healing->retry_ns != 0 && now_ns >= healing->retry_ns) {
@@ -17,10 +17,9 @@ int64_t healing_decide(struct lock *lock, int64_t now_ns) {
         healing->retry_ns = 0;
     }
     FOR_EACH_NODE (node, round->no & round->nodes->usable & ~healing->sent) {
-        const struct command command = {.op = OP_HEAL,
-                                        .token = lock->token,
-                                        .ttl_ms = lock->holding.round_ttl_ms,
-                                        .number = lock->handle.fence};
+        const struct command command =
+            lock_command(lock, lock->steps->heal, lock->holding.round_ttl_ms, lock->handle.fence);
+        lock->holding.granted &= ~nodeset_of(node);
         lock_name_waiter(lock);
         healing->sent |= round_send_after(round, node, command) ? nodeset_of(node) : 0;
     }

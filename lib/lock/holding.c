@@ -18,12 +18,13 @@ static void plan_renewal(struct lock *lock, int64_t valid_until_ns) {
 
 void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns) {
     const int64_t start_ns = valid_until_ns - lock_validity_ns(lock, lock->ttl_ms);
+    const nodeset granted = lock->acquiring.attempt.below_fence & ROUND(lock)->voters;
     lock_enter(lock, LOCK_HELD);
     lock->status = REDLOCK_OK;
-    lock->locks->stats.acquired++;
     lock->handle.fence = fence;
     lock->holding = (struct holding){
-        .renews_until_ns = lock->max_hold_ms == 0 ? NEVER : start_ns + ms_to_ns(lock->max_hold_ms)};
+        .renews_until_ns = lock->max_hold_ms == 0 ? NEVER : start_ns + ms_to_ns(lock->max_hold_ms),
+        .granted = granted};
     atomic_store(&lock->valid_until_ns, valid_until_ns);
     plan_renewal(lock, valid_until_ns);
 }
@@ -31,7 +32,7 @@ void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns) {
 redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns,
                               redlock_error *error) {
     /* Other clients' guards cannot be expected to cover more. */
-    if (!lock->locks->guard_off && ttl_ms > lock->ttl_ms && ttl_ms > lock->locks->guard_ms) {
+    if (lock->is_guarded && ttl_ms > lock->ttl_ms && ttl_ms > lock->locks->guard_ms) {
         return refuse(error, REDLOCK_BAD_ARGUMENT,
                       "%" PRIu32 " ms exceeds both the lock's TTL and the restart guard; set "
                       "restart_guard_ms to the longest TTL of this name, in every client",
@@ -51,11 +52,23 @@ redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns
     return REDLOCK_OK;
 }
 
+redlock_status holding_raise(struct lock *lock, uint64_t fence, int64_t now_ns) {
+    RETURN_UNLESS_OK(holding_extend(lock, lock->ttl_ms, now_ns, NULL));
+    lock->holding.wanted_fence = fence;
+    return REDLOCK_OK;
+}
+
+void holding_renew_until(struct lock *lock, int64_t until_ns) {
+    lock->holding.renews_until_ns = until_ns;
+    task_changed(TASK(lock));
+}
+
 static void finish_extension(struct lock *lock, redlock_status status) {
     lock->status = status;
     if (lock->holding.extend == EXTEND_WANTED) {
         lock->holding.extend = EXTEND_FINISHED;
         lock->holding.extend_status = status;
+        lock->holding.wanted_fence = 0;
         task_notify(TASK(lock));
     }
 }
@@ -77,12 +90,13 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
     holding->healing = (struct healing){0};
     holding->round_ttl_ms = ttl_ms;
     holding->round_start_ns = now_ns;
+    const enum op op = holding->wanted_fence != 0 ? OP_RAISE : lock->steps->extend;
     round_open(ROUND(lock),
-               (struct request){.op = OP_EXTEND,
+               (struct request){.op = op,
                                 .deadline_ns = now_ns + TASK(lock)->scheduler->timeout_ns,
                                 .born_before_ns = lock_born_before_ns(lock, now_ns),
                                 .of_any_age = holding->vouched & before->nodes->hiding_uptime});
-    round_send(ROUND(lock), ALL_NODES, (struct command){.token = lock->token, .ttl_ms = ttl_ms});
+    round_send(ROUND(lock), ALL_NODES, lock_command(lock, op, ttl_ms, holding->wanted_fence));
 }
 
 /* A renewal that waits out an outage has no round to say which nodes are away. */
@@ -100,16 +114,28 @@ static void blame_missing_nodes(struct round *round) {
 static void become_lost(struct lock *lock, redlock_status status) {
     atomic_store(&lock->valid_until_ns, 0);
     lock_enter(lock, LOCK_LOST);
-    lock->locks->stats.lost++;
     blame_missing_nodes(ROUND(lock));
     task_drop_round(TASK(lock));
     finish_extension(lock, status);
     task_notify(TASK(lock));
 }
 
-static bool quorum_may_hold_token(const struct round *round) {
-    const nodeset lacking = round->request.op == OP_EXTEND && !round->won ? round->no : 0;
+static bool quorum_may_hold_token(const struct lock *lock) {
+    const struct round *round = ROUND(lock);
+    const nodeset lacking = round->request.op == lock->steps->extend && !round->won ? round->no : 0;
     return is_quorum(round->nodes, round->residue[RESIDUE_TOKEN] & ~lacking);
+}
+
+/* As for an attempt's own fence, a node counts only if no other grant can have come in between. */
+static void judge_raise(struct lock *lock, int64_t now_ns) {
+    const enum verdict verdict = round_judge(ROUND(lock), lock->holding.granted, now_ns);
+    if (verdict == ROUND_WON) {
+        lock->handle.fence = lock->holding.wanted_fence;
+        finish_extension(lock, REDLOCK_OK);
+    } else if (verdict == ROUND_LOST) {
+        const redlock_status status = round_failure(ROUND(lock), now_ns);
+        finish_extension(lock, status == REDLOCK_BUSY ? REDLOCK_NO_QUORUM : status);
+    }
 }
 
 static void judge_extension(struct lock *lock, int64_t now_ns) {
@@ -128,7 +154,7 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
         const int64_t pause_ns =
             jitter_ns(&TASK(lock)->scheduler->jitter, ms_to_ns(lock->ttl_ms) / 16);
         holding->renew_ns = later(holding->renew_ns, now_ns + pause_ns);
-        if (quorum_may_hold_token(ROUND(lock))) {
+        if (quorum_may_hold_token(lock)) {
             const redlock_status status = round_failure(ROUND(lock), now_ns);
             finish_extension(lock, status == REDLOCK_BUSY ? REDLOCK_NO_QUORUM : status);
         }
@@ -155,17 +181,21 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns) {
         become_lost(lock, REDLOCK_CLOSED);
         return NEVER;
     }
+    if (lock->is_broken) {
+        become_lost(lock, REDLOCK_BROKEN);
+        return NEVER;
+    }
     if (round->running) {
-        judge_extension(lock, now_ns);
+        (round->request.op == OP_RAISE ? judge_raise : judge_extension)(lock, now_ns);
     }
     const int64_t remaining_ns = left_ns(lock, now_ns);
-    if (remaining_ns <= LOSS_LEAD_NS || !quorum_may_hold_token(round)) {
+    if (remaining_ns <= LOSS_LEAD_NS || !quorum_may_hold_token(lock)) {
         become_lost(lock, REDLOCK_EXPIRED);
         return NEVER;
     }
     const int64_t heal_ns = healing_decide(lock, now_ns);
 
-    const int64_t margin_ns = later(ms_to_ns(lock->margin_ms), LOSS_LEAD_NS + NS_PER_MS);
+    const int64_t margin_ns = holding_margin_ns(lock);
     if (holding->at_risk != (remaining_ns <= margin_ns)) {
         holding->at_risk = !holding->at_risk;
         blame_missing_nodes(round);

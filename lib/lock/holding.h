@@ -10,3 +10,14 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns);
 /* Takes a lock in any state, and refuses one that is not held. */
 redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns,
                               redlock_error *error);
+
+/* Stores a higher fence for a lock that has one. It completes as an extend does. */
+redlock_status holding_raise(struct lock *lock, uint64_t fence, int64_t now_ns);
+
+/* No renewal starts after then. */
+void holding_renew_until(struct lock *lock, int64_t until_ns);
+
+/* With this much left, it is at risk. */
+static inline int64_t holding_margin_ns(const struct lock *lock) {
+    return later(ms_to_ns(lock->margin_ms), LOSS_LEAD_NS + NS_PER_MS);
+}

@@ -1,4 +1,5 @@
-/* A client's waiters for one key form a line, and only the first of them talks to the nodes. */
+/* A client's waiters for one key form a line, and only the first of them talks to the nodes, but
+ * for readers that go in together. */
 #pragma once
 
 #include "lock/lock.h"
@@ -14,3 +15,4 @@ struct lock *line_first(const struct locks *locks, struct span key);
 
 /* The line is a ring: the last comes before the first. */
 struct lock *line_previous(const struct lock *lock);
+struct lock *line_next(const struct lock *lock);

@@ -13,6 +13,7 @@ void lock_enter(struct lock *lock, enum lock_state state) {
         VOTING = BIT(LOCK_ATTEMPTING) | BIT(LOCK_RAISING)
     };
     static const uint32_t comes_from[] = {
+        [LOCK_BEHIND] = BIT(LOCK_PAUSED),
         [LOCK_PAUSED] =
             BIT(LOCK_BEHIND) | BIT(LOCK_TICKETING) | BIT(LOCK_LOOKING) | VOTING | BIT(LOCK_GRANTED),
         [LOCK_QUEUED] = BIT(LOCK_PAUSED),
@@ -44,7 +45,7 @@ int64_t lock_guard_ns(const struct lock *lock) {
 }
 
 int64_t lock_born_before_ns(const struct lock *lock, int64_t start_ns) {
-    return lock->locks->guard_off ? NEVER : start_ns - lock_guard_ns(lock);
+    return lock->is_guarded ? start_ns - lock_guard_ns(lock) : NEVER;
 }
 
 int64_t lock_guard_end_ns(const struct lock *lock) {
@@ -53,10 +54,9 @@ int64_t lock_guard_end_ns(const struct lock *lock) {
                               lock_guard_ns(lock));
 }
 
-void lock_add_name(const struct lock *lock, struct text *text) {
-    const struct span key = TOPIC(lock)->key;
+void add_key(struct text *text, const char *noun, struct span key) {
     const bool cut = key.length > NAME_SHOWN_MAX;
-    text_add(text, "lock \"");
+    text_add(text, "%s \"", noun);
     text_add_escaped(text, (struct span){key.bytes, cut ? NAME_SHOWN_MAX : key.length});
     text_add(text, "%s\" ", cut ? "..." : "");
 }
@@ -64,10 +64,10 @@ void lock_add_name(const struct lock *lock, struct text *text) {
 void lock_meet_key(const struct lock *lock, uint64_t left_ms) {
     struct locks *locks = lock->locks;
     /* What has no more left than an offer may be one. */
-    if (left_ms > OFFER_MS && ms_to_ns(left_ms) > lock_guard_ns(lock) && !locks->guard_off &&
+    if (left_ms > OFFER_MS && ms_to_ns(left_ms) > lock_guard_ns(lock) && lock->is_guarded &&
         locks->uncovered[0] == '\0') {
         struct text text = TEXT_IN(locks->uncovered);
-        lock_add_name(lock, &text);
+        add_key(&text, "lock", TOPIC(lock)->key);
         text_add(&text,
                  "is held for %" PRIu64 " ms more, beyond our restart guard of %" PRId64 " ms",
                  left_ms, lock_guard_ns(lock) / NS_PER_MS);

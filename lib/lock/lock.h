@@ -1,7 +1,6 @@
-/* A plain lock: its states, the data of each, and what a client's locks share. */
+/* A plain lock: its states, and the data of each. */
 #pragma once
 
-#include "base/log.h"
 #include "lock/handle.h"
 #include "lock/validity.h"
 
@@ -24,7 +23,6 @@ enum lock_state {
 
 /* The data of the states up to LOCK_GRANTED. */
 struct acquiring {
-    int64_t asked_ns;
     int64_t give_up_ns;
     bool tried; /* an attempt has ended */
     bool in_line;
@@ -36,12 +34,16 @@ struct acquiring {
     struct settling *settling; /* NULL unless it is settling one */
     struct attempt {
         int64_t start_ns;
+        uint64_t wall_ms;    /* at the start */
         uint64_t fence;      /* proposed, or being raised */
         nodeset refused;     /* would not take the token */
         nodeset below_fence; /* granted it with a mark below the fence */
+        uint32_t rival_hash; /* of the refusal that has come most often */
+        uint32_t rival_lead; /* over all the others */
     } attempt;
     struct waiting {
         struct list line;
+        bool is_first;
         bool newcomers;        /* someone has joined the line since it last took tickets */
         bool steps_aside;      /* if its next claim fails */
         uint32_t false_offers; /* claims that have followed an offer, none of which has won */
@@ -64,47 +66,45 @@ struct holding {
         int64_t retry_ns; /* or 0 */
     } healing;
     nodeset vouched; /* their key has stood since a vote that counted */
+    nodeset granted; /* their key has stood since they granted it, with a mark below the fence */
     bool at_risk;
     enum { EXTEND_NONE, EXTEND_WANTED, EXTEND_FINISHED } extend; /* the owner's own */
     uint32_t extend_ttl_ms;
+    uint64_t wanted_fence; /* unless 0, that extend raises the fence instead */
     redlock_status extend_status;
+};
+
+/* What a lock's steps are on the nodes, for a writer or for a reader. */
+struct steps {
+    enum op first;
+    enum op claim;
+    enum op extend;
+    enum op heal;
+    enum op release;
 };
 
 struct lock {
     redlock_lock handle; /* comes first */
     struct locks *locks;
+    const struct steps *steps;
     uint32_t ttl_ms;
     uint32_t margin_ms;
     uint64_t max_hold_ms;
     bool renews;
     bool fenced;
+    bool is_guarded;
+    bool is_broken;
 
     enum lock_state state;
     redlock_status status;
     uint64_t token; /* of the latest attempt */
     validity valid_until_ns;
+    struct rival *rival; /* NULL unless it knows who is in its way */
     union {
         struct acquiring acquiring;
         struct holding holding;
     };
-    char key[];
-};
-
-struct locks {
-    struct scheduler *scheduler;
-    struct log *log;
-    uint32_t drift_ppm;
-    uint64_t guard_ms; /* 0 for each lock's own TTL */
-    bool guard_off;
-
-    void *lines;                   /* a tsearch tree of each key's first local waiter */
-    uint64_t serial;               /* of the latest token or waiter */
-    uint64_t last_fence;           /* the highest that this client has proposed or seen */
-    uint64_t highest_mark;         /* that a node has shown it */
-    char uncovered[LOG_LINE_SIZE]; /* the first lock that it saw outlast its guard, in words, or ""
-                                    */
-    bool wants_offers;             /* a waiter has met contention */
-    redlock_stats stats;
+    char key[]; /* and then its label, if it has one */
 };
 
 /* How many timeouts a first attempt or a release may spend behind others on answering nodes. */
@@ -129,6 +129,17 @@ static inline void lock_name_waiter(struct lock *lock) {
     TOPIC(lock)->waiter = TOPIC(lock)->waiter != 0 ? TOPIC(lock)->waiter : ++lock->locks->serial;
 }
 
+/* A command about its latest token. */
+static inline struct command lock_command(const struct lock *lock, enum op op, uint32_t ttl_ms,
+                                          uint64_t fence) {
+    const struct topic *topic = TOPIC(lock);
+    const bool is_dated = topic->is_reader && topic->label != NULL;
+    return (struct command){.op = op,
+                            .token = lock->token,
+                            .ttl_ms = ttl_ms,
+                            .number = is_dated ? topic->label->since_ms : fence};
+}
+
 void lock_enter(struct lock *lock, enum lock_state state);
 
 /* How long a grant of this TTL can be trusted, from the start of its round. */
@@ -141,8 +152,8 @@ int64_t lock_guard_ns(const struct lock *lock);
 /* Takes note if the key that was in its way will outlast its guard. */
 void lock_meet_key(const struct lock *lock, uint64_t left_ms);
 
-/* Adds its key in quotes, escaped and cut to a length that suits a log. */
-void lock_add_name(const struct lock *lock, struct text *text);
+/* Adds a key in quotes, escaped and cut to a length that suits a log. */
+void add_key(struct text *text, const char *noun, struct span key);
 
 /* When a quorum of the nodes that could serve its latest round will vote; NEVER if none could. */
 int64_t lock_guard_end_ns(const struct lock *lock);

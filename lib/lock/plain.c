@@ -9,11 +9,13 @@
 #include "lock/healing.h"
 #include "lock/holding.h"
 #include "lock/releasing.h"
+#include "lock/rival.h"
 #include "lock/settling.h"
+#include "protocol/keys.h"
 
 static void forget(redlock_lock *handle) {
-    ((struct lock *)handle)->locks->stats.live_locks--;
-    task_end(&handle->task);
+    rival_forget((struct lock *)handle);
+    handle_end(handle, ((struct lock *)handle)->locks);
 }
 
 static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
@@ -28,10 +30,10 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
 static void answered(struct task *task, uint32_t node, const struct command *command,
                      const struct answer *answer, bool counted) {
     struct lock *lock = (struct lock *)task;
-    if (answer->left_ms != 0) {
+    if (answer->left_ms != 0 && rival_holds(answer)) {
         lock_meet_key(lock, answer->left_ms);
     }
-    if (command->op == OP_HEAL) {
+    if (command->op == lock->steps->heal) {
         if (lock->state == LOCK_HELD && command->round == task->round.id) {
             healing_answered(lock, node, answer);
         }
@@ -39,6 +41,9 @@ static void answered(struct task *task, uint32_t node, const struct command *com
         attempt_answered(lock, node, command->op, answer);
     } else if (command->op == OP_LOOK && lock_is_acquiring(lock)) {
         settling_answered(lock, node, command, answer);
+    } else if (command->op == lock->steps->extend && answer->number == EXTENSION_SEALED) {
+        lock->is_broken = true;
+        task_changed(task);
     } else if (counted && answer->cause == REDLOCK_NODE_ABSENT) {
         /* Even a late answer can show a node that needs healing. */
         task_changed(task);
@@ -53,29 +58,20 @@ static int64_t decide(struct task *task, int64_t now_ns) {
                                            : NEVER;
 }
 
-static void log_loss(const struct lock *lock, int64_t now_ns) {
-    struct log *log = lock->locks->log;
-    if (lock->handle.told != REDLOCK_LOST && !TASK(lock)->scheduler->closing &&
-        log_admits(log, REDLOCK_LOG_WARNING, now_ns)) {
-        char line[LOG_LINE_SIZE];
-        struct text text = TEXT_IN(line);
-        lock_describe(lock, now_ns, &text);
-        log_add(log, REDLOCK_LOG_WARNING, now_ns, "%s", line);
-    }
-}
-
 static void tell_holder(struct lock *lock, int64_t now_ns) {
     struct holding *holding = &lock->holding;
     if (holding->extend == EXTEND_FINISHED) {
         holding->extend = EXTEND_NONE;
         task_notify(TASK(lock));
-        handle_complete(&lock->handle,
-                        lock->state == LOCK_LOST ? lock->status : holding->extend_status);
+        const redlock_status status =
+            lock->state == LOCK_LOST ? lock->status : holding->extend_status;
+        /* Programs of release 1.0 know a lost lock by this one status. */
+        handle_complete(&lock->handle, status == REDLOCK_BROKEN ? REDLOCK_EXPIRED : status);
     } else if (lock->state == LOCK_LOST) {
-        log_loss(lock, now_ns);
-        handle_tell(&lock->handle, REDLOCK_LOST);
+        handle_tell(&lock->handle, lock->locks, REDLOCK_LOST, now_ns);
     } else if (holding->at_risk || lock->handle.told == REDLOCK_AT_RISK) {
-        handle_tell(&lock->handle, holding->at_risk ? REDLOCK_AT_RISK : REDLOCK_RECOVERED);
+        handle_tell(&lock->handle, lock->locks,
+                    holding->at_risk ? REDLOCK_AT_RISK : REDLOCK_RECOVERED, now_ns);
     }
 }
 
@@ -86,15 +82,15 @@ static void tell(struct task *task, int64_t now_ns) {
         acquiring_confirm(lock, now_ns);
         task_changed(task);
         if (lock->state == LOCK_HELD) {
-            handle_tell(&lock->handle, REDLOCK_ACQUIRED);
+            handle_tell(&lock->handle, lock->locks, REDLOCK_ACQUIRED, now_ns);
         }
     } else if (lock->state == LOCK_HELD || lock->state == LOCK_LOST) {
         task_decide(task, now_ns);
         tell_holder(lock, now_ns);
     } else if (lock->state == LOCK_FAILED) {
-        handle_tell(&lock->handle, REDLOCK_FAILED);
+        handle_tell(&lock->handle, lock->locks, REDLOCK_FAILED, now_ns);
     } else if (lock->state == LOCK_RELEASED) {
-        handle_complete(&lock->handle, lock->status);
+        handle_released(&lock->handle, lock->locks, lock->status);
         forget(&lock->handle);
     }
 }
@@ -112,34 +108,69 @@ static int64_t left_ns(const redlock_lock *handle, int64_t now_ns) {
     return validity_left_ns(&((const struct lock *)handle)->valid_until_ns, now_ns);
 }
 
-static const struct lock *itself(const redlock_lock *handle) {
-    return (const struct lock *)handle;
+static redlock_status status_of(const redlock_lock *handle) {
+    return acquiring_leader((const struct lock *)handle)->status;
+}
+
+static const struct round *round_of(const redlock_lock *handle) {
+    return ROUND(acquiring_leader((const struct lock *)handle));
+}
+
+static void describe(const redlock_lock *handle, int64_t now_ns, struct text *text) {
+    const struct lock *lock = (const struct lock *)handle;
+    add_key(text, TOPIC(lock)->is_reader ? "shared lock" : "lock", TOPIC(lock)->key);
+    describe_state(handle, lock->state == LOCK_FAILED, now_ns, text);
+    describe_status(status_of(handle), lock, now_ns, text);
+    describe_causes(round_of(handle), text);
 }
 
 static const struct task_type task_type = {start, answered, decide, tell};
-static const struct lock_kind kind = {extend, release, forget, left_ns, itself};
+static const struct lock_kind kind = {extend,    release,  forget,  left_ns,
+                                      status_of, round_of, describe};
 
-redlock_lock *plain_acquire(struct locks *locks, struct span prefix, struct span name,
-                            const redlock_options *options, redlock_event_cb on_event, void *data,
-                            int64_t now_ns) {
-    struct lock *lock = malloc(sizeof *lock + prefix.length + name.length);
+static const struct steps *steps_for(const redlock_options *options, bool has_label) {
+    static const struct steps writer[] = {
+        {OP_SET, OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE},
+        {OP_FENCED, OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE},
+        {OP_TAKE, OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE},
+    };
+    static const struct steps reader = {OP_SHARE, OP_SHARE_CLAIM, OP_SHARE_EXTEND, OP_SHARE_HEAL,
+                                        OP_SHARE_RELEASE};
+    return options->shared ? &reader : &writer[has_label ? 2 : options->fence];
+}
+
+redlock_lock *plain_acquire(const struct lock_request *request, struct span name) {
+    const redlock_options *options = request->options;
+    const struct span prefix = request->prefix;
+    char label[VALUE_MAX];
+    struct text text = TEXT_IN(label);
+    if (options->owner != NULL || options->slots != 0) {
+        text_add(&text, "%u:%u:%s", options->slots, request->group_names,
+                 options->owner != NULL ? options->owner : "");
+    }
+    const size_t size = sizeof(struct lock) + prefix.length + name.length;
+    struct lock *lock = malloc(text.length > 0 ? label_end(size, text.length) : size);
     if (lock == NULL) {
         return NULL;
     }
-    *lock = (struct lock){.handle = {.kind = &kind, .on_event = on_event, .event_data = data},
-                          .locks = locks,
+    *lock = (struct lock){.locks = request->locks,
+                          .steps = steps_for(options, text.length > 0),
                           .ttl_ms = (uint32_t)options->ttl_ms,
                           .margin_ms = (uint32_t)options->margin_ms,
                           .max_hold_ms = options->max_hold_ms,
                           .renews = options->renew,
-                          .fenced = options->fence};
+                          .fenced = options->fence,
+                          .is_guarded = !request->locks->guard_off && !request->is_advisory};
     memcpy(mempcpy(lock->key, prefix.bytes, prefix.length), name.bytes, name.length);
     const struct span key = {lock->key, prefix.length + name.length};
-    if (!task_begin(TASK(lock), &task_type, locks->scheduler, key)) {
+    if (!handle_begin(&lock->handle, &kind, &task_type, request, key)) {
         return NULL;
     }
-    locks->stats.live_locks++;
-    if (!acquiring_begin(lock, options->wait_ms, now_ns)) {
+    TOPIC(lock)->is_reader = options->shared;
+    if (text.length > 0) {
+        topic_add_label(TOPIC(lock), size, (struct span){label, text.length});
+    }
+    if (!acquiring_begin(lock, options->wait_ms, request->now_ns)) {
         forget(&lock->handle);
         return NULL;
     }

@@ -28,15 +28,16 @@ void releasing_begin(struct lock *lock, int64_t now_ns) {
     waiting_leave_queues(lock);
 
     const int64_t backlog_ns = BACKLOG_TIMEOUTS * TASK(lock)->scheduler->timeout_ns;
-    round_open(round, (struct request){.op = OP_RELEASE,
+    round_open(round, (struct request){.op = lock->steps->release,
                                        .deadline_ns = now_ns + backlog_ns,
                                        .born_before_ns = NEVER});
     round->pending = round->reachable;
     FOR_EACH_NODE (node, round->reachable & ~round->residue[RESIDUE_TOKEN]) {
         round_record(round, node, &(struct answer){.cause = REDLOCK_NODE_ABSENT});
     }
-    round_clean_up(round, RESIDUE_TOKEN, ALL_NODES,
-                   (struct command){.op = OP_RELEASE, .token = lock->token, .round = round->id});
+    struct command command = lock_command(lock, round->request.op, 0, 0);
+    command.round = round->id;
+    round_clean_up(round, RESIDUE_TOKEN, ALL_NODES, command);
 }
 
 int64_t releasing_decide(struct lock *lock, int64_t now_ns) {
@@ -50,10 +51,8 @@ int64_t releasing_decide(struct lock *lock, int64_t now_ns) {
     if (lock->status == REDLOCK_EXPIRED || was_gone) {
         become_released(lock, REDLOCK_EXPIRED);
     } else if (is_quorum(nodes, round->yes | round->no)) {
-        lock->locks->stats.released++;
         become_released(lock, REDLOCK_OK);
     } else {
-        lock->locks->stats.releases_unconfirmed++;
         become_released(lock, REDLOCK_UNCONFIRMED);
     }
     return NEVER;

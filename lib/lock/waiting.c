@@ -17,6 +17,21 @@ static bool line_needs_tickets(const struct lock *first) {
     return TOPIC(line_previous(first))->ticket == 0;
 }
 
+static void become_behind(struct lock *lock, struct lock *first) {
+    lock_enter(lock, LOCK_BEHIND);
+    lock->handle.has_waited = true;
+    first->acquiring.waiting.newcomers = true;
+    task_changed(TASK(first));
+}
+
+static void become_active(struct lock *lock, const struct lock *before) {
+    if (lock->state == LOCK_BEHIND) {
+        lock_enter(lock, LOCK_PAUSED);
+    }
+    TOPIC(lock)->last_ticket = TOPIC(before)->last_ticket;
+    task_changed(TASK(lock));
+}
+
 bool waiting_begin(struct lock *lock) {
     struct lock *first = line_join(lock);
     if (first == NULL) {
@@ -24,12 +39,35 @@ bool waiting_begin(struct lock *lock) {
     }
     lock_name_waiter(lock);
     lock->acquiring.in_line = true;
-    if (first != lock) {
-        lock->state = LOCK_BEHIND;
-        first->acquiring.waiting.newcomers = true;
-        task_changed(TASK(first));
+    const struct lock *previous = line_previous(lock);
+    const bool goes_along = TOPIC(lock)->is_reader && TOPIC(previous)->is_reader &&
+                            TOPIC(previous)->ticket == 0 && previous->state != LOCK_BEHIND &&
+                            !previous->acquiring.tried;
+    if (first != lock && !goes_along) {
+        become_behind(lock, first);
     }
     return true;
+}
+
+void waiting_bring_readers(struct lock *lock) {
+    if (!TOPIC(lock)->is_reader || !lock->acquiring.in_line || !lock->acquiring.waiting.is_first) {
+        return;
+    }
+    for (struct lock *next = line_next(lock);
+         next != lock && TOPIC(next)->is_reader && next->state == LOCK_BEHIND;
+         next = line_next(next)) {
+        become_active(next, lock);
+    }
+}
+
+void waiting_fall_back(struct lock *lock) {
+    struct acquiring *acquiring = &lock->acquiring;
+    if (acquiring->in_line && !acquiring->waiting.is_first && acquiring->tried) {
+        acquiring->tried = false;
+        acquiring->settle_end_ns = acquiring->waiting.retry_ns = 0;
+        waiting_leave_queues(lock);
+        become_behind(lock, line_first(lock->locks, TOPIC(lock)->key));
+    }
 }
 
 void waiting_leave_queues(struct lock *lock) {
@@ -40,10 +78,8 @@ void waiting_end(struct lock *lock) {
     struct lock *next = lock->acquiring.in_line ? line_leave(lock) : NULL;
     lock->acquiring.in_line = false;
     if (next != NULL) {
-        lock_enter(next, LOCK_PAUSED);
-        TOPIC(next)->last_ticket = TOPIC(lock)->last_ticket;
+        become_active(next, lock);
         next->acquiring.waiting.newcomers = line_needs_tickets(next);
-        task_changed(TASK(next));
     }
 }
 
@@ -61,8 +97,10 @@ static bool is_offered(const struct lock *lock) {
  * in its way, it must let by those who can do without that node. If a holder is, it must be in the
  * queues at the release. It cannot tell which, so it steps aside after every other claim.
  * This runs just before the claim's round is replaced, when its late answers are in. */
-static void review_claim(struct waiting *waiting, const struct round *round) {
-    if (round->request.op == OP_CLAIM) {
+static void review_claim(struct lock *lock) {
+    struct waiting *waiting = &lock->acquiring.waiting;
+    const struct round *round = ROUND(lock);
+    if (round->request.op == lock->steps->claim) {
         waiting->steps_aside = !waiting->steps_aside && round->yes != 0 &&
                                is_quorum(round->nodes, round->nodes->all & ~round->no);
     }
@@ -71,7 +109,7 @@ static void review_claim(struct waiting *waiting, const struct round *round) {
 bool waiting_start(struct lock *lock, int64_t now_ns) {
     struct waiting *waiting = &lock->acquiring.waiting;
     struct round *round = ROUND(lock);
-    review_claim(waiting, round);
+    review_claim(lock);
     if (!wants_tickets(lock)) {
         waiting->false_offers += is_offered(lock) && waiting->false_offers < FALSE_OFFERS_MAX;
         waiting->offers = 0;

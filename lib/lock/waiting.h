@@ -10,6 +10,11 @@
 /* Leaves the lock in LOCK_BEHIND unless it is the first of its line. False without memory. */
 bool waiting_begin(struct lock *lock);
 
+/* A reader that comes right after another does not stand behind it, but tries at the same time:
+ * when both are new, and when that one has won. If it fails, it falls back to its place. */
+void waiting_bring_readers(struct lock *lock);
+void waiting_fall_back(struct lock *lock);
+
 /* It leaves its line, if it is in one, but not the nodes' queues. */
 void waiting_end(struct lock *lock);
 

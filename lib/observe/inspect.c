@@ -1,5 +1,7 @@
 #include "observe/inspect.h"
 
+#include "observe/sights.h"
+
 struct inspection {
     struct observer observer;
     redlock_finding findings[]; /* by node */
@@ -15,12 +17,7 @@ static void answered(struct task *task, uint32_t node, const struct command *com
                      const struct answer *answer, bool counted) {
     (void)command;
     if (counted && answer->cause == REDLOCK_NODE_OK) {
-        const struct value *numbers = answer->reply.values + 1;
-        ((struct inspection *)task)->findings[node] =
-            (redlock_finding){.state = (redlock_key_state)numbers[0].integer,
-                              .ttl_ms = (uint64_t)numbers[1].integer,
-                              .waiters = (uint64_t)numbers[2].integer,
-                              .holder = (uint64_t)numbers[3].integer};
+        ((struct inspection *)task)->findings[node] = finding_of(answer);
     }
 }
 

@@ -37,8 +37,8 @@ int64_t observer_decide(struct task *task, int64_t now_ns) {
     return NEVER;
 }
 
-void observer_report(struct observer *observer, uint32_t node, struct span key,
-                     redlock_finding finding) {
+redlock_finding observer_finding(const struct observer *observer, uint32_t node, struct span key,
+                                 redlock_finding finding) {
     const struct round *round = &observer->task.round;
     const size_t prefix_length = observer->observers->prefix.length;
     const redlock_cause cause = (redlock_cause)round->causes[node];
@@ -49,16 +49,27 @@ void observer_report(struct observer *observer, uint32_t node, struct span key,
     finding.detail = round->nodes->at[node].details[cause];
     finding.name = key.bytes + prefix_length;
     finding.name_length = key.length - prefix_length;
+    return finding;
+}
+
+void observer_report(struct observer *observer, uint32_t node, struct span key,
+                     redlock_finding finding) {
     /* A close is no fault of the nodes that it does not wait for. */
-    const bool is_news = cause == REDLOCK_NODE_OK || !observer->task.scheduler->closing;
-    if (is_news && key.length >= prefix_length) {
+    const bool is_news =
+        observer->task.round.causes[node] == REDLOCK_NODE_OK || !observer->task.scheduler->closing;
+    if (is_news && key.length >= observer->observers->prefix.length) {
+        finding = observer_finding(observer, node, key, finding);
         observer->on_finding(&finding, REDLOCK_OK, observer->data);
     }
 }
 
 void observer_finish(struct observer *observer, redlock_status status) {
     observer->observers->count--;
-    observer->on_finding(NULL, observer->task.scheduler->closing ? REDLOCK_CLOSED : status,
-                         observer->data);
+    status = observer->task.scheduler->closing ? REDLOCK_CLOSED : status;
+    if (observer->on_summary != NULL) {
+        observer->on_summary(NULL, status, observer->data);
+    } else if (observer->on_finding != NULL) {
+        observer->on_finding(NULL, status, observer->data);
+    }
     task_end(&observer->task);
 }

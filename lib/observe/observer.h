@@ -16,6 +16,7 @@ struct observer {
     struct task task; /* comes first */
     struct observers *observers;
     redlock_finding_cb on_finding;
+    redlock_summary_cb on_summary; /* an observer has one of these two */
     void *data;
 };
 
@@ -30,6 +31,11 @@ void observer_open(struct task *task, enum op op);
 
 /* Asks to tell once every node has answered, failed or gone silent. */
 int64_t observer_decide(struct task *task, int64_t now_ns);
+
+/* Fills in what a finding says of its key and its node, or, if that did not answer the round, why
+ * not. */
+redlock_finding observer_finding(const struct observer *observer, uint32_t node, struct span key,
+                                 redlock_finding finding);
 
 /* Reports a key with its prefix, or else, if the node did not answer the round, why not. */
 void observer_report(struct observer *observer, uint32_t node, struct span key,

@@ -1,5 +1,7 @@
 #include "protocol/encode.h"
 
+#include <inttypes.h>
+
 /* Upper bounds, in bytes, on what a call and an item add to their script and their key. */
 enum { CALL_OVERHEAD = PREFIX_MAX + 160, ITEM_OVERHEAD = FIELDS_MAX * 40 };
 
@@ -11,29 +13,66 @@ struct encoder {
 };
 
 static size_t item_size(const struct command *command) {
-    return command->topic->key.length + ITEM_OVERHEAD;
+    const struct label *label = command->topic->label;
+    return command->topic->key.length + ITEM_OVERHEAD + (label != NULL ? label->length + 40 : 0);
+}
+
+static void put_labelled(const struct encoder *encoder, const struct command *command,
+                         uint64_t since_ms) {
+    const struct label *label = command->topic->label;
+    char value[VALUE_MAX];
+    keyspace_token(encoder->keyspace, command->token, value);
+    struct text rest = text_in(value + TOKEN_LENGTH, sizeof value - TOKEN_LENGTH);
+    text_add(&rest, LABEL_START "%" PRIu64 ":%.*s", since_ms, (int)label->length, label->text);
+    output_word(encoder->output, (struct span){value, TOKEN_LENGTH + rest.length});
+}
+
+static inline void put_token(const struct encoder *encoder, const struct command *command) {
+    char token[TOKEN_LENGTH];
+    keyspace_token(encoder->keyspace, command->token, token);
+    output_word(encoder->output, (struct span){token, TOKEN_LENGTH});
+}
+
+static void put_waiter(const struct encoder *encoder, const struct topic *topic) {
+    char name[TOKEN_LENGTH + 2];
+    size_t length = TOKEN_LENGTH;
+    keyspace_token(encoder->keyspace, topic->waiter, name);
+    if (topic->is_reader) {
+        name[length++] = READER_SIGN[0];
+    }
+    name[length++] = encoder->listening ? '+' : '-';
+    output_word(encoder->output, (struct span){name, length});
 }
 
 static inline void put_field(const struct encoder *encoder, const struct command *command,
                              enum field field) {
     struct output *output = encoder->output;
     const struct topic *topic = command->topic;
-    char token[TOKEN_LENGTH + 1];
     switch (field) {
     case FIELD_KEY:
         output_word(output, topic->key);
         break;
     case FIELD_TOKEN:
-        keyspace_token(encoder->keyspace, command->token, token);
-        output_word(output, (struct span){token, TOKEN_LENGTH});
+    case FIELD_VALUE:
+    case FIELD_READER:
+        if (field == FIELD_TOKEN || topic->label == NULL) {
+            put_token(encoder, command);
+        } else {
+            put_labelled(encoder, command,
+                         field == FIELD_VALUE ? topic->label->since_ms : command->number);
+        }
+        break;
+    case FIELD_LABEL:
+        output_word(output, (struct span){topic->label->text, topic->label->length});
         break;
     case FIELD_WAITER:
-        keyspace_token(encoder->keyspace, topic->waiter, token);
-        token[TOKEN_LENGTH] = encoder->listening ? '+' : '-';
-        output_word(output, (struct span){token, TOKEN_LENGTH + 1});
+        put_waiter(encoder, topic);
         break;
     case FIELD_TTL:
         output_number(output, command->ttl_ms);
+        break;
+    case FIELD_FLAG:
+        output_number(output, command->flag);
         break;
     case FIELD_SLOT:
         output_number(output, key_fence_slot(topic->key));
@@ -84,7 +123,9 @@ static uint32_t put_set(const struct encoder *encoder, const struct command *com
 }
 
 static uint32_t batch_size(const struct pipeline *pipeline, enum op op, size_t room) {
-    const uint32_t most = BATCH_MAX / (operations[op].load > 0 ? operations[op].load : 1);
+    const uint32_t most = operations[op].load > 0        ? BATCH_MAX / operations[op].load
+                          : operations[op].batch_max > 0 ? operations[op].batch_max
+                                                         : BATCH_MAX;
     size_t size = operations[op].script.length + CALL_OVERHEAD;
     uint32_t count = 0;
     for (; count < most && pipeline->sent + count < pipeline->count; count++) {
@@ -124,8 +165,8 @@ void encode_commands(struct output *output, struct pipeline *pipeline,
     struct encoder encoder = {output, keyspace, listening, NULL};
     while (pipeline->sent < pipeline->count) {
         struct command *first = pipeline_at(pipeline, pipeline->sent);
-        first->batch =
-            first->op == OP_SET ? put_set(&encoder, first) : put_script(&encoder, pipeline);
+        first->batch = (uint16_t)(first->op == OP_SET ? put_set(&encoder, first)
+                                                      : put_script(&encoder, pipeline));
         if (first->batch == 0) {
             return;
         }

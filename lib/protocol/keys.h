@@ -7,7 +7,13 @@
 #include "base/text.h"
 
 #define QUEUE_SUFFIX ":redlock:queue"
-#define STATE_SUFFIX ":redlock:state" /* after MARKS_NAME, it names the notes */
+#define STATE_SUFFIX ":redlock:state" /* it names a key's readers; after MARKS_NAME, the notes */
+#define GATE_SUFFIX ":redlock:queue:redlock:state"
+#define TRIAL_SUFFIX ":redlock:state:redlock:state"
+#define LABEL_START ":redlock:"
+#define SEAL_PREFIX "redlock:broken:"
+#define SHARED_VALUE "redlock:shared"
+#define READER_SIGN "r"
 #define MARKS_NAME "redlock:fences"
 #define OFFER_PREFIX "redlock:offer:"
 #define CHANNEL_PREFIX "redlock:wake:"
@@ -21,12 +27,15 @@ enum {
     CLIENT_ID_LENGTH = 22, /* with 6 random bits in each */
     /* Lua 5.1 hashes only every other byte of a longer string, and tokens would collide. */
     TOKEN_LENGTH = 31,
+    VALUE_MAX = 400, /* above the length of any value of ours, a sealed one included */
     FENCE_SLOTS = 1024,
     LIST_SLOTS = 32, /* for notes of node lists */
     PROMOTION_NONE = 1,
     PROMOTION_UNNOTED = 2,
     OFFER_MS = 500,
     QUEUE_MS = 2000,
+    TRIAL_MS = 1000,      /* for which a waiter that readers wait behind may show no sign of life */
+    EXTENSION_SEALED = 2, /* the answer to an extension of a lock that has been broken */
 };
 
 /* What makes one client's commands its own. */

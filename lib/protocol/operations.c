@@ -41,24 +41,50 @@ static bool read_look(struct answer *answer) {
     return read_number(answer, &values[3], ticket_max);
 }
 
+/* The number is EXTENSION_SEALED for a no that says why. */
+static bool read_extension(struct answer *answer) {
+    const struct value *value = answer->reply.values;
+    answer->number = value->integer == EXTENSION_SEALED ? EXTENSION_SEALED : 0;
+    return read_flag(answer) || (value->type == VALUE_INTEGER && answer->number != 0);
+}
+
 /* The number is the old fence mark, for which 0 may stand if it was below the proposal. */
 static bool read_grant(struct answer *answer) {
     const struct value *value = answer->reply.values;
-    if (value->type != VALUE_INTEGER) {
+    struct span refusal = value->text;
+    if (value->type == VALUE_STRING && span_take_numbers(&refusal, &answer->left_ms, 1)) {
+        answer->rival = refusal;
+    } else if (value->type != VALUE_INTEGER) {
         return read_number(answer, value, MARK_MAX);
     }
     answer->cause = REDLOCK_NODE_TAKEN;
-    answer->left_ms = -(uint64_t)value->integer;
-    return value->integer <= 0;
+    return value->integer == 0;
+}
+
+static bool read_text(struct answer *answer) {
+    return answer->reply.values->type == VALUE_STRING || answer->reply.values->type == VALUE_NIL;
 }
 
 static bool read_inspection(struct answer *answer) {
-    const struct value *values = answer->reply.values;
-    bool sound = answer->reply.count == 5;
-    for (size_t i = 1; sound && i < 5; i++) {
-        sound = values[i].type == VALUE_INTEGER && values[i].integer >= 0;
+    const struct value *values = answer->reply.values + 1;
+    bool sound = answer->reply.count == 1 + SEEN_FIELDS;
+    for (size_t i = 0; sound && i < SEEN_FIELDS; i++) {
+        sound = values[i].type == (i < SEEN_TOKEN ? VALUE_INTEGER : VALUE_STRING) &&
+                values[i].integer >= 0;
     }
-    return sound && values[1].integer < REDLOCK_KEY_UNKNOWN;
+    return sound && values[SEEN_STATE].integer < REDLOCK_KEY_UNKNOWN &&
+           values[SEEN_VERDICT].integer < REDLOCK_VERDICT_CONTENDED;
+}
+
+/* A yes if the key is sealed now, with the time left of what it has just sealed, and a no if not.
+ */
+static bool read_seal(struct answer *answer) {
+    const struct value *value = answer->reply.values;
+    answer->cause = value->integer >= 0    ? REDLOCK_NODE_OK
+                    : value->integer == -1 ? REDLOCK_NODE_TAKEN
+                                           : REDLOCK_NODE_ABSENT;
+    answer->left_ms = value->integer > 0 ? (uint64_t)value->integer : 0;
+    return value->type == VALUE_INTEGER;
 }
 
 /* The number is the next cursor. */
@@ -80,16 +106,19 @@ const struct operation operations[] = {
     [OP_FENCED]  = {SCRIPT(FENCED), .read = read_grant, .leaves = {[RESIDUE_TOKEN] = true},
                     .head = {FIELD_MARKS_KEY, FIELD_FIRST_NUMBER, FIELD_LAST_NUMBER},
                     .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_SLOT}},
+    [OP_TAKE]    = {SCRIPT(TAKE), .read = read_grant, .leaves = {[RESIDUE_TOKEN] = true},
+                    .head = {FIELD_MARKS_KEY},
+                    .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER}},
     [OP_CLAIM]   = {SCRIPT(CLAIM), .read = read_grant, .head = {FIELD_MARKS_KEY},
                     .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
-                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
+                    .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
                              FIELD_WAITER, FIELD_TICKET, FIELD_LAST_TICKET}},
     [OP_RAISE]   = {SCRIPT(RAISE), .read = read_flag, .head = {FIELD_MARKS_KEY},
                     .item = {FIELD_KEY, FIELD_TOKEN, FIELD_SLOT, FIELD_NUMBER}},
-    [OP_EXTEND]  = {SCRIPT(EXTEND), .read = read_flag, .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
+    [OP_EXTEND]  = {SCRIPT(EXTEND), .read = read_extension, .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
     [OP_HEAL]    = {SCRIPT(HEAL), .read = read_flag, .head = {FIELD_MARKS_KEY},
                     .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
-                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
+                    .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
                              FIELD_WAITER}},
     [OP_RELEASE] = {SCRIPT(RELEASE), .read = read_flag, .cleans_up = true,
                     .item = {FIELD_KEY, FIELD_TOKEN}},
@@ -97,7 +126,32 @@ const struct operation operations[] = {
     [OP_LEAVE]   = {SCRIPT(LEAVE), .read = read_flag, .cleans_up = true,
                     .item = {FIELD_KEY, FIELD_WAITER}},
     [OP_LOOK]    = {SCRIPT(LOOK), .read = read_look, .item = {FIELD_KEY}},
+
+    [OP_SHARE]         = {SCRIPT(SHARE), .read = read_grant, .leaves = {[RESIDUE_TOKEN] = true},
+                          .item = {FIELD_KEY, FIELD_READER, FIELD_TTL}},
+    [OP_SHARE_CLAIM]   = {SCRIPT(SHARE_CLAIM), .read = read_grant,
+                          .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
+                          .item = {FIELD_KEY, FIELD_READER, FIELD_TTL, FIELD_WAITER, FIELD_TICKET,
+                                   FIELD_LAST_TICKET}},
+    [OP_SHARE_EXTEND]  = {SCRIPT(SHARE_EXTEND), .read = read_extension,
+                          .item = {FIELD_KEY, FIELD_READER, FIELD_TTL}},
+    [OP_SHARE_HEAL]    = {SCRIPT(SHARE_HEAL), .read = read_flag,
+                          .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
+                          .item = {FIELD_KEY, FIELD_READER, FIELD_TTL, FIELD_WAITER}},
+    [OP_SHARE_RELEASE] = {SCRIPT(SHARE_RELEASE), .read = read_flag, .cleans_up = true,
+                          .item = {FIELD_KEY, FIELD_READER}},
+
+    [OP_VACANCY] = {SCRIPT(VACANCY), .read = read_text, .batch_max = 4, .item = {FIELD_KEY, FIELD_NUMBER}},
+    [OP_RING]    = {SCRIPT(RING), .read = read_flag, .item = {FIELD_KEY, FIELD_NUMBER}},
+
     [OP_INSPECT] = {SCRIPT(INSPECT), .read = read_inspection, .load = 4, .item = {FIELD_KEY}},
+    [OP_GLANCE]  = {SCRIPT(GLANCE), .read = read_text, .load = 1, .item = {FIELD_KEY}},
+    [OP_SEAL]    = {SCRIPT(SEAL), .read = read_seal, .load = 4,
+                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_LABEL, FIELD_TTL, FIELD_FLAG}},
+    [OP_EVICT]   = {SCRIPT(EVICT), .read = read_flag, .load = 4,
+                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_LABEL}},
+    [OP_LIST]    = {SCRIPT(LIST), .read = read_page, .load = BATCH_MAX, .item = {FIELD_KEY, FIELD_NUMBER}},
+    [OP_SLOTS]   = {SCRIPT(SLOTS), .read = read_page, .load = BATCH_MAX, .item = {FIELD_KEY, FIELD_NUMBER}},
     [OP_SWEEP]   = {SCRIPT(SWEEP), .read = read_page, .load = BATCH_MAX,
                     .item = {FIELD_KEY, FIELD_NUMBER, FIELD_TTL}},
     [OP_NOTE]    = {SCRIPT(NOTE), .read = read_flag, .load = BATCH_MAX,

@@ -7,6 +7,7 @@
 enum op {
     OP_SET,    /* take a free key */
     OP_FENCED, /* the same, and raise the fence mark to the command's number */
+    OP_TAKE,   /* either of those for a lock with a label, which learns who is in its way */
     OP_CLAIM,  /* join the queue, and take the key as above if it is our turn */
     OP_RAISE,  /* raise the fence mark where the token still stands */
     OP_EXTEND,
@@ -15,9 +16,27 @@ enum op {
     OP_TICKET, /* read the queue's highest ticket */
     OP_LEAVE,  /* leave the queue */
     OP_LOOK,   /* read who has the key, and the highest ticket */
+
+    /* A reader's forms of those. */
+    OP_SHARE,
+    OP_SHARE_CLAIM,
+    OP_SHARE_EXTEND,
+    OP_SHARE_HEAL,
+    OP_SHARE_RELEASE,
+
+    /* These have a semaphore's gate for their key. */
+    OP_VACANCY, /* read whether the gate is taken, and which of so many slots are free */
+    OP_RING,    /* tell the gate's holder that the slot of this number has been given up */
+
     OP_INSPECT,
-    OP_SWEEP,  /* scan one page, from the cursor in the command's number */
-    OP_NOTE,   /* note the node list that stands in place of a key */
+    OP_GLANCE, /* read just enough to tell a change of holder */
+    OP_SEAL,  /* break the lock whose digest is the command's number; with the flag, seal a free key
+               */
+    OP_EVICT, /* delete it */
+    OP_SWEEP, /* scan one page, from the cursor in the command's number */
+    OP_LIST,  /* the same, for locks */
+    OP_SLOTS, /* the same, for the slots of one semaphore */
+    OP_NOTE,  /* note the node list that stands in place of a key */
     OP_SURVEY, /* read all the fence marks, and the notes of node lists */
     OP_CARRY,  /* raise the fence marks to those that stand in place of a key */
 };
@@ -27,9 +46,13 @@ enum field {
     FIELD_END,
     FIELD_KEY,
     FIELD_TOKEN,
+    FIELD_VALUE,  /* the token, and the label if there is one */
+    FIELD_READER, /* the same, with the command's number for the label's time */
+    FIELD_LABEL,  /* its text alone */
     FIELD_TTL,
     FIELD_SLOT,
     FIELD_NUMBER,
+    FIELD_FLAG,
     FIELD_WAITER,
     FIELD_TICKET,
     FIELD_LAST_TICKET,
@@ -41,6 +64,22 @@ enum field {
 /* What a command can leave on a node, for a later cleanup to remove. */
 enum residue { RESIDUE_TOKEN, RESIDUE_WAITER, RESIDUES };
 
+/* The parts of an answer to OP_INSPECT. The last two are text. */
+enum seen {
+    SEEN_STATE,
+    SEEN_LEFT_MS,
+    SEEN_WAITERS,
+    SEEN_DIGEST,
+    SEEN_VERDICT,
+    SEEN_SINCE_MS,
+    SEEN_SLOTS,
+    SEEN_NAMES,
+    SEEN_READERS,
+    SEEN_TOKEN,
+    SEEN_OWNER,
+    SEEN_FIELDS,
+};
+
 /* A full batch takes about a millisecond of the server's time. */
 enum { BATCH_MAX = 256, FIELDS_MAX = 8 };
 
@@ -48,8 +87,9 @@ enum { BATCH_MAX = 256, FIELDS_MAX = 8 };
 struct answer {
     redlock_cause cause;
     uint64_t number;    /* see the operation's `read` */
-    uint64_t left_ms;   /* of another's key that a claim or a look met, or 0 if unknown */
+    uint64_t left_ms;   /* of another's key that it met, or 0 if unknown */
     uint32_t digest;    /* of the value that a look saw, or 0 if the key is open */
+    struct span rival;  /* of a refusal: "VERDICT SINCE OWNER", or nothing */
     struct reply reply; /* of a yes or a no; it lasts for the call */
 };
 
@@ -60,6 +100,7 @@ struct operation {
     bool leaves[RESIDUES];
     bool cleans_up; /* it is sent to any node, and again after a reconnect, until it is answered */
     uint32_t load;  /* for an observer's: how many of a batch's BATCH_MAX places each takes */
+    uint32_t batch_max; /* for a lock's that is slow to run; otherwise 0 */
     /* Fills in an answer that is a yes so far. False if no server would give this reply. */
     bool (*read)(struct answer *answer);
 };

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { FIRST_CAPACITY = 16, CAPACITY_MAX = 1 << 30 };
 
@@ -63,6 +64,24 @@ void pipeline_destroy(struct pipeline *pipeline) {
     }
     free(pipeline->ring);
     *pipeline = (struct pipeline){0};
+}
+
+static size_t label_start(size_t size) {
+    return (size + _Alignof(struct label) - 1) / _Alignof(struct label) * _Alignof(struct label);
+}
+
+size_t label_end(size_t size, size_t text_length) {
+    return label_start(size) + sizeof(struct label) + text_length;
+}
+
+void topic_add_label(struct topic *topic, size_t size, struct span text) {
+    topic->label = (void *)((char *)topic + label_start(size));
+    *topic->label = (struct label){.length = text.length};
+    memcpy(topic->label->text, text.bytes, text.length);
+}
+
+int topic_compare(const void *left, const void *right) {
+    return span_compare(((const struct topic *)left)->key, ((const struct topic *)right)->key);
 }
 
 void topic_drop(struct topic *topic) {

@@ -3,11 +3,20 @@
 
 #include "protocol/operations.h"
 
+/* What follows the token in a lock's value. */
+struct label {
+    uint64_t since_ms; /* the wall time of the latest attempt */
+    size_t length;
+    char text[]; /* "SLOTS:NAMES:OWNER" */
+};
+
 /* What a command is about. It is the first member of its allocation, which it keeps alive for as
  * long as any node still has to answer for it. */
 struct topic {
     uint32_t references;
+    bool is_reader;
     struct span key;
+    struct label *label;  /* or NULL */
     uint64_t waiter;      /* the serial that names it in the key's queue */
     uint64_t ticket;      /* its place there, or 0 before it has one */
     uint64_t last_ticket; /* the highest ticket of this client's waiters for the key */
@@ -20,7 +29,8 @@ struct command {
     uint32_t ttl_ms;
     uint32_t round; /* of the topic's request that wants the answer, or 0 for none */
     enum op op;
-    uint32_t batch; /* on the first command of a call: how many share that call */
+    bool flag;      /* see the operation */
+    uint16_t batch; /* on the first command of a call: how many share that call */
 };
 
 struct pipeline {
@@ -46,6 +56,13 @@ void pipeline_shift(struct pipeline *pipeline);
 void pipeline_rewind(struct pipeline *pipeline);
 
 void pipeline_destroy(struct pipeline *pipeline);
+
+/* The size of a topic's allocation of `size` bytes once it has room for a label behind those. */
+size_t label_end(size_t size, size_t text_length);
+void topic_add_label(struct topic *topic, size_t size, struct span text);
+
+/* Orders topics by key, for tsearch. */
+int topic_compare(const void *left, const void *right);
 
 /* Frees the topic's allocation with its last reference. */
 void topic_drop(struct topic *topic);

@@ -5,7 +5,7 @@
 
 /* The token that a lock has out on the nodes, or "". */
 static inline const char *inside_token(const redlock_lock *handle, char token[TOKEN_LENGTH + 1]) {
-    const struct lock *lock = handle->kind->plain(handle);
+    const struct lock *lock = (const struct lock *)handle;
     keyspace_token(&client_of(handle)->links.keyspace, lock->token, token);
     token[ROUND(lock)->residue[RESIDUE_TOKEN] != 0 ? TOKEN_LENGTH : 0] = '\0';
     return token;

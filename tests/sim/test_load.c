@@ -84,7 +84,7 @@ TEST(observers_have_a_limit) {
     while (redlock_inspect(world.hosts[A].client, "x", 0, count_result, &started) == REDLOCK_OK) {
         assert_in_range(++started, 1, 100000);
     }
-    assert_contains(redlock_client_error(world.hosts[A].client), "100000 inspections and sweeps");
+    assert_contains(redlock_client_error(world.hosts[A].client), "100000 inspections, watches");
 }
 
 int main(void) {

@@ -1,11 +1,11 @@
 -- Puts each waiter in its key's queue, and takes the key if it is that waiter's turn.
--- ARGV: marks, {key, token, ttl, slot, fence, waiter, ticket, last ticket}...
--- Answers the old fence mark, or else the key's time left in ms, negated.
+-- ARGV: marks, {key, value, ttl, slot, fence, waiter, ticket, last ticket}...
+-- Answers the old fence mark, or else a refusal.
 --#include each
 --#include join
 --#include mark
 --#include offer
---#include offered
+--#include refusal
 
 -- Leaves the key free only if this waiter is to have it.
 ---@param key string
@@ -33,11 +33,8 @@ local function queue_up(key, waiter, ticket, last_ticket)
     end
 end
 
-return each(2, 8, function(key, token, ttl, slot, fence, waiter, ticket, last_ticket)
+return each(2, 8, function(key, value, ttl, slot, fence, waiter, ticket, last_ticket)
     -- Where the queue's commands are denied, a claim is a plain attempt.
     pcall(queue_up, key, waiter, ticket, last_ticket)
-    if redis.call('SET', key, token, 'NX', 'PX', ttl) then
-        return raise_mark(slot, fence)
-    end
-    return -math.max(tonumber(redis.pcall('PTTL', key)) or 0, 0)
+    return redis.call('SET', key, value, 'NX', 'PX', ttl) and raise_mark(slot, fence) or refusal(key)
 end)

@@ -1,18 +1,18 @@
 -- Puts a held lock's key back where it is free or merely offered, and its fence mark anywhere.
 -- Where the key is taken, the holder goes to the head of the queue, to be offered it next.
--- ARGV: marks, {key, token, ttl, slot, fence, waiter}...  Answers 1 if the key holds the token.
+-- ARGV: marks, {key, value, ttl, slot, fence, waiter}...  Answers 1 if the key holds the token.
 --#include each
 --#include join
 --#include mark
 --#include offered
 
-return each(2, 6, function(key, token, ttl, slot, fence, waiter)
+return each(2, 6, function(key, ours, ttl, slot, fence, waiter)
     local queue, value = key .. QUEUE_SUFFIX, redis.call('MGET', key)[1]
     raise_mark(slot, fence)
     if offered(value) then
         redis.call('DEL', key)
     end
-    if value == token or redis.call('SET', key, token, 'NX', 'PX', ttl) then
+    if value == ours or redis.call('SET', key, ours, 'NX', 'PX', ttl) then
         redis.pcall('ZREM', queue, waiter:sub(1, -2) .. '+', waiter:sub(1, -2) .. '-')
         return 1
     end

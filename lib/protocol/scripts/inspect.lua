@@ -1,17 +1,30 @@
 -- Looks at each key and changes nothing.
--- ARGV: {key}...  Answers {redlock_key_state, time left in ms, waiters, a digest of the value}.
+-- ARGV: {key}...  Answers the parts of enum seen.
 --#include each
---#include digest
---#include offered
+--#include holder
+
+---@param key string
+---@return integer
+local function waiters_for(key)
+    return math.max((tonumber(redis.pcall('ZCARD', key .. QUEUE_SUFFIX)) or 0) - 1, 0)
+end
 
 return each(1, 1, function(key)
     local value, left_ms = redis.call('MGET', key)[1], redis.call('PTTL', key)
-    local state = left_ms == -2 and REDLOCK_KEY_FREE
-        or not value and REDLOCK_KEY_NOT_A_LOCK
-        or left_ms == -1 and REDLOCK_KEY_NO_EXPIRY
-        or offered(value) and REDLOCK_KEY_OFFERED
-        or REDLOCK_KEY_HELD
-    local members = tonumber(redis.pcall('ZCARD', key .. QUEUE_SUFFIX)) or 0
-    local waiters = math.max(members - 1, 0) + (state == REDLOCK_KEY_OFFERED and 1 or 0)
-    return {state, math.max(left_ms, 0), waiters, value and digest(value) or 0}
+    local waiters = waiters_for(key)
+    if left_ms < 0 or not value then
+        local state = left_ms == -2 and REDLOCK_KEY_FREE or value and REDLOCK_KEY_NO_EXPIRY or REDLOCK_KEY_NOT_A_LOCK
+        local verdict = left_ms == -2 and REDLOCK_VERDICT_FREE or REDLOCK_VERDICT_BLOCKED
+        return {state, 0, waiters, value and digest(value) or 0, verdict, 0, 0, 0, 0, '', ''}
+    end
+    local found = holder(key, value, left_ms)
+    local is_offered = found.verdict == REDLOCK_VERDICT_OFFERED
+    if found.slots > 0 then
+        -- The first of a semaphore's waiters holds its gate, and the others wait for that.
+        local gate = key:gsub('%d+$', '') .. found.slots .. GATE_SUFFIX
+        waiters = waiters + waiters_for(gate) + (redis.pcall('MGET', gate)[1] and 1 or 0)
+    end
+    return {is_offered and REDLOCK_KEY_OFFERED or REDLOCK_KEY_HELD, left_ms, waiters + (is_offered and 1 or 0),
+            found.digest, found.verdict, found.since, found.slots, found.names, found.readers, found.token,
+            found.owner:sub(1, REDLOCK_OWNER_MAX)}
 end)

@@ -2,9 +2,10 @@
 -- ARGV: marks, {key, token, slot, fence}...  Answers 1 if it does and 0 if not.
 --#include each
 --#include mark
+--#include place
 
 return each(2, 4, function(key, token, slot, fence)
-    if redis.call('MGET', key)[1] ~= token then
+    if place(redis.call('MGET', key)[1], token) ~= 1 then
         return 0
     end
     raise_mark(slot, fence)

@@ -1,7 +1,8 @@
--- Deletes each key that still holds its token, and offers it to the next waiter.
+-- Deletes each key that still holds its token, sealed or not, and offers it to the next waiter.
 -- ARGV: {key, token}...  Answers 1 if deleted and 0 if not; a lone 1 stands for all.
 --#include each
 --#include offer
+--#include place
 
 ---@param first integer
 ---@param last integer the items' place in ARGV
@@ -16,7 +17,7 @@ local function release(first, last)
     local values, ours = redis.call('MGET', unpack(keys)), 0
     for i = 1, count do
         local at = first + 2 * i - 2
-        if values[i] == ARGV[at + 1] then
+        if values[i] == ARGV[at + 1] or place(values[i], ARGV[at + 1]) then
             ours = ours + 1
             values[i], keys[ours], queues[ours] = 1, ARGV[at], ARGV[at] .. QUEUE_SUFFIX
         else

@@ -1,21 +1,13 @@
 -- Scans one page for strings that have no expiry, and gives them one unless the TTL is "0".
 -- ARGV: pattern, cursor, ttl.  Answers {next cursor, key...}.
 --#include each
-
----@param key string
----@return boolean
-local function could_be_a_lock(key)
-    return #key <= KEY_MAX
-        and not key:find(QUEUE_SUFFIX .. '$')
-        and not key:find(STATE_SUFFIX .. '$')
-        and not key:find(MARKS_NAME .. '$')
-end
+--#include reserved
 
 return each(1, 3, function(pattern, cursor, ttl)
     local page = redis.call('SCAN', cursor, 'MATCH', pattern, 'COUNT', '200', 'TYPE', 'string')
     local answer = {page[1]}
     for _, key in ipairs(page[2]) do
-        if could_be_a_lock(key) and redis.call('PTTL', key) == -1 then
+        if not is_reserved(key) and redis.call('PTTL', key) == -1 then
             if ttl ~= '0' then
                 redis.call('PEXPIRE', key, ttl)
             end

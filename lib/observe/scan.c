@@ -1,10 +1,11 @@
-#include "observe/sweep.h"
+#include "observe/scan.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-struct sweep {
+struct scan {
     struct observer observer;
+    enum op op;
     uint32_t expire_ms;
     nodeset scanning;
     bool incomplete;
@@ -17,20 +18,19 @@ struct sweep {
 
 static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
     (void)now_ns, (void)wall_us;
-    const struct sweep *sweep = (struct sweep *)task;
-    observer_open(task, OP_SWEEP);
-    FOR_EACH_NODE (node, sweep->scanning) {
-        round_send(
-            &task->round, nodeset_of(node),
-            (struct command){.number = sweep->pages[node].cursor, .ttl_ms = sweep->expire_ms});
+    const struct scan *scan = (struct scan *)task;
+    observer_open(task, scan->op);
+    FOR_EACH_NODE (node, scan->scanning) {
+        round_send(&task->round, nodeset_of(node),
+                   (struct command){.number = scan->pages[node].cursor, .ttl_ms = scan->expire_ms});
     }
 }
 
 static void answered(struct task *task, uint32_t node, const struct command *command,
                      const struct answer *answer, bool counted) {
     (void)command;
-    const struct sweep *sweep = (struct sweep *)task;
-    if (!counted || answer->cause != REDLOCK_NODE_OK || !nodeset_has(sweep->scanning, node)) {
+    const struct scan *scan = (struct scan *)task;
+    if (!counted || answer->cause != REDLOCK_NODE_OK || !nodeset_has(scan->scanning, node)) {
         return;
     }
     const struct value *keys = answer->reply.values + 2;
@@ -49,52 +49,53 @@ static void answered(struct task *task, uint32_t node, const struct command *com
         copies[i] = (struct span){bytes, keys[i].text.length};
         bytes = mempcpy(bytes, keys[i].text.bytes, keys[i].text.length);
     }
-    ((struct sweep *)task)->pages[node] = (struct page){answer->number, copies, count};
+    ((struct scan *)task)->pages[node] = (struct page){answer->number, copies, count};
 }
 
 static void tell(struct task *task, int64_t now_ns) {
     (void)now_ns;
-    struct sweep *sweep = (struct sweep *)task;
-    const redlock_finding finding = {.state = REDLOCK_KEY_NO_EXPIRY, .ttl_ms = sweep->expire_ms};
-    FOR_EACH_NODE (node, sweep->scanning) {
-        struct page *page = &sweep->pages[node];
+    struct scan *scan = (struct scan *)task;
+    const redlock_finding finding = {.state = REDLOCK_KEY_NO_EXPIRY, .ttl_ms = scan->expire_ms};
+    FOR_EACH_NODE (node, scan->scanning) {
+        struct page *page = &scan->pages[node];
         if (task->round.causes[node] != REDLOCK_NODE_OK) {
-            observer_report(&sweep->observer, node, sweep->observer.observers->prefix, finding);
-            sweep->incomplete = true;
+            observer_report(&scan->observer, node, scan->observer.observers->prefix, finding);
+            scan->incomplete = true;
             page->cursor = 0;
         }
         for (size_t i = 0; i < page->key_count; i++) {
-            observer_report(&sweep->observer, node, page->keys[i], finding);
+            observer_report(&scan->observer, node, page->keys[i], finding);
         }
         free(page->keys);
         *page = (struct page){.cursor = page->cursor};
-        sweep->scanning &= page->cursor == 0 ? ~nodeset_of(node) : ALL_NODES;
+        scan->scanning &= page->cursor == 0 ? ~nodeset_of(node) : ALL_NODES;
     }
-    if (sweep->scanning != 0 && !task->scheduler->closing) {
+    if (scan->scanning != 0 && !task->scheduler->closing) {
         task_queue(task, PRIORITY_OBSERVER);
     } else {
-        observer_finish(&sweep->observer, sweep->incomplete ? REDLOCK_UNCONFIRMED : REDLOCK_OK);
+        observer_finish(&scan->observer, scan->incomplete ? REDLOCK_UNCONFIRMED : REDLOCK_OK);
     }
 }
 
-bool sweep_begin(struct observers *observers, struct span pattern, uint32_t expire_ms,
-                 redlock_finding_cb on_finding, void *data) {
+bool scan_begin(struct observers *observers, enum op op, struct span pattern, uint32_t expire_ms,
+                redlock_finding_cb on_finding, void *data) {
     static const struct task_type type = {start, answered, observer_decide, tell};
     const struct nodes *nodes = &observers->scheduler->nodes;
     char escaped[2 * PREFIX_MAX];
     size_t length = 0;
     for (size_t i = 0; i < observers->prefix.length; i++) {
-        if (strchr("*?[]\\", observers->prefix.bytes[i]) != NULL) {
+        if (op != OP_SLOTS && strchr("*?[]\\", observers->prefix.bytes[i]) != NULL) {
             escaped[length++] = '\\';
         }
         escaped[length++] = observers->prefix.bytes[i];
     }
-    struct sweep *sweep =
-        observer_begin(observers, &type, sizeof *sweep + nodes->count * sizeof(struct page),
+    struct scan *scan =
+        observer_begin(observers, &type, sizeof *scan + nodes->count * sizeof(struct page),
                        (struct span){escaped, length}, pattern, on_finding, data);
-    if (sweep != NULL) {
-        sweep->expire_ms = expire_ms;
-        sweep->scanning = nodes->all;
+    if (scan != NULL) {
+        scan->op = op;
+        scan->expire_ms = expire_ms;
+        scan->scanning = nodes->all;
     }
-    return sweep != NULL;
+    return scan != NULL;
 }

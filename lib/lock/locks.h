@@ -1,0 +1,21 @@
+/* What a client's locks share. */
+#pragma once
+
+#include "base/log.h"
+#include "quorum/scheduler.h"
+
+struct locks {
+    struct scheduler *scheduler;
+    struct log *log;
+    uint32_t drift_ppm;
+    uint64_t guard_ms; /* 0 for each lock's own TTL */
+    bool guard_off;
+
+    void *lines;                   /* a tsearch tree of each key's first local waiter */
+    uint64_t serial;               /* of the latest token or waiter */
+    uint64_t last_fence;           /* the highest that this client has proposed or seen */
+    uint64_t highest_mark;         /* that a node has shown it */
+    char uncovered[LOG_LINE_SIZE]; /* the first lock seen to outlast its guard, in words, or "" */
+    bool wants_offers;             /* a waiter has met contention */
+    redlock_stats stats;           /* with histograms that are not yet published */
+};

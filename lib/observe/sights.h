@@ -1,0 +1,34 @@
+/* What each node shows of one key, and what that comes to. */
+#pragma once
+
+#include "observe/observer.h"
+
+struct sight {
+    redlock_finding finding;
+    redlock_verdict verdict;
+    uint64_t since_ms;
+    uint64_t readers;
+    uint32_t slots;
+    uint32_t group_names;
+    char token[TOKEN_LENGTH + 1]; /* never shown */
+    char owner[REDLOCK_OWNER_MAX + 1];
+};
+
+struct view {
+    redlock_summary summary;
+    const redlock_finding *findings[REDLOCK_NODES_MAX];
+    nodeset holding;            /* the nodes that show the summary's holder */
+    const struct sight *holder; /* the most telling of those, or NULL */
+};
+
+/* Both read a yes to OP_INSPECT. */
+redlock_finding finding_of(const struct answer *answer);
+void sight_read(struct sight *sight, const struct answer *answer);
+
+/* Sums up the observer's round. The nodes of `assumed` are taken to show what most others do. The
+ * view points into `sights`, whose findings it completes. */
+void sights_sum_up(struct sight *sights, const struct observer *observer, nodeset assumed,
+                   uint64_t wall_ms, struct view *view);
+
+/* Whether a quorum of the nodes that have answered shows the same. */
+bool sights_agree(const struct sight *sights, const struct round *round);

@@ -1,0 +1,7 @@
+-- Whether a key is one that no name can make.
+---@param key string
+---@return boolean|integer?
+local function is_reserved(key)
+    return #key > KEY_MAX or key:sub(-#QUEUE_SUFFIX) == QUEUE_SUFFIX or key:sub(-#STATE_SUFFIX) == STATE_SUFFIX
+        or key:sub(-#MARKS_NAME) == MARKS_NAME
+end

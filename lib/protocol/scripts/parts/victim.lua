@@ -1,0 +1,14 @@
+--#include holder
+
+-- Who has a key, if it is the lock that is to be broken. One that never expires is none.
+---@param key string
+---@param value string|boolean
+---@param left_ms integer
+---@param wanted string its digest
+---@param owner string its owner, or "" for any
+---@return table|boolean
+local function victim(key, value, left_ms, wanted, owner)
+    local found = value and left_ms >= 0 and holder(key, value, left_ms)
+    return found and found.digest == tonumber(wanted)
+        and (owner == '' or found.owner == owner or found.verdict == REDLOCK_VERDICT_BROKEN) and found
+end

@@ -1,0 +1,27 @@
+-- Breaks a lock: puts a seal in place of its value. That keeps the expiry, and lasts for at least the TTL.
+-- ARGV: {key, the holder's digest, "TOKEN OWNER", ttl, "1" to seal a key that is free or offered}...
+-- Answers the time left of a value that it has just sealed, and otherwise 0 if the key is sealed now,
+-- -1 if it is another's, or -2 if it stays free.
+--#include each
+--#include victim
+
+return each(1, 5, function(key, wanted, whose, ttl, seals_free)
+    local token, owner = whose:match('^(%S*) (.*)$')
+    local value, left_ms = redis.call('MGET', key)[1], redis.call('PTTL', key)
+    local seal = SEAL_PREFIX .. wanted .. ':'
+    if left_ms == -2 or offered(value) then
+        return seals_free == '1' and redis.call('SET', key, seal .. token, 'PX', ttl) and 0 or -2
+    end
+    local found = victim(key, value, left_ms, wanted, owner)
+    if not found then
+        return -1
+    end
+    local is_new = found.verdict ~= REDLOCK_VERDICT_BROKEN
+    if is_new then
+        redis.call('SET', key, seal .. value, 'KEEPTTL')
+    end
+    if left_ms < tonumber(ttl) then
+        redis.call('PEXPIRE', key, ttl)
+    end
+    return is_new and left_ms or 0
+end)

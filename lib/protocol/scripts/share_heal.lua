@@ -1,0 +1,20 @@
+-- Puts a reader that holds its lock back, where the key is free, offered or shared.
+-- Where a writer has the key, the reader goes to the head of the queue, to be offered it next.
+-- ARGV: {key, reader, ttl, waiter}...  Answers 1 if it is in.
+--#include each
+--#include enter
+--#include join
+--#include offered
+
+return each(1, 4, function(key, reader, ttl, waiter)
+    local queue = key .. QUEUE_SUFFIX
+    if offered(redis.call('MGET', key)[1]) then
+        redis.call('DEL', key)
+    end
+    if enter(key, reader, ttl) then
+        redis.call('ZREM', queue, waiter:sub(1, -2) .. '+', waiter:sub(1, -2) .. '-')
+        return 1
+    end
+    join(queue, waiter, '0', '0')
+    return 0
+end)
