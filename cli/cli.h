@@ -15,21 +15,34 @@ struct settings {
     redlock_client_options client;
     redlock_options lock;
     uint64_t expire_ms;
+    uint64_t extend_ms; /* 0 for the lock's own TTL */
+    int busy_exit;
     bool json;
+    bool quiet;
     bool ready;
     bool strict;
+    bool force;
     bool forgets_lists;
-    const char *operand; /* the name or the pattern */
+    bool waits_for_children;
+    const char *save;                        /* the file for a receipt */
+    const char *operands[REDLOCK_GROUP_MAX]; /* names, a pattern or a file */
+    size_t operand_count;
     char **command;
     int (*action)(const struct settings *settings);
 };
 
-/* settings.c. Exits for bad usage, --help and --version. */
+/* usage.c. Exits for bad usage, --help and --version. */
 void settings_read(struct settings *settings, int argc, char **argv);
 
 /* Each returns the exit status. */
 int run(const struct settings *settings);
+int acquire(const struct settings *settings);
+int extend(const struct settings *settings);
+int release(const struct settings *settings);
 int status(const struct settings *settings);
+int list(const struct settings *settings);
+int watch(const struct settings *settings);
+int break_lock(const struct settings *settings);
 int doctor(const struct settings *settings);
 int sweep(const struct settings *settings);
 int copy_marks(const struct settings *settings);
@@ -44,8 +57,10 @@ redlock_client *open_client(const redlock_client_options *options);
 /* If the call was refused, this says why and exits. */
 void check_call(redlock_client *client, redlock_status started);
 
-/* The same, and then runs the loop until a callback of what was `started` stops it. */
-void await_call(redlock_client *client, redlock_status started);
+/* The same, and then runs the loop until a callback of what was `started` gives end_call the
+ * result. */
+redlock_status await_call(redlock_client *client, redlock_status started);
+void end_call(redlock_status result);
 void close_client(redlock_client *client);
 uint32_t node_count(redlock_client *client);
 redlock_node_stats node_stats(redlock_client *client, uint32_t node);
@@ -53,8 +68,9 @@ redlock_node_stats node_stats(redlock_client *client, uint32_t node);
 /* The width of the column of addresses. */
 int address_width(redlock_client *client);
 
-/* print.c. Both keep valid UTF-8, and let nothing through that a terminal would act on. */
-void print_name(const char *bytes, size_t length);
+/* print.c. Both keep valid UTF-8, and let nothing through that a terminal would act on. The first
+ * returns how many columns it took. */
+int print_name(const char *bytes, size_t length);
 void print_json_bytes(const char *bytes, size_t length);
 
 /* Prints `before`, and the string in quotes. */

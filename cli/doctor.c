@@ -101,10 +101,9 @@ static void examine(struct checkup *checkup, const struct trial *trial, uint64_t
 }
 
 static void on_advice(const redlock_advice *given, redlock_status result, void *data) {
-    (void)result;
     struct report *report = data;
     if (given == NULL) {
-        uv_stop(uv_default_loop());
+        end_call(result);
         return;
     }
     struct advice *advice =

@@ -6,7 +6,7 @@
 
 #include <redlock/redlock.h>
 
-/* Reads "500ms", "1.5s", "2 M", "1h", "7d" or "0". A part of a millisecond counts as one. */
+/* Reads "500ms", "1.5s", "10 Sec", "1h30m", "7d" or "0". A part of a millisecond counts as one. */
 bool duration_parse(const char *text, uint64_t *ms);
 
 /* Reads "off" or a duration into the options. NULL or blank text leaves them as they are. */

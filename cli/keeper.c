@@ -1,6 +1,5 @@
 #include "keeper.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,9 +13,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli.h"
+#include "family.h"
+#include "nesting.h"
 
-enum { EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALLED = 128, SIGNALLED_MAX = 32768 };
+enum { EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALLED = 128 };
 
 int64_t keeper_clock_ms(void) {
     struct timespec now;
@@ -24,65 +24,15 @@ int64_t keeper_clock_ms(void) {
     return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
 }
 
-/* 0 if it is gone. */
-static pid_t parent_of(pid_t pid) {
-    char text[512] = "";
-    (void)snprintf(text, sizeof text, "/proc/%d/stat", pid);
-    FILE *file = fopen(text, "re");
-    if (file == NULL) {
-        return 0;
-    }
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    (void)fclose(file);
-    /* "pid (name) state parent", where the name may hold anything. */
-    const char *name_end = strrchr(text, ')');
-    return name_end == NULL ? 0 : (pid_t)strtol(name_end + strlen(") S"), NULL, 10);
+static bool export_number(const char *name, uint64_t number) {
+    char text[24];
+    (void)snprintf(text, sizeof text, "%" PRIu64, number);
+    return setenv(name, text, 1) == 0;
 }
 
-/* In a chroot there may be no /proc, and in a PID namespace one that has other processes' numbers.
- */
-static bool can_list_processes(void) {
-    char self[24] = "";
-    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
-}
-
-/* Returns how many got it. They are listed first, since a death changes who is whose parent. */
-static size_t signal_descendants(int signal_number, pid_t spared_group) {
-    static pid_t found[SIGNALLED_MAX];
-    size_t count = 0;
-    const pid_t self = getpid();
-    DIR *processes = can_list_processes() ? opendir("/proc") : NULL;
-    for (const struct dirent *entry = NULL;
-         processes != NULL && count < SIGNALLED_MAX && (entry = readdir(processes)) != NULL;) {
-        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        pid_t ancestor = pid > 0 ? parent_of(pid) : 0;
-        while (ancestor > 1 && ancestor != self) {
-            ancestor = parent_of(ancestor);
-        }
-        if (ancestor == self && (spared_group == 0 || getpgid(pid) != spared_group)) {
-            found[count++] = pid;
-        }
-    }
-    if (processes != NULL) {
-        closedir(processes);
-    }
-    size_t reached = 0;
-    for (size_t i = 0; i < count; i++) {
-        reached += kill(found[i], signal_number) == 0;
-    }
-    return reached;
-}
-
-void kill_descendants(pid_t family) {
-    /* Again and again, since one may fork between the listing and the signal. */
-    while (signal_descendants(SIGKILL, 0) > 0 || (family > 0 && kill(-family, SIGKILL) == 0)) {
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-        while (waitpid(-1, NULL, WNOHANG) > 0) {
-        }
-    }
-}
-
-static pid_t start_command(char **command, const sigset_t *mask, pid_t group, uint64_t fence) {
+static pid_t start_command(const struct settings *settings, const sigset_t *mask, pid_t group,
+                           const struct order *order) {
+    char **command = settings->command;
     const pid_t keeper = getpid();
     const pid_t pid = fork();
     if (pid != 0) {
@@ -91,9 +41,11 @@ static pid_t start_command(char **command, const sigset_t *mask, pid_t group, ui
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != keeper || setpgid(0, group) != 0) {
         _exit(EX_OSERR);
     }
-    char number[24];
-    (void)snprintf(number, sizeof number, "%" PRIu64, fence);
-    if (fence != 0 ? setenv("REDLOCK_FENCE", number, 1) != 0 : unsetenv("REDLOCK_FENCE") != 0) {
+    /* An outer run's fence would pass for that of this lock. */
+    if (!(order->fence != 0 ? export_number("REDLOCK_FENCE", order->fence)
+                            : unsetenv("REDLOCK_FENCE") == 0) ||
+        (settings->lock.slots != 0 && !export_number("REDLOCK_SLOT", order->slot)) ||
+        !nesting_export(settings, keeper)) {
         _exit(EX_OSERR);
     }
     sigprocmask(SIG_SETMASK, mask, NULL);
@@ -109,7 +61,7 @@ struct keeper {
     pid_t command;     /* 0 once it has ended */
     pid_t group;       /* redlock's */
     pid_t family;      /* where descendants cannot be listed: the command's own group, or 0 */
-    bool winding_down; /* they were told to end, and have the lock until all have */
+    bool winding_down; /* they have the lock until all have ended */
     struct order order;
     struct outcome outcome;
 };
@@ -171,8 +123,12 @@ static bool take_orders(struct keeper *keeper) {
 }
 
 static void supervise(struct keeper *keeper) {
-    /* What a command leaves behind when it ends by itself is its own affair. */
-    while (reap(keeper) && (keeper->command != 0 || keeper->winding_down)) {
+    while (reap(keeper)) {
+        /* What a command leaves behind when it ends by itself is its own affair. */
+        if (keeper->command == 0 && !keeper->winding_down) {
+            keeper->outcome.left_children = true;
+            return;
+        }
         const bool alone = !take_orders(keeper);
         const int64_t now_ms = keeper_clock_ms();
         if (alone || now_ms >= keeper->order.kill_ms) {
@@ -198,7 +154,7 @@ static bool has_terminal(void) {
     return (terminal >= 0 && close(terminal) == 0) || tcgetpgrp(STDIN_FILENO) >= 0;
 }
 
-static void keep(int socket, char **command, const sigset_t *mask) {
+static void keep(int socket, const struct settings *settings, const sigset_t *mask) {
     sigset_t child_ended;
     sigemptyset(&child_ended);
     sigaddset(&child_ended, SIGCHLD);
@@ -212,6 +168,7 @@ static void keep(int socket, char **command, const sigset_t *mask) {
         .socket = socket,
         .child_signals = signalfd(-1, &child_ended, SFD_NONBLOCK | SFD_CLOEXEC),
         .group = getpgrp(),
+        .winding_down = settings->waits_for_children,
         .outcome = {.is_over = true, .exit_status = EX_OSERR},
     };
     setpgid(0, 0);
@@ -223,7 +180,7 @@ static void keep(int socket, char **command, const sigset_t *mask) {
         /* A group of its own would take the terminal from it. */
         const bool needs_group = !can_list_processes() && !has_terminal();
         keeper.command =
-            start_command(command, mask, needs_group ? 0 : keeper.group, keeper.order.fence);
+            start_command(settings, mask, needs_group ? 0 : keeper.group, &keeper.order);
         if (needs_group && keeper.command > 0) {
             setpgid(keeper.command, 0);
             set_family(&keeper, keeper.command);
@@ -232,7 +189,7 @@ static void keep(int socket, char **command, const sigset_t *mask) {
         }
     }
     if (keeper.command < 0) {
-        say("cannot start %s: %s", command[0], strerror(errno));
+        say("cannot start %s: %s", settings->command[0], strerror(errno));
     }
     supervise(&keeper);
     send(socket, &keeper.outcome, sizeof keeper.outcome, MSG_NOSIGNAL);
@@ -241,7 +198,7 @@ static void keep(int socket, char **command, const sigset_t *mask) {
     }
 }
 
-int keeper_start(char **command, const sigset_t *mask, pid_t *pid) {
+int keeper_start(const struct settings *settings, const sigset_t *mask, pid_t *pid) {
     int sockets[2];
     /* If the keeper itself is killed, its orphans come to us. */
     if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 ||
@@ -251,7 +208,7 @@ int keeper_start(char **command, const sigset_t *mask, pid_t *pid) {
     *pid = fork();
     if (*pid == 0) {
         close(sockets[0]);
-        keep(sockets[1], command, mask);
+        keep(sockets[1], settings, mask);
         _exit(EX_OK);
     }
     close(sockets[1]);

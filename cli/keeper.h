@@ -11,9 +11,12 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "cli.h"
+
 /* The first one starts the command. Times are on keeper_clock_ms. */
 struct order {
     uint64_t fence;
+    uint32_t slot;
     int64_t terminate_ms;
     int64_t kill_ms;
     int signal; /* to pass on, or 0 */
@@ -26,13 +29,11 @@ struct outcome {
     bool is_over;
     int exit_status;
     bool stopped; /* a deadline passed */
+    bool left_children;
 };
 
 int64_t keeper_clock_ms(void);
 
 /* Returns a socket for orders and the outcome, or -1. Closing it kills the command and its
  * children. `mask` is the signal mask that the command is to have. The caller reaps `*pid`. */
-int keeper_start(char **command, const sigset_t *mask, pid_t *pid);
-
-/* Kills every descendant of this process and the group `family`, and waits until they are gone. */
-void kill_descendants(pid_t family);
+int keeper_start(const struct settings *settings, const sigset_t *mask, pid_t *pid);

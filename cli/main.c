@@ -59,9 +59,17 @@ void check_call(redlock_client *client, redlock_status started) {
     }
 }
 
-void await_call(redlock_client *client, redlock_status started) {
+static redlock_status latest_result;
+
+redlock_status await_call(redlock_client *client, redlock_status started) {
     check_call(client, started);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    return latest_result;
+}
+
+void end_call(redlock_status result) {
+    latest_result = result;
+    uv_stop(uv_default_loop());
 }
 
 void close_client(redlock_client *client) {

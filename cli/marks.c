@@ -1,19 +1,15 @@
 /* redlock copy-marks: gives every node the highest fence marks. */
-#include <uv.h>
-
 #include "cli.h"
 
 struct tally {
     redlock_client *client;
     uint32_t failed;
-    redlock_status result;
 };
 
 static void on_finding(const redlock_finding *finding, redlock_status result, void *data) {
     struct tally *tally = data;
     if (finding == NULL) {
-        tally->result = result;
-        uv_stop(uv_default_loop());
+        end_call(result);
         return;
     }
     tally->failed++;
@@ -23,14 +19,15 @@ static void on_finding(const redlock_finding *finding, redlock_status result, vo
 
 int copy_marks(const struct settings *settings) {
     struct tally tally = {.client = open_client(&settings->client)};
-    await_call(tally.client,
-               redlock_copy_marks(tally.client, settings->forgets_lists, on_finding, &tally));
+    const redlock_status result =
+        await_call(tally.client,
+                   redlock_copy_marks(tally.client, settings->forgets_lists, on_finding, &tally));
     const uint32_t count = node_count(tally.client);
-    if (tally.result != REDLOCK_NO_QUORUM) {
+    if (result != REDLOCK_NO_QUORUM) {
         printf("%u of %u nodes have the fence marks\n", count - tally.failed, count);
     } else {
         say("no quorum: the fence marks were not copied");
     }
     close_client(tally.client);
-    return exit_status_of(tally.result);
+    return exit_status_of(result);
 }

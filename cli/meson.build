@@ -1,7 +1,8 @@
 cli = executable(
   'redlock',
-  'doctor.c', 'duration.c', 'keeper.c', 'main.c', 'marks.c', 'print.c', 'report.c', 'run.c',
-  'settings.c', 'status.c', 'sweep.c', 'trial.c',
+  'break.c', 'doctor.c', 'duration.c', 'environment.c', 'family.c', 'keeper.c', 'list.c', 'main.c', 'marks.c',
+  'nesting.c', 'print.c', 'receipts.c', 'report.c', 'run.c', 'settings.c', 'status.c', 'steps.c', 'summary.c',
+  'sweep.c', 'taking.c', 'trial.c', 'usage.c', 'watch.c',
   dependencies: redlock_dep,
   # So that it finds the library under any prefix.
   install_rpath: get_option('prefix') / get_option('libdir'),

@@ -4,27 +4,36 @@
 
 #include "cli.h"
 
-static void print_escaped(const char *bytes, size_t length, bool json) {
+/* Unicode's overrides and isolates of direction count as printable, and can reorder a line. */
+static bool is_visible(wchar_t letter) {
+    return iswprint((wint_t)letter) && !(letter >= 0x202a && letter <= 0x202e) &&
+           !(letter >= 0x2066 && letter <= 0x2069);
+}
+
+static int print_escaped(const char *bytes, size_t length, bool json) {
+    int columns = 0;
     for (size_t at = 0, size = 0; at < length; at += size) {
-        wchar_t letter = 0;
-        size = mbrtowc(&letter, bytes + at, length - at, &(mbstate_t){0});
+        wchar_t letter = (uint8_t)bytes[at];
+        size = letter < 0x80 ? 1 : mbrtowc(&letter, bytes + at, length - at, &(mbstate_t){0});
         const bool valid = size <= 4 && letter <= 0x10ffff;
-        size = valid && size > 0 ? size : 1;
+        size = valid ? size : 1;
         if (valid && (letter == L'\\' || letter == L'"')) {
-            printf("\\%c", bytes[at]);
-        } else if (valid && (iswprint((wint_t)letter) || (json && letter > 0xffff))) {
-            printf("%.*s", (int)size, bytes + at);
+            columns += printf("\\%c", bytes[at]);
+        } else if (valid && (is_visible(letter) || (json && letter > 0xffff))) {
+            (void)fwrite_unlocked(bytes + at, 1, size, stdout);
+            columns += wcwidth(letter);
         } else if (json) {
             printf("\\u%04x", valid ? (unsigned)letter : 0xfffd);
         } else {
-            printf("\\x%02x", (unsigned)(uint8_t)bytes[at]);
+            columns += printf("\\x%02x", (unsigned)(uint8_t)bytes[at]);
             size = 1;
         }
     }
+    return columns;
 }
 
-void print_name(const char *bytes, size_t length) {
-    print_escaped(bytes, length, false);
+int print_name(const char *bytes, size_t length) {
+    return print_escaped(bytes, length, false);
 }
 
 void print_json_bytes(const char *bytes, size_t length) {

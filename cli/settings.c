@@ -1,92 +1,10 @@
-/* The command line and the environment. */
-#include <getopt.h>
-#include <stdlib.h>
+#include "settings.h"
+
+#include <pwd.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "cli.h"
 #include "duration.h"
-
-static const char help[] =
-    "Usage: redlock run [--ttl D] [--wait D] [--fence] [--max-hold D] NAME -- COMMAND...\n"
-    "       redlock status [--json] NAME\n"
-    "       redlock doctor [--json] [--ttl D] [--strict] [--ready [--wait D]]\n"
-    "       redlock sweep [--json] PATTERN [--expire D]\n"
-    "       redlock copy-marks [--forget-lists]\n"
-    "\n"
-    "Takes and looks at locks on a majority of independent Redis nodes.\n"
-    "\n"
-    "  run      Run COMMAND while holding NAME, and stop it if the lock is being lost.\n"
-    "    --ttl D         how long the lock outlives a crash (10s)\n"
-    "    --wait D        give up after this long (for ever); 0 tries once\n"
-    "    --fence         pass a rising number in REDLOCK_FENCE\n"
-    "    --max-hold D    stop COMMAND after this long\n"
-    "  status   Show who has NAME on each node.\n"
-    "  doctor   Check the nodes, and say what to fix.\n"
-    "    --strict        fail on any warning\n"
-    "    --ready         fail unless it is safe to take a node down; --wait D waits for that\n"
-    "  sweep    List string keys that match PATTERN and never expire.\n"
-    "    --expire D      give them this expiry\n"
-    "  copy-marks\n"
-    "           Give every node the highest fence marks, after a restart or a change of list.\n"
-    "    --forget-lists  also end doctor's warnings of other node lists\n"
-    "\n"
-    "For all of them:\n"
-    "  --nodes LIST            host:port, redis://, rediss:// or unix:// ($REDLOCK_NODES)\n"
-    "  --restart-guard off|D   how long a node must be up to vote: the TTL, unless set here\n"
-    "                          ($REDLOCK_RESTART_GUARD)\n"
-    "  --prefix TEXT           put before every name ($REDLOCK_PREFIX)\n"
-    "  --user NAME             ($REDLOCK_USER); the password comes from $REDLOCK_PASSWORD\n"
-    "  --timeout D             for a round of replies (1s)\n"
-    "  --drift N%              how far clock rates may differ (1%; $REDLOCK_DRIFT)\n"
-    "  --tls-ca FILE, --tls-cert FILE, --tls-key FILE, --tls-server-name NAME, --tls-skip-verify\n"
-    "  --verbose, --help, --version\n"
-    "\n"
-    "Durations have a unit: 500ms, 1.5s, 2m, 1h, 7d.\n"
-    "Exit status: COMMAND's own, or 64 usage, 69 no quorum, 70 lock lost, 75 busy, 78 unsafe\n"
-    "nodes (doctor), 126 or 127 COMMAND cannot be run.\n";
-
-static const struct option options[] = {
-    {"ttl", required_argument, NULL, 't'},
-    {"wait", required_argument, NULL, 'w'},
-    {"fence", no_argument, NULL, 'f'},
-    {"max-hold", required_argument, NULL, 'm'},
-    {"expire", required_argument, NULL, 'e'},
-    {"json", no_argument, NULL, 'j'},
-    {"ready", no_argument, NULL, 'r'},
-    {"strict", no_argument, NULL, 'Z'},
-    {"forget-lists", no_argument, NULL, 'F'},
-    {"drift", required_argument, NULL, 'D'},
-    {"nodes", required_argument, NULL, 'N'},
-    {"restart-guard", required_argument, NULL, 'G'},
-    {"prefix", required_argument, NULL, 'P'},
-    {"user", required_argument, NULL, 'U'},
-    {"timeout", required_argument, NULL, 'T'},
-    {"tls-ca", required_argument, NULL, 'A'},
-    {"tls-cert", required_argument, NULL, 'C'},
-    {"tls-key", required_argument, NULL, 'K'},
-    {"tls-server-name", required_argument, NULL, 'S'},
-    {"tls-skip-verify", no_argument, NULL, 'I'},
-    {"verbose", no_argument, NULL, 'v'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {0},
-};
-
-/* The options that only some actions take. */
-static const char particular[] = "twfmejrZF";
-
-static const struct action {
-    const char *name;
-    int (*function)(const struct settings *settings);
-    const char *operand;
-    const char *takes;
-} actions[] = {
-    {"run", run, "NAME", "twfm"},          {"status", status, "NAME", "j"},
-    {"doctor", doctor, NULL, "jtwrZ"},     {"sweep", sweep, "PATTERN", "je"},
-    {"copy-marks", copy_marks, NULL, "F"},
-};
-
-#define REFUSE(...) (say(__VA_ARGS__), say("see redlock --help"), exit(EX_USAGE))
 
 static void refuse_duration(const char *option, const char *text) {
     REFUSE("%s needs a duration with a unit, such as 500ms, 1.5s or 2m, not \"%s\"", option, text);
@@ -101,6 +19,11 @@ static uint64_t duration_of(const char *option, const char *text, bool may_be_ze
         REFUSE("%s must be more than 0", option);
     }
     return ms;
+}
+
+/* 0 if it was not given. */
+static uint64_t optional_duration(const char *option, const char *text) {
+    return text != NULL ? duration_of(option, text, false) : 0;
 }
 
 /* 0 for the default. */
@@ -122,114 +45,125 @@ static void print_log_line(redlock_log_level level, const char *line, void *data
     say("%s", line);
 }
 
-/* `given` has each option's argument by its letter, "" for a flag, or NULL. */
-static void apply(struct settings *settings, const char *const *given) {
-    redlock_client_options *client = &settings->client;
-    redlock_options *lock = &settings->lock;
-    client->nodes = given['N'] != NULL ? given['N'] : getenv("REDLOCK_NODES");
-    client->prefix = given['P'] != NULL ? given['P'] : getenv("REDLOCK_PREFIX");
-    client->user = given['U'] != NULL ? given['U'] : getenv("REDLOCK_USER");
-    client->password = getenv("REDLOCK_PASSWORD");
-    client->timeout_ms = given['T'] != NULL ? duration_of("--timeout", given['T'], false) : 0;
-    client->tls_ca_file = given['A'];
-    client->tls_cert_file = given['C'];
-    client->tls_key_file = given['K'];
-    client->tls_server_name = given['S'];
-    client->tls_skip_verify = given['I'] != NULL;
-    client->on_log = given['v'] != NULL ? print_log_line : NULL;
+static uint32_t number_of(const char *option, const char *text, long least, long most) {
+    char *end = NULL;
+    const long number = strtol(text, &end, 10);
+    if (end == text || !is_word(end, "") || number < least || number > most) {
+        REFUSE("%s must be a number from %ld to %ld, not \"%s\"", option, least, most, text);
+    }
+    return (uint32_t)number;
+}
 
-    const char *guard = given['G'] != NULL ? given['G'] : getenv("REDLOCK_RESTART_GUARD");
+static const char *given_or(const char *given, const char *variable) {
+    return given != NULL ? given : environment_get(variable);
+}
+
+static void apply_to_client(redlock_client_options *client, const char *const *given) {
+    const char *password_file = given_or(given[OPTION_PASSWORD_FILE], "REDLOCK_PASSWORD_FILE");
+    const bool has_file =
+        given[OPTION_PASSWORD_FILE] != NULL || (password_file != NULL && password_file[0] != '\0');
+    client->nodes = given_or(given[OPTION_NODES], "REDLOCK_NODES");
+    client->prefix = given[OPTION_PREFIX] != NULL ? given[OPTION_PREFIX] : environment_prefix();
+    client->user = given_or(given[OPTION_USER], "REDLOCK_USER");
+    client->password = has_file ? password_from_file(password_file) : getenv("REDLOCK_PASSWORD");
+    client->timeout_ms = optional_duration("--timeout", given[OPTION_TIMEOUT]);
+    client->tls_ca_file = given[OPTION_TLS_CA];
+    client->tls_cert_file = given[OPTION_TLS_CERT];
+    client->tls_key_file = given[OPTION_TLS_KEY];
+    client->tls_server_name = given[OPTION_TLS_SERVER_NAME];
+    client->tls_skip_verify = given[OPTION_TLS_SKIP_VERIFY] != NULL;
+    client->on_log = given[OPTION_VERBOSE] != NULL ? print_log_line : NULL;
+    client->drift_ppm = drift_of(given_or(given[OPTION_DRIFT], "REDLOCK_DRIFT"));
+
+    const char *guard = given_or(given[OPTION_RESTART_GUARD], "REDLOCK_RESTART_GUARD");
     if (!guard_parse(guard, client)) {
         refuse_duration("the restart guard, unless off,", guard);
     }
+}
 
-    client->drift_ppm = drift_of(given['D'] != NULL ? given['D'] : getenv("REDLOCK_DRIFT"));
-
-    settings->ready = given['r'] != NULL;
-    settings->forgets_lists = given['F'] != NULL;
-    settings->strict = given['Z'] != NULL;
-    if (settings->action == doctor && given['w'] != NULL && !settings->ready) {
-        REFUSE("doctor takes --wait only with --ready");
+static uint64_t wait_of(const char *const *given, const char *otherwise) {
+    if ((given[OPTION_WAIT] != NULL) + (given[OPTION_WAIT_SECONDS] != NULL) > 1) {
+        REFUSE("give only one of --wait and -w");
     }
-    const char *wait = given['w'] != NULL ? given['w'] : settings->ready ? "0" : "forever";
-    lock->wait_ms = is_word(wait, "forever") ? REDLOCK_FOREVER : duration_of("--wait", wait, true);
-    lock->ttl_ms = given['t'] != NULL ? duration_of("--ttl", given['t'], false) : DEFAULT_TTL_MS;
+    char seconds[64];
+    uint64_t ms = 0;
+    if (given[OPTION_WAIT_SECONDS] != NULL) {
+        (void)snprintf(seconds, sizeof seconds, "%s s", given[OPTION_WAIT_SECONDS]);
+        if (!duration_parse(seconds, &ms) && !duration_parse(given[OPTION_WAIT_SECONDS], &ms)) {
+            REFUSE("-w needs a number of seconds, such as 5 or 0.5, not \"%s\"",
+                   given[OPTION_WAIT_SECONDS]);
+        }
+    } else {
+        const char *wait = given[OPTION_WAIT] != NULL ? given[OPTION_WAIT] : otherwise;
+        ms = is_word(wait, "forever") || is_word(wait, "infinity")
+                 ? REDLOCK_FOREVER
+                 : duration_of("--wait", wait, true);
+    }
+    return given[OPTION_NO_WAIT] != NULL ? 0 : ms;
+}
+
+/* A lock that is saved is the calling script's, which outlives us. */
+static const char *default_owner(bool is_saved) {
+    static char owner[REDLOCK_OWNER_MAX + 1];
+    char host[128] = "";
+    char uid[24];
+    const struct passwd *user = getpwuid(geteuid());
+    (void)snprintf(uid, sizeof uid, "%u", geteuid());
+    gethostname(host, sizeof host - 1);
+    (void)snprintf(owner, sizeof owner, "%.64s@%s:%d", user != NULL ? user->pw_name : uid, host,
+                   is_saved ? getppid() : getpid());
+    return owner;
+}
+
+static void apply_to_lock(struct settings *settings, const char *const *given) {
+    redlock_options *lock = &settings->lock;
+    settings->extend_ms = optional_duration("--ttl", given[OPTION_TTL]);
+    lock->ttl_ms = settings->extend_ms != 0 ? settings->extend_ms : DEFAULT_TTL_MS;
     if (lock->ttl_ms < REDLOCK_TTL_MIN_MS || lock->ttl_ms > REDLOCK_TTL_MAX_MS) {
         REFUSE("--ttl must be from 10 ms to 30 days");
     }
-    lock->max_hold_ms = given['m'] != NULL ? duration_of("--max-hold", given['m'], false) : 0;
-    lock->fence = given['f'] != NULL;
+    lock->wait_ms = wait_of(given, settings->ready ? "0" : "forever");
+    lock->max_hold_ms = optional_duration("--max-hold", given[OPTION_MAX_HOLD]);
+    lock->min_hold_ms = given[OPTION_MIN_HOLD] != NULL
+                            ? duration_of("--min-hold", given[OPTION_MIN_HOLD], true)
+                            : 0;
+    lock->fence = given[OPTION_FENCE] != NULL;
     lock->renew = true;
-    settings->expire_ms = given['e'] != NULL ? duration_of("--expire", given['e'], false) : 0;
-    settings->json = given['j'] != NULL;
-    if (client->nodes == NULL) {
+    lock->shared = given[OPTION_SHARED] != NULL;
+    if (lock->shared && given[OPTION_EXCLUSIVE] != NULL) {
+        REFUSE("a lock is either shared (-s) or exclusive (-x)");
+    }
+    if (given[OPTION_SLOTS] != NULL) {
+        lock->slots = number_of("--slots", given[OPTION_SLOTS], 1, REDLOCK_SLOTS_MAX);
+    }
+    lock->owner = given[OPTION_OWNER];
+    if (lock->owner == NULL && (settings->action == run || settings->action == acquire)) {
+        lock->owner = default_owner(settings->action == acquire);
+    }
+}
+
+void settings_apply(struct settings *settings, const char *const given[OPTIONS]) {
+    settings->ready = given[OPTION_READY] != NULL;
+    settings->forgets_lists = given[OPTION_FORGET_LISTS] != NULL;
+    settings->strict = given[OPTION_STRICT] != NULL;
+    settings->json = given[OPTION_JSON] != NULL;
+    settings->quiet = given[OPTION_QUIET] != NULL;
+    settings->force = given[OPTION_FORCE] != NULL;
+    settings->waits_for_children = given[OPTION_WAIT_CHILDREN] != NULL;
+    settings->save = given[OPTION_SAVE];
+    settings->expire_ms = optional_duration("--expire", given[OPTION_EXPIRE]);
+    settings->busy_exit = given[OPTION_BUSY_EXIT] != NULL
+                              ? (int)number_of("--busy-exit", given[OPTION_BUSY_EXIT], 0, 255)
+                              : EXIT_BUSY;
+    if (settings->action == doctor && given[OPTION_WAIT] != NULL && !settings->ready) {
+        REFUSE("doctor takes --wait only with --ready");
+    }
+    if (settings->action == acquire && (settings->save == NULL || settings->save[0] == '\0')) {
+        REFUSE("acquire needs --save FILE");
+    }
+    apply_to_client(&settings->client, given);
+    apply_to_lock(settings, given);
+    if (settings->client.nodes == NULL) {
         REFUSE("no nodes: give --nodes or set REDLOCK_NODES");
     }
-}
-
-static const struct action *find_action(const char *name, const char *const *given) {
-    if (given['h'] != NULL || (name != NULL && is_word(name, "help"))) {
-        printf("%s", help);
-        exit(EX_OK);
-    }
-    if (given['V'] != NULL) {
-        printf("redlock %s\n", redlock_version());
-        exit(EX_OK);
-    }
-    if (name == NULL) {
-        (void)fputs(help, stderr);
-        exit(EX_USAGE);
-    }
-    for (size_t i = 0; i < sizeof actions / sizeof actions[0]; i++) {
-        if (is_word(name, actions[i].name)) {
-            return &actions[i];
-        }
-    }
-    REFUSE("\"%s\" is not run, status, doctor, sweep or copy-marks", name);
-    return NULL;
-}
-
-void settings_read(struct settings *settings, int argc, char **argv) {
-    *settings =
-        (struct settings){.client = REDLOCK_CLIENT_OPTIONS_INIT, .lock = REDLOCK_OPTIONS_INIT};
-    const char *given[128] = {0};
-    const char *words[3] = {0};
-    size_t word_count = 0;
-    /* With "-", words that are not options come as option 1, and parsing stops at "--". */
-    for (int letter = 0;
-         word_count < 3 && (letter = getopt_long(argc, argv, "-hv", options, NULL)) != -1;) {
-        if (letter == '?') {
-            say("see redlock --help");
-            exit(EX_USAGE);
-        }
-        *(letter == 1 ? &words[word_count++] : &given[letter]) = optarg != NULL ? optarg : "";
-    }
-    const struct action *action = find_action(words[0], given);
-    for (const struct option *option = options; option->name != NULL; option++) {
-        if (given[option->val] != NULL && strchr(particular, option->val) != NULL &&
-            strchr(action->takes, option->val) == NULL) {
-            REFUSE("%s does not take --%s", action->name, option->name);
-        }
-    }
-
-    /* A name that starts with a dash comes after a "--" of its own. */
-    char **rest = argv + optind;
-    const bool runs = action->function == run;
-    if (words[1] == NULL && rest[0] != NULL &&
-        (!runs || (rest[1] != NULL && strcmp(rest[1], "--") == 0))) {
-        words[1] = rest[0];
-        rest += runs ? 2 : 1;
-    }
-    if (runs && (words[1] == NULL || words[2] != NULL || rest[0] == NULL)) {
-        REFUSE("run needs NAME -- COMMAND");
-    }
-    if (!runs &&
-        ((words[1] != NULL) != (action->operand != NULL) || words[2] != NULL || rest[0] != NULL)) {
-        REFUSE("%s takes %s%s", action->name, action->operand != NULL ? "one " : "only options",
-               action->operand != NULL ? action->operand : "");
-    }
-    settings->action = action->function;
-    settings->operand = words[1];
-    settings->command = rest;
-    apply(settings, given);
 }

@@ -1,107 +1,101 @@
-/* redlock status: one name, as each node sees it. */
+/* redlock status: one name, as each node sees it, and its slots if it is a semaphore. */
 #include <inttypes.h>
 #include <string.h>
-#include <uv.h>
 
-#include "cli.h"
+#include "summary.h"
 
-struct view {
+struct report {
+    const struct settings *settings;
+    redlock_client *client;
+    uint32_t slots_taken;
+
+    /* The name's own summary comes first, and is printed last. */
+    redlock_summary summary;
+    char owner[REDLOCK_OWNER_MAX + 1];
     redlock_finding findings[REDLOCK_NODES_MAX];
+    const redlock_finding *pointers[REDLOCK_NODES_MAX];
     char details[REDLOCK_NODES_MAX][256];
-    redlock_status result;
 };
 
-static const struct {
-    const char *word;
-    const char *problem;
-    const char *note;
-} states[] = {
-    [REDLOCK_KEY_FREE] = {"free", NULL, ""},
-    [REDLOCK_KEY_HELD] = {"held", NULL, ""},
-    [REDLOCK_KEY_OFFERED] = {"offered", NULL, "kept for the next waiter"},
-    [REDLOCK_KEY_NO_EXPIRY] = {"held", "no expiry", "no expiry: see redlock sweep"},
-    [REDLOCK_KEY_NOT_A_LOCK] = {"blocked", "not a lock", "not a lock: the key is not a string"},
-    [REDLOCK_KEY_UNKNOWN] = {"away", NULL, ""},
-};
-
-static void on_finding(const redlock_finding *finding, redlock_status result, void *data) {
-    struct view *view = data;
-    if (finding == NULL) {
-        view->result = result;
-        uv_stop(uv_default_loop());
-        return;
-    }
-    view->findings[finding->node] = *finding;
-    char *detail = view->details[finding->node];
-    if (finding->state == REDLOCK_KEY_UNKNOWN) {
-        (void)snprintf(detail, sizeof view->details[0], "%s: %s",
-                       redlock_cause_name(finding->cause), finding->detail);
-    } else {
-        (void)snprintf(detail, sizeof view->details[0], "%s", states[finding->state].note);
+static void keep(struct report *report, const redlock_summary *summary) {
+    report->summary = *summary;
+    report->summary.name = report->settings->operands[0];
+    report->summary.owner = report->owner;
+    report->summary.findings = report->pointers;
+    (void)snprintf(report->owner, sizeof report->owner, "%s", summary->owner);
+    for (uint32_t node = 0; node < summary->nodes; node++) {
+        report->findings[node] = *summary->findings[node];
+        report->findings[node].detail = report->details[node];
+        report->pointers[node] = &report->findings[node];
+        (void)snprintf(report->details[node], sizeof report->details[0], "%s",
+                       summary->findings[node]->detail);
     }
 }
 
-static const char *verdict_of(const struct view *view, uint32_t count) {
-    if (view->result != REDLOCK_BUSY) {
-        return view->result == REDLOCK_OK ? "free" : "no quorum";
-    }
-    uint32_t stuck = 0;
-    for (uint32_t node = 0; node < count; node++) {
-        const redlock_finding *finding = &view->findings[node];
-        uint32_t alike = 0;
-        for (uint32_t other = 0; other < count; other++) {
-            alike += view->findings[other].holder == finding->holder;
-        }
-        if (alike > count / 2 && finding->holder != 0) {
-            return states[finding->state].problem != NULL ? "blocked" : states[finding->state].word;
-        }
-        stuck += states[finding->state].problem != NULL;
-    }
-    /* No value has a quorum, and neither has freedom. */
-    return count - stuck <= count / 2 ? "blocked" : "contended";
-}
-
-static void print_table(redlock_client *client, const struct view *view, const char *name) {
-    const int width = address_width(client);
-    printf("%-*s  %-7s  %9s  %7s\n", width, "NODE", "STATE", "TIME LEFT", "WAITERS");
-    for (uint32_t node = 0; node < node_count(client); node++) {
-        const redlock_finding *finding = &view->findings[node];
-        char waiters[24] = "-";
-        if (finding->state != REDLOCK_KEY_UNKNOWN) {
-            (void)snprintf(waiters, sizeof waiters, "%" PRIu64, finding->waiters);
-        }
-        const struct duration_text left = duration_text(finding->ttl_ms);
-        printf("%-*s  %-7s  %9s  %7s%s%s\n", width, node_stats(client, node).address,
-               states[finding->state].word, finding->ttl_ms != 0 ? left.text : "-", waiters,
-               view->details[node][0] != '\0' ? "  " : "", view->details[node]);
-    }
-    print_name(name, strlen(name));
-    printf(": %s\n", verdict_of(view, node_count(client)));
-}
-
-static void print_object(redlock_client *client, const struct view *view, const char *name) {
-    print_json("{\"name\":", name);
-    print_json(",\"verdict\":", verdict_of(view, node_count(client)));
-    for (uint32_t node = 0; node < node_count(client); node++) {
-        const redlock_finding *finding = &view->findings[node];
-        print_json(node == 0 ? ",\"nodes\":[{\"address\":" : ",{\"address\":",
-                   node_stats(client, node).address);
-        print_json(",\"state\":", states[finding->state].word);
-        printf(",\"ttl_ms\":%" PRIu64 ",\"waiters\":%" PRIu64, finding->ttl_ms, finding->waiters);
-        if (states[finding->state].problem != NULL) {
-            print_json(",\"problem\":", states[finding->state].problem);
-        }
-        print_json(",\"detail\":", view->details[node]);
+static void print_slot(struct report *report, const redlock_summary *slot) {
+    redlock_summary *whole = &report->summary;
+    whole->slots = slot->slots > whole->slots ? slot->slots : whole->slots;
+    whole->waiters = slot->waiters > whole->waiters ? slot->waiters : whole->waiters;
+    if (report->settings->json) {
+        printf("%s{", report->slots_taken == 0 ? "{\"holders\":[" : ",");
+        summary_print_json(report->client, slot);
         printf("}");
+    } else {
+        if (report->slots_taken == 0) {
+            summary_print_heading();
+        }
+        summary_print_row(slot);
     }
-    puts("]}");
+    report->slots_taken++;
+}
+
+static void on_summary(const redlock_summary *summary, redlock_status result, void *data) {
+    struct report *report = data;
+    if (summary == NULL) {
+        end_call(result);
+    } else if (report->summary.nodes == 0) {
+        keep(report, summary);
+    } else if (summary->slots != 0) {
+        print_slot(report, summary);
+    }
+}
+
+static void print_text(const struct report *report, bool is_semaphore) {
+    const redlock_summary *summary = &report->summary;
+    if (!is_semaphore) {
+        summary_print_nodes(report->client, summary);
+    }
+    if (summary->owner[0] != '\0' || summary->readers > 0) {
+        printf("owner: ");
+        summary_print_holder(summary);
+        putchar('\n');
+    }
+    if (report->slots_taken > 0) {
+        printf("semaphore: %" PRIu32 " of %" PRIu32 " slots are taken\n", report->slots_taken,
+               summary->slots);
+    }
+    print_name(summary->name, summary->name_length);
+    printf(": %s\n", redlock_verdict_name(summary->verdict));
 }
 
 int status(const struct settings *settings) {
-    struct view view = {0};
+    static struct report report;
     redlock_client *client = open_client(&settings->client);
-    await_call(client, redlock_inspect(client, settings->operand, 0, on_finding, &view));
-    (settings->json ? print_object : print_table)(client, &view, settings->operand);
+    report = (struct report){.settings = settings, .client = client};
+    const redlock_status result =
+        await_call(client, redlock_who(client, settings->operands[0], 0, on_summary, &report));
+    const bool is_semaphore =
+        report.slots_taken > 0 && report.summary.verdict == REDLOCK_VERDICT_FREE;
+    report.summary.verdict = is_semaphore ? REDLOCK_VERDICT_HELD : report.summary.verdict;
+    if (report.summary.nodes == 0) {
+        say("%s", redlock_status_name(result));
+    } else if (settings->json) {
+        printf("%s", report.slots_taken > 0 ? "]," : "{");
+        summary_print_json(client, &report.summary);
+        puts("}");
+    } else {
+        print_text(&report, is_semaphore);
+    }
     close_client(client);
-    return view.result == REDLOCK_NO_QUORUM ? EX_UNAVAILABLE : EX_OK;
+    return exit_status_of(result);
 }

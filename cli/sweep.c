@@ -1,6 +1,5 @@
 /* redlock sweep: keys that never expire. They are printed as they are found. */
 #include <inttypes.h>
-#include <uv.h>
 
 #include "cli.h"
 
@@ -10,12 +9,11 @@ struct tally {
     uint64_t keys;
     uint32_t unscanned; /* a bit for each node */
     bool printed;
-    redlock_status result;
 };
 
 static void begin_json(struct tally *tally) {
     if (!tally->printed) {
-        print_json("{\"pattern\":", tally->settings->operand);
+        print_json("{\"pattern\":", tally->settings->operands[0]);
         printf(",\"expire_ms\":%" PRIu64 ",\"keys\":[", tally->settings->expire_ms);
     }
     tally->printed = true;
@@ -24,8 +22,7 @@ static void begin_json(struct tally *tally) {
 static void on_finding(const redlock_finding *finding, redlock_status result, void *data) {
     struct tally *tally = data;
     if (finding == NULL) {
-        tally->result = result;
-        uv_stop(uv_default_loop());
+        end_call(result);
         return;
     }
     const char *address = node_stats(tally->client, finding->node).address;
@@ -50,12 +47,13 @@ static void on_finding(const redlock_finding *finding, redlock_status result, vo
 int sweep(const struct settings *settings) {
     redlock_client *client = open_client(&settings->client);
     struct tally tally = {.settings = settings, .client = client};
-    await_call(client,
-               redlock_sweep(client, settings->operand, settings->expire_ms, on_finding, &tally));
+    const redlock_status result =
+        await_call(client, redlock_sweep(client, settings->operands[0], settings->expire_ms,
+                                         on_finding, &tally));
     const char *plural = tally.keys == 1 ? "" : "s";
     if (settings->json) {
         begin_json(&tally);
-        printf("],\"complete\":%s,\"unscanned\":[", tally.result == REDLOCK_OK ? "true" : "false");
+        printf("],\"complete\":%s,\"unscanned\":[", result == REDLOCK_OK ? "true" : "false");
         for (uint32_t node = 0, listed = 0; node < node_count(client); node++) {
             if ((tally.unscanned >> node & 1) != 0) {
                 print_json(listed++ == 0 ? "" : ",", node_stats(client, node).address);
@@ -72,5 +70,5 @@ int sweep(const struct settings *settings) {
             tally.keys > 0 ? "; nothing was changed, as --expire was not given" : "");
     }
     close_client(client);
-    return exit_status_of(tally.result);
+    return exit_status_of(result);
 }

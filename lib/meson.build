@@ -12,13 +12,13 @@ layers = {
   'net': ['address', 'connection', 'resolver', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
   'protocol': ['encode', 'errors', 'handshake', 'health', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session'],
   'quorum': ['clock', 'concerns', 'nodes', 'round', 'scheduler'],
-  'lock': ['acquiring', 'attempt', 'describe', 'handle', 'healing', 'holding', 'line', 'lock', 'plain', 'releasing', 'rival', 'settling', 'waiting'],
+  'lock': ['acquiring', 'attempt', 'describe', 'detaching', 'handle', 'healing', 'holding', 'line', 'lock', 'plain', 'receipt', 'releasing', 'rival', 'settling', 'waiting'],
   'kinds': ['compound', 'group', 'semaphore'],
   'observe': ['audit', 'breaking', 'inspect', 'listing', 'marks', 'note', 'observer', 'scan', 'sights', 'summary', 'watch'],
   'client': ['alarms', 'chores', 'client', 'endpoint', 'link', 'warnings'],
   'host': ['loop'],
   'api': ['clients', 'locks', 'observers', 'options', 'sized'],
-  'blocking': ['calls', 'thread'],
+  'blocking': ['clients', 'handle', 'locks', 'observers', 'reentry', 'relay', 'thread'],
 }
 sources = []
 foreach layer, names : layers

@@ -29,7 +29,7 @@ foreach name : ['distance', 'failover', 'lists', 'load', 'safety', 'turns']
   test(name, executable('test_' + name, 'sim/test_' + name + '.c', link_with: timeline, dependencies: [world, cmocka]),
        suite: ['sim', 'virtual'], timeout: 300)
 endforeach
-simulate = executable('simulate', 'sim/calm.c', 'sim/ledger.c', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
+simulate = executable('simulate', 'sim/calm.c', 'sim/checks.c', 'sim/ledger.c', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
 test('seeds', simulate, args: ['--seeds', get_option('b_sanitize') == 'none' ? '2000' : '200'],
      suite: 'sim', timeout: 600, priority: 2)
 

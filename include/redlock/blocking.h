@@ -45,20 +45,72 @@ REDLOCK_API redlock_status redlock_blocking_set_credentials(redlock_blocking *cl
 REDLOCK_API redlock_status redlock_blocking_stats(redlock_blocking *client, redlock_stats *stats,
                                                   redlock_error *error);
 
+/* Since 1.1. As redlock_client_node_stats. On REDLOCK_OK the strings point into `*text`, and
+ * otherwise that has the error. It must not be NULL. */
+REDLOCK_API redlock_status redlock_blocking_node_stats(redlock_blocking *client, uint32_t node,
+                                                       redlock_node_stats *stats,
+                                                       redlock_error *text);
+
 /* Returns when the lock is held or the acquire has failed. `options` may be NULL. On REDLOCK_OK
- * the caller owns `*lock` and must release it once; otherwise `*lock` is NULL. */
+ * the caller owns `*lock` and must release it once; otherwise `*lock` is NULL.
+ * With the option `reentrant`, a thread that has taken the name that way gets the same handle
+ * again, at once, and must release it once more. That returns REDLOCK_EXPIRED if the lock has been
+ * lost, and REDLOCK_BAD_ARGUMENT if it asks for more than it has: a fence, a slot, or to write
+ * while it reads. */
 REDLOCK_API redlock_status redlock_blocking_acquire(redlock_blocking *client, const char *name,
                                                     const redlock_options *options,
                                                     redlock_blocking_lock **lock,
                                                     redlock_error *error);
 
-/* As redlock_remaining_ms and redlock_fence. They never wait. */
+/* Since 1.1. As redlock_acquire_all and redlock_adopt, but that they return as the call above does.
+ */
+REDLOCK_API redlock_status redlock_blocking_acquire_all(redlock_blocking *client,
+                                                        const char *const *names, size_t count,
+                                                        const redlock_options *options,
+                                                        redlock_blocking_lock **lock,
+                                                        redlock_error *error);
+REDLOCK_API redlock_status redlock_blocking_adopt(redlock_blocking *client, const char *receipt,
+                                                  const redlock_options *options,
+                                                  redlock_blocking_lock **lock,
+                                                  redlock_error *error);
+
+/* Since 1.1. As redlock_acquire_all: it does not wait for the nodes. On REDLOCK_OK the caller owns
+ * `*lock` and must release it once, whatever becomes of it. */
+REDLOCK_API redlock_status redlock_blocking_start(redlock_blocking *client,
+                                                  const char *const *names, size_t count,
+                                                  const redlock_options *options,
+                                                  redlock_blocking_lock **lock,
+                                                  redlock_error *error);
+
+/* Since 1.1. Waits until the acquire is over, for at most `timeout_ms`, which may be 0 or
+ * REDLOCK_FOREVER. Returns REDLOCK_OK if the lock is held, REDLOCK_PENDING if it is still awaited,
+ * and otherwise why it failed or was lost. `error` then has the line of redlock_describe. */
+REDLOCK_API redlock_status redlock_blocking_wait(redlock_blocking_lock *lock, uint64_t timeout_ms,
+                                                 redlock_error *error);
+
+/* Since 1.1. Makes an acquire that is not over fail with REDLOCK_CANCELLED, and does nothing to one
+ * that is. The handle must not be released until this returns. */
+REDLOCK_API void redlock_blocking_cancel(redlock_blocking_lock *lock);
+
+/* Since 1.1. A descriptor for poll or any event loop. It is readable from each of the lock's events
+ * until the next call of redlock_blocking_watch or redlock_blocking_wait. The lock owns it: do not
+ * read or close it, and stop polling it before the release. Returns -1 if the process has none to
+ * give. */
+REDLOCK_API int redlock_blocking_fd(redlock_blocking_lock *lock);
+
+/* Since 1.1. As redlock_lock_cause. `detail` may be NULL, and is always written. */
+REDLOCK_API redlock_cause redlock_blocking_cause(redlock_blocking_lock *lock, uint32_t node,
+                                                 redlock_error *detail);
+
+/* As redlock_remaining_ms, redlock_fence and, since 1.1, redlock_slot. They never wait. */
 REDLOCK_API uint64_t redlock_blocking_remaining_ms(const redlock_blocking_lock *lock);
 REDLOCK_API uint64_t redlock_blocking_fence(const redlock_blocking_lock *lock);
+REDLOCK_API uint32_t redlock_blocking_slot(const redlock_blocking_lock *lock);
 
 /* Returns the lock's latest event as soon as that is not `seen`, or when `timeout_ms` is over,
- * which may be 0 or REDLOCK_FOREVER. It starts as REDLOCK_ACQUIRED, and REDLOCK_LOST is returned
- * at once whatever was seen. */
+ * which may be 0 or REDLOCK_FOREVER. REDLOCK_FAILED and REDLOCK_LOST are returned at once whatever
+ * was seen. A lock that is still awaited has had no event, so for that it returns `seen` in the
+ * end. */
 REDLOCK_API redlock_event redlock_blocking_watch(redlock_blocking_lock *lock, redlock_event seen,
                                                  uint64_t timeout_ms);
 
@@ -70,6 +122,54 @@ REDLOCK_API redlock_status redlock_blocking_extend(redlock_blocking_lock *lock, 
  * finished with the lock. */
 REDLOCK_API redlock_status redlock_blocking_release(redlock_blocking_lock *lock,
                                                     redlock_error *error);
+
+/* Since 1.1. The same, without waiting for the nodes: for a thread that runs an event loop. */
+REDLOCK_API void redlock_blocking_drop(redlock_blocking_lock *lock);
+
+/* Since 1.1. As redlock_detach, and returns its result. Whatever that is, it frees the handle, and
+ * a lock that could not be detached is released. */
+REDLOCK_API redlock_status redlock_blocking_detach(redlock_blocking_lock *lock,
+                                                   char receipt[REDLOCK_RECEIPT_SIZE],
+                                                   redlock_error *error);
+
+/* ---- Looking and mending, since 1.1 ------------------------------------------------------
+ *
+ * Each does what its namesake in redlock.h does, and returns the result in place of the last
+ * callback. The callbacks run on the calling thread before the call returns, and may take their
+ * time. */
+
+REDLOCK_API redlock_status redlock_blocking_who(redlock_blocking *client, const char *name,
+                                                size_t name_length, redlock_summary_cb on_summary,
+                                                void *data, redlock_error *error);
+REDLOCK_API redlock_status redlock_blocking_list(redlock_blocking *client, const char *pattern,
+                                                 redlock_summary_cb on_summary, void *data,
+                                                 redlock_error *error);
+REDLOCK_API redlock_status redlock_blocking_break(redlock_blocking *client, const char *name,
+                                                  const redlock_break_options *options,
+                                                  redlock_summary_cb on_summary, void *data,
+                                                  redlock_error *error);
+REDLOCK_API redlock_status redlock_blocking_inspect(redlock_blocking *client, const char *name,
+                                                    size_t name_length,
+                                                    redlock_finding_cb on_finding, void *data,
+                                                    redlock_error *error);
+REDLOCK_API redlock_status redlock_blocking_sweep(redlock_blocking *client, const char *pattern,
+                                                  uint64_t expire_ms, redlock_finding_cb on_finding,
+                                                  void *data, redlock_error *error);
+REDLOCK_API redlock_status redlock_blocking_audit(redlock_blocking *client,
+                                                  redlock_advice_cb on_advice, void *data,
+                                                  redlock_error *error);
+REDLOCK_API redlock_status redlock_blocking_copy_marks(redlock_blocking *client, bool forget_lists,
+                                                       redlock_finding_cb on_finding, void *data,
+                                                       redlock_error *error);
+
+/* As redlock_watch, for one change: it reports `name` as soon as its tenure is not `seen`, which is
+ * 0 at first. Returns REDLOCK_PENDING if `timeout_ms`, which may be REDLOCK_FOREVER, is over before
+ * that. */
+REDLOCK_API redlock_status redlock_blocking_watch_name(redlock_blocking *client, const char *name,
+                                                       size_t name_length, uint64_t seen,
+                                                       uint64_t timeout_ms,
+                                                       redlock_summary_cb on_summary, void *data,
+                                                       redlock_error *error);
 
 #ifdef __cplusplus
 }

@@ -57,6 +57,7 @@ extern "C++" template <typename T> constexpr T redlock_sized_() { return T{sizeo
 #define REDLOCK_OWNER_MAX 256
 #define REDLOCK_GROUP_MAX 256
 #define REDLOCK_SLOTS_MAX 1024
+#define REDLOCK_RECEIPT_SIZE 4096
 
 struct uv_loop_s; /* uv_loop_t */
 typedef struct redlock_client redlock_client;
@@ -77,7 +78,10 @@ typedef enum redlock_status REDLOCK_OPEN_ENUM {
     REDLOCK_OVERLOADED = 8,   /* too much is in progress: try again later */
     REDLOCK_NO_MEMORY = 9,    /* this process is out of memory or descriptors */
     REDLOCK_CLOSED = 10,
-    REDLOCK_BROKEN = 11 /* since 1.1: someone took the lock away with redlock_break */
+    /* Since 1.1: */
+    REDLOCK_BROKEN = 11,   /* someone took the lock away, with redlock_break */
+    REDLOCK_PENDING = 12,  /* a blocking call's timeout is over, and nothing has happened yet */
+    REDLOCK_CANCELLED = 13 /* by redlock_blocking_cancel */
 } redlock_status;
 
 /* What one node answered, or why it did not. */
@@ -233,8 +237,11 @@ typedef struct redlock_options {
     /* Since 1.1. Up to 256 bytes that tell others who holds the lock; default: the client's owner.
      * A lock that has one, or that waits, learns who is in its way: see redlock_describe. */
     const char *owner;
+    /* A release before this much has passed since the grant leaves the name resting until then, so
+     * that nobody repeats the work. At most 30 days. A crash or a restart can cut it short. */
+    uint64_t min_hold_ms;
     uint32_t slots; /* take one slot of a semaphore that has this many, from 1 to 1,024 */
-    bool shared;    /* as a reader, beside other readers; not with `fence` or `slots` */
+    bool shared; /* as a reader, beside other readers; not with `fence`, `slots` or `min_hold_ms` */
     bool reentrant; /* for redlock_blocking_acquire alone */
 } redlock_options;
 
@@ -254,7 +261,8 @@ REDLOCK_API redlock_status redlock_acquire(redlock_client *client, const char *n
 
 /* Since 1.1. As redlock_acquire, for a group: all of 1 to 256 names, or none. Their order does not
  * matter, and a name given twice counts once. One handle stands for all: it has the least of their
- * validities and one fence, and is LOST when any is. Not with `slots` or `name_length`. */
+ * validities and one fence, and is LOST when any is. Several names exclude `slots` and
+ * `name_length`. */
 REDLOCK_API redlock_status redlock_acquire_all(redlock_client *client, const char *const *names,
                                                size_t count, const redlock_options *options,
                                                redlock_event_cb on_event, void *data,
@@ -275,6 +283,27 @@ REDLOCK_API redlock_status redlock_extend(redlock_lock *lock, uint64_t ttl_ms,
  * Once a closing client has sent its last releases, this frees the handle and returns
  * REDLOCK_CLOSED with no callback. */
 REDLOCK_API redlock_status redlock_release(redlock_lock *lock, redlock_done_cb on_done, void *data);
+
+/* `receipt` is printable ASCII, shorter than REDLOCK_RECEIPT_SIZE, and lasts for the call. It is
+ * NULL unless the status is REDLOCK_OK. Keep it secret: whoever has it can take the lock. */
+typedef void (*redlock_receipt_cb)(const char *receipt, redlock_status status, void *data);
+
+/* Since 1.1. Hands a held lock on: its validity ends here, and its keys stay for one more TTL, in
+ * which any process may adopt it. On REDLOCK_OK this takes the handle, as a release does. If
+ * `on_receipt` then gets another status, the lock has been released.
+ * Returns REDLOCK_EXPIRED if the lock is not held, and REDLOCK_BAD_ARGUMENT for a group, a slot or
+ * a reader. The caller then keeps the handle. */
+REDLOCK_API redlock_status redlock_detach(redlock_lock *lock, redlock_receipt_cb on_receipt,
+                                          void *data);
+
+/* Since 1.1. As redlock_acquire, for the lock of a receipt. It has then been held throughout, and
+ * keeps its name, TTL, fence, owner and minimum hold. Of `options`, which may be NULL, only
+ * `renew`, `max_hold_ms` and `margin_ms` may be set. A receipt works once, with the same prefix and
+ * spelling of the nodes. A stale one FAILS with REDLOCK_EXPIRED or REDLOCK_BROKEN and harms nobody,
+ * and a damaged one returns REDLOCK_BAD_ARGUMENT. */
+REDLOCK_API redlock_status redlock_adopt(redlock_client *client, const char *receipt,
+                                         const redlock_options *options, redlock_event_cb on_event,
+                                         void *data, redlock_lock **lock);
 
 /* Any thread, until the release. How long the lock is still valid, by the clock as it reads now.
  * Zero unless it is held; once it has fallen to zero it never rises. */
@@ -431,9 +460,10 @@ typedef enum redlock_verdict REDLOCK_OPEN_ENUM {
     REDLOCK_VERDICT_SHARED = 2,    /* held by readers */
     REDLOCK_VERDICT_OFFERED = 3,   /* kept for the next waiter */
     REDLOCK_VERDICT_BROKEN = 4,    /* closed until its holder lets go or its time runs out */
-    REDLOCK_VERDICT_BLOCKED = 5,   /* keys that never expire are in the way */
-    REDLOCK_VERDICT_CONTENDED = 6, /* neither a holder nor freedom has a quorum */
-    REDLOCK_VERDICT_NO_QUORUM = 7
+    REDLOCK_VERDICT_RESTING = 5,   /* released, and closed until its minimum hold is over */
+    REDLOCK_VERDICT_BLOCKED = 6,   /* keys that never expire are in the way */
+    REDLOCK_VERDICT_CONTENDED = 7, /* neither a holder nor freedom has a quorum */
+    REDLOCK_VERDICT_NO_QUORUM = 8
 } redlock_verdict;
 
 /* Any thread. A static string, such as "held". */
@@ -502,7 +532,8 @@ typedef struct redlock_break_options {
 #define REDLOCK_BREAK_OPTIONS_INIT REDLOCK_SIZED_(redlock_break_options)
 
 /* Takes `name` from its holder, who is LOST at its next renewal. The name stays closed until that
- * holder releases it or its time runs out, so there are never two holders. `options` may be NULL.
+ * holder releases it or its time runs out, so there are never two holders. One that is resting
+ * is freed at once. `options` may be NULL.
  * The one summary shows what was found, and its `ttl_ms` by when the name will be free.
  * The result is REDLOCK_OK if the lock is broken or nobody held it, REDLOCK_BUSY if it has another
  * owner or never expires, REDLOCK_NO_QUORUM if too few nodes said, or REDLOCK_UNCONFIRMED if too

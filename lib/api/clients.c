@@ -50,6 +50,7 @@ redlock_status redlock_client_set_credentials(redlock_client *client, const char
     FOR_EACH_NODE (node, client->scheduler.nodes.all) {
         const char *kept_user = client->endpoints[node].address.credentials.user;
         copied &= credentials_copy(&fresh[node], user != NULL ? user : kept_user, password);
+        fresh[node].logs_in = fresh[node].password != NULL;
     }
     FOR_EACH_NODE (node, client->scheduler.nodes.all) {
         struct endpoint *endpoint = &client->endpoints[node];

@@ -5,6 +5,7 @@
 #include "kinds/group.h"
 #include "kinds/semaphore.h"
 #include "lock/plain.h"
+#include "lock/receipt.h"
 
 /* Checks all of a call but its names. */
 static redlock_status read_request(redlock_client *client, const redlock_options *given,
@@ -81,6 +82,9 @@ redlock_status redlock_acquire_all(redlock_client *client, const char *const *na
     struct lock_request request = {.on_event = on_event, .data = data};
     redlock_options checked;
     struct span sorted[REDLOCK_GROUP_MAX];
+    if (names != NULL && count == 1) {
+        return redlock_acquire(client, names[0], options, on_event, data, lock);
+    }
     if (lock != NULL) {
         *lock = NULL;
     }
@@ -109,6 +113,46 @@ redlock_status redlock_acquire_all(redlock_client *client, const char *const *na
                     distinct > 1 ? group_acquire(&request, sorted, distinct)
                                  : plain_acquire(&request, sorted[0]),
                     lock);
+}
+
+redlock_status redlock_adopt(redlock_client *client, const char *receipt,
+                             const redlock_options *options, redlock_event_cb on_event, void *data,
+                             redlock_lock **lock) {
+    const struct host *host = &client->links.host;
+    struct receipt read;
+    struct lock_request request = {.on_event = on_event, .data = data, .receipt = &read};
+    redlock_options wanted;
+    redlock_options checked;
+    struct span name;
+    if (lock != NULL) {
+        *lock = NULL;
+    }
+    RETURN_UNLESS_OK(check_open(client));
+    RETURN_UNLESS_OK(options_read_adoption(&wanted, options, &client->error));
+    RETURN_UNLESS_OK(receipt_read(&read, receipt, &client->scheduler.nodes,
+                                  client->links.keyspace.prefix, &client->error));
+    const uint64_t wall_ms = host->ops->wall_us(host->context) / 1000;
+    const uint64_t passed_ms = wall_ms > read.detached_ms ? wall_ms - read.detached_ms : 0;
+    wanted.ttl_ms = read.ttl_ms;
+    wanted.min_hold_ms = read.rest_ms > passed_ms ? read.rest_ms - passed_ms : 0;
+    RETURN_UNLESS_OK(read_request(client, &wanted, &checked, &request));
+    RETURN_UNLESS_OK(options_read_name(&name, read.name, read.name_length, client));
+    checked.owner = read.owner[0] != '\0' ? read.owner : NULL;
+    return hand_out(client, &checked, name, plain_acquire(&request, name), lock);
+}
+
+redlock_status redlock_detach(redlock_lock *lock, redlock_receipt_cb on_receipt, void *data) {
+    redlock_client *client = client_of(lock);
+    const int64_t now_ns = client_now_ns(client);
+    RETURN_UNLESS_OK(check_open(client));
+    if (on_receipt == NULL) {
+        return refuse(&client->error, REDLOCK_BAD_ARGUMENT, "the callback is NULL");
+    }
+    RETURN_UNLESS_OK(
+        plain_detach(lock, &client->links.keyspace, on_receipt, now_ns, &client->error));
+    handle_give_up(lock, &client->locks, data, now_ns);
+    client_wake(client);
+    return REDLOCK_OK;
 }
 
 redlock_status redlock_extend(redlock_lock *lock, uint64_t ttl_ms, redlock_done_cb on_done,

@@ -128,7 +128,27 @@ static redlock_status check_kind(const redlock_options *options, redlock_error *
     if (options->shared && options->slots != 0) {
         return refuse(error, bad, "a semaphore's slot cannot be shared: each has one holder");
     }
+    if (options->shared && options->min_hold_ms != 0) {
+        return refuse(error, bad,
+                      "a shared lock has no minimum hold: it would keep no other reader out");
+    }
+    if (options->min_hold_ms > REDLOCK_TTL_MAX_MS) {
+        return refuse(error, bad, "the minimum hold is longer than 30 days");
+    }
     return check_owner(options->owner, error);
+}
+
+redlock_status options_read_adoption(redlock_options *options, const redlock_options *given,
+                                     redlock_error *error) {
+    *options = (redlock_options){.size = sizeof *options};
+    RETURN_UNLESS_OK(given != NULL ? sized_read(&lock_options, options, given, error) : REDLOCK_OK);
+    const bool asks_for_more = options->ttl_ms != 0 || options->wait_ms != 0 || options->fence ||
+                               options->name_length != 0 || options->owner != NULL ||
+                               options->min_hold_ms != 0 || options->slots != 0 || options->shared;
+    return asks_for_more ? refuse(error, REDLOCK_BAD_ARGUMENT,
+                                  "an adoption takes only renew, max_hold_ms and margin_ms; the "
+                                  "receipt has the rest")
+                         : REDLOCK_OK;
 }
 
 redlock_status options_read_lock(redlock_options *options, const redlock_options *given,

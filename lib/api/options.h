@@ -9,7 +9,9 @@ enum { OBSERVERS_MAX = 100000 };
 redlock_status options_read_client(redlock_client_options *options, struct address_list *addresses,
                                    const redlock_client_options *given, redlock_error *error);
 
-/* `given` may be NULL in both. `owner` is the default. */
+/* `given` may be NULL in these three. The first fills in no defaults, and `owner` is one. */
+redlock_status options_read_adoption(redlock_options *options, const redlock_options *given,
+                                     redlock_error *error);
 redlock_status options_read_lock(redlock_options *options, const redlock_options *given,
                                  const char *owner, redlock_error *error);
 redlock_status options_read_break(redlock_break_options *options,

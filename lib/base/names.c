@@ -24,6 +24,8 @@ const char *redlock_status_name(redlock_status status) {
         [REDLOCK_NO_MEMORY] = "no memory",
         [REDLOCK_CLOSED] = "closed",
         [REDLOCK_BROKEN] = "broken",
+        [REDLOCK_PENDING] = "pending",
+        [REDLOCK_CANCELLED] = "cancelled",
     };
     return (size_t)status < COUNT_OF(names) ? names[status] : "unknown";
 }
@@ -32,8 +34,9 @@ const char *redlock_verdict_name(redlock_verdict verdict) {
     static const char *const names[] = {
         [REDLOCK_VERDICT_FREE] = "free",           [REDLOCK_VERDICT_HELD] = "held",
         [REDLOCK_VERDICT_SHARED] = "shared",       [REDLOCK_VERDICT_OFFERED] = "offered",
-        [REDLOCK_VERDICT_BROKEN] = "broken",       [REDLOCK_VERDICT_BLOCKED] = "blocked",
-        [REDLOCK_VERDICT_CONTENDED] = "contended", [REDLOCK_VERDICT_NO_QUORUM] = "no quorum",
+        [REDLOCK_VERDICT_BROKEN] = "broken",       [REDLOCK_VERDICT_RESTING] = "resting",
+        [REDLOCK_VERDICT_BLOCKED] = "blocked",     [REDLOCK_VERDICT_CONTENDED] = "contended",
+        [REDLOCK_VERDICT_NO_QUORUM] = "no quorum",
     };
     return (size_t)verdict < COUNT_OF(names) ? names[verdict] : "unknown";
 }

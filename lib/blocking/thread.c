@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "base/thread.h"
+#include "base/units.h"
 
 static void destroy_client(redlock_blocking *client) {
     pthread_cond_destroy(&client->state_changed);
@@ -75,7 +76,22 @@ bool thread_is_calling_back(const redlock_blocking *client) {
     return client->state <= STOPPING && pthread_equal(pthread_self(), client->thread);
 }
 
-redlock_status call_submit(struct call *call) {
+void thread_init_condition(pthread_cond_t *condition) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+struct timespec thread_deadline(uint64_t timeout_ms) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    const int64_t end_ns = now.tv_sec * NS_PER_S + now.tv_nsec + ms_to_ns(timeout_ms);
+    return (struct timespec){end_ns / NS_PER_S, end_ns % NS_PER_S};
+}
+
+redlock_status call_post(struct call *call) {
     redlock_blocking *client = call->client;
     if (thread_is_calling_back(client)) {
         return refuse(call->error, REDLOCK_BAD_ARGUMENT, "a callback cannot wait for its client");
@@ -83,15 +99,32 @@ redlock_status call_submit(struct call *call) {
     if (client->state != RUNNING) {
         return refuse(call->error, REDLOCK_CLOSED, "the client has been closed");
     }
-    pthread_cond_init(&call->finished, NULL);
+    thread_init_condition(&call->finished);
     list_init(&call->in_queue);
     list_append(&client->calls, &call->in_queue);
     uv_async_send(&client->doorbell);
+    return REDLOCK_OK;
+}
+
+redlock_status call_await(struct call *call) {
     while (!call->is_finished) {
-        pthread_cond_wait(&call->finished, &client->mutex);
+        pthread_cond_wait(&call->finished, &call->client->mutex);
     }
     pthread_cond_destroy(&call->finished);
     return call->status;
+}
+
+redlock_status call_submit(struct call *call) {
+    RETURN_UNLESS_OK(call_post(call));
+    return call_await(call);
+}
+
+redlock_status call_make(struct call *call) {
+    RETURN_UNLESS_OK(thread_check_process(call->client, call->error));
+    const int cancel_state = thread_enter(call->client);
+    const redlock_status status = call_submit(call);
+    thread_leave(call->client, cancel_state);
+    return status;
 }
 
 void thread_stop(redlock_blocking *client) {

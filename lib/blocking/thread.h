@@ -19,6 +19,7 @@ struct redlock_blocking {
     enum { RUNNING, STOPPING, STOPPED, JOINED } state;
     uint64_t references; /* the owner, each lock, and each call in progress */
     struct list calls;
+    void *entered; /* a tsearch tree of the re-entrant locks that are held */
     pid_t pid;
     pthread_t thread;
     uv_loop_t loop;
@@ -33,12 +34,7 @@ struct call {
     bool finishes_later; /* after a `run` that succeeds, call_finish is still to come */
     redlock_error *error;
 
-    /* The arguments that `run` needs. */
-    redlock_blocking_lock *lock;
-    const char *text[2];
-    const redlock_options *options;
-    redlock_stats *stats;
-    uint64_t ttl_ms;
+    void *arguments; /* whatever `run` needs */
 
     struct list in_queue;
     pthread_cond_t finished;
@@ -53,8 +49,18 @@ redlock_status thread_check_process(const redlock_blocking *client, redlock_erro
 int thread_enter(redlock_blocking *client);
 void thread_leave(redlock_blocking *client, int cancel_state);
 
-/* These need the mutex. The first returns when the call has finished. */
+/* All of a call: it checks the process, takes the mutex and submits. */
+redlock_status call_make(struct call *call);
+
+/* For waits that end at a time of `thread_deadline`. */
+void thread_init_condition(pthread_cond_t *condition);
+struct timespec thread_deadline(uint64_t timeout_ms);
+
+/* These need the mutex. The first returns when the call has finished. It is call_post, and then
+ * call_await unless that refuses. */
 redlock_status call_submit(struct call *call);
+redlock_status call_post(struct call *call);
+redlock_status call_await(struct call *call);
 void call_finish(struct call *call, redlock_status status, const char *message);
 bool thread_is_calling_back(const redlock_blocking *client);
 void thread_stop(redlock_blocking *client);

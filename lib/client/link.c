@@ -228,8 +228,12 @@ void link_connect(struct link *link) {
 void link_connected(struct link *link) {
     const struct links *shared = link->endpoint->shared;
     const struct address *address = &link->endpoint->address;
-    const struct login login = {address->credentials.user, address->credentials.password,
-                                address->database, shared->client_name, shared->locks->guard_off};
+    const struct credentials *credentials = &address->credentials;
+    /* A user with no password is still that user, and not the default one. */
+    const char *password =
+        credentials->password == NULL && credentials->logs_in ? "" : credentials->password;
+    const struct login login = {credentials->user, password, address->database, shared->client_name,
+                                shared->locks->guard_off};
     link->session =
         session_open(&listener, link, &shared->keyspace, &login, link->role == LINK_OFFERS);
     if (link->session == NULL) {

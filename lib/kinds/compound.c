@@ -105,9 +105,9 @@ int64_t compound_fail(struct compound *compound, redlock_status status, int64_t 
     return NEVER;
 }
 
-static void renew_parts_until(struct compound *compound, int64_t until_ns) {
+static void set_terms(struct compound *compound, int64_t renews_until_ns, int64_t rests_until_ns) {
     for (uint32_t i = 0; i < compound->count; i++) {
-        holding_renew_until((struct lock *)compound->parts[i], until_ns);
+        holding_set_terms((struct lock *)compound->parts[i], renews_until_ns, rests_until_ns);
     }
 }
 
@@ -116,10 +116,9 @@ static void become_held(struct compound *compound, int64_t now_ns) {
     compound->state = COMPOUND_HELD;
     compound->status = REDLOCK_OK;
     compound->handle.fence = compound->parts[0]->fence;
-    renew_parts_until(compound, !compound->renews ? 0
-                                : compound->max_hold_ms != 0
-                                    ? now_ns + ms_to_ns(compound->max_hold_ms)
-                                    : NEVER);
+    const int64_t limit_ns =
+        compound->max_hold_ms != 0 ? now_ns + ms_to_ns(compound->max_hold_ms) : NEVER;
+    set_terms(compound, compound->renews ? limit_ns : 0, now_ns + ms_to_ns(compound->min_hold_ms));
     atomic_store(&compound->is_valid, true);
 }
 
@@ -135,7 +134,7 @@ static void become_lost(struct compound *compound) {
     }
     compound->awaited = 0;
     compound->result = compound->status == REDLOCK_CLOSED ? REDLOCK_CLOSED : REDLOCK_EXPIRED;
-    renew_parts_until(compound, 0);
+    set_terms(compound, 0, 0);
 }
 
 static int64_t seek(struct compound *compound, int64_t now_ns) {
@@ -301,11 +300,12 @@ bool compound_begin(struct compound *compound, const struct seeker *seeker,
     compound->give_up_ns = request->now_ns + ms_to_ns(options->wait_ms);
     compound->renews = options->renew;
     compound->max_hold_ms = options->max_hold_ms;
+    compound->min_hold_ms = options->min_hold_ms;
 
     /* A part that is in hand must last while the others are sought. */
     compound->options = *options;
     compound->options.renew = true;
-    compound->options.max_hold_ms = compound->options.wait_ms = 0;
+    compound->options.max_hold_ms = compound->options.min_hold_ms = compound->options.wait_ms = 0;
     if (options->owner != NULL) {
         span_copy(compound->owner, sizeof compound->owner, span_of(options->owner));
         compound->options.owner = compound->owner;

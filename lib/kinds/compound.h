@@ -22,6 +22,7 @@ struct compound {
     int64_t give_up_ns;
     bool renews;
     uint64_t max_hold_ms;
+    uint64_t min_hold_ms;
 
     enum compound_state state;
     redlock_status status;

@@ -21,6 +21,7 @@ static void ask(struct lock *lock, enum op op, int64_t now_ns) {
                           .op = op,
                           .deadline_ns = earlier(now_ns + timeout_ns, attempt_valid_until_ns(lock)),
                           .born_before_ns = lock_born_before_ns(lock, attempt->start_ns),
+                          .barred = lock->acquiring.barred,
                           .not_awaited = lock->acquiring.not_awaited});
     const bool is_futile = op != OP_RAISE && !is_quorum(round->nodes, round->voters);
     round_send(round, is_futile ? 0 : ALL_NODES,
@@ -33,7 +34,9 @@ void attempt_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
     lock_enter(lock, LOCK_ATTEMPTING);
     lock->token = ++locks->serial;
     lock->acquiring.attempt = (struct attempt){.start_ns = now_ns, .wall_ms = wall_us / 1000};
-    if (TOPIC(lock)->label != NULL) {
+    if (lock->steps->first == OP_ADOPT) {
+        lock->acquiring.attempt.fence = lock->handle.fence;
+    } else if (TOPIC(lock)->label != NULL) {
         TOPIC(lock)->label->since_ms = wall_us / 1000;
     }
     if (lock->fenced) {
@@ -104,8 +107,9 @@ bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status) {
     if (now_ns >= attempt_valid_until_ns(lock) &&
         is_quorum(round->nodes, hopeful & round->voters)) {
         *status = REDLOCK_EXPIRED;
-    } else if (verdict == ROUND_LOST) {
-        *status = round_failure(round, now_ns);
+    } else if (verdict == ROUND_LOST || lock->is_broken) {
+        *status = (round->request.op == OP_ADOPT ? lock_why_gone(lock, now_ns)
+                                                 : round_failure(round, now_ns));
     } else if (lock->fenced && !raising && !is_quorum(round->nodes, below_fence & round->voters)) {
         raise_fence(lock, now_ns);
         return false;

@@ -78,14 +78,18 @@ void handle_tell(redlock_lock *handle, struct locks *locks, redlock_event event,
     handle->on_event(handle, event, handle->event_data);
 }
 
-void handle_release(redlock_lock *handle, struct locks *locks, redlock_done_cb on_done, void *data,
-                    int64_t now_ns) {
+void handle_give_up(redlock_lock *handle, struct locks *locks, void *data, int64_t now_ns) {
     if (!handle->is_part) {
         count_time(handle, &locks->stats, now_ns);
     }
     handle->released = true;
-    handle->on_done = on_done;
     handle->done_data = data;
+}
+
+void handle_release(redlock_lock *handle, struct locks *locks, redlock_done_cb on_done, void *data,
+                    int64_t now_ns) {
+    handle_give_up(handle, locks, data, now_ns);
+    handle->on_done = on_done;
     handle->kind->release(handle, now_ns);
 }
 

@@ -43,8 +43,9 @@ struct lock_request {
     void *data;
     int64_t now_ns;
     bool is_part;
-    bool is_advisory;     /* exclusion does not rest on it, so it needs no restart guard */
-    uint32_t group_names; /* for its label */
+    bool is_advisory;              /* exclusion does not rest on it, so it needs no restart guard */
+    uint32_t group_names;          /* for its label */
+    const struct receipt *receipt; /* of the lock to adopt, or NULL */
 };
 
 /* `handle` is the start of an allocation, which it takes over. False without memory. */
@@ -55,6 +56,8 @@ void handle_end(redlock_lock *handle, struct locks *locks);
 /* Counts the event and calls back. Does nothing if it is the owner's latest event already. */
 void handle_tell(redlock_lock *handle, struct locks *locks, redlock_event event, int64_t now_ns);
 
+/* The owner has given the handle up, and gets no more events. */
+void handle_give_up(redlock_lock *handle, struct locks *locks, void *data, int64_t now_ns);
 void handle_release(redlock_lock *handle, struct locks *locks, redlock_done_cb on_done, void *data,
                     int64_t now_ns);
 

@@ -24,6 +24,7 @@ void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns) {
     lock->handle.fence = fence;
     lock->holding = (struct holding){
         .renews_until_ns = lock->max_hold_ms == 0 ? NEVER : start_ns + ms_to_ns(lock->max_hold_ms),
+        .rests_until_ns = start_ns + ms_to_ns(lock->min_hold_ms),
         .granted = granted};
     atomic_store(&lock->valid_until_ns, valid_until_ns);
     plan_renewal(lock, valid_until_ns);
@@ -58,8 +59,9 @@ redlock_status holding_raise(struct lock *lock, uint64_t fence, int64_t now_ns) 
     return REDLOCK_OK;
 }
 
-void holding_renew_until(struct lock *lock, int64_t until_ns) {
-    lock->holding.renews_until_ns = until_ns;
+void holding_set_terms(struct lock *lock, int64_t renews_until_ns, int64_t rests_until_ns) {
+    lock->holding.renews_until_ns = renews_until_ns;
+    lock->holding.rests_until_ns = rests_until_ns;
     task_changed(TASK(lock));
 }
 

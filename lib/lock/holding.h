@@ -14,8 +14,8 @@ redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns
 /* Stores a higher fence for a lock that has one. It completes as an extend does. */
 redlock_status holding_raise(struct lock *lock, uint64_t fence, int64_t now_ns);
 
-/* No renewal starts after then. */
-void holding_renew_until(struct lock *lock, int64_t until_ns);
+/* No renewal starts after the first, and a release before the second leaves the key resting. */
+void holding_set_terms(struct lock *lock, int64_t renews_until_ns, int64_t rests_until_ns);
 
 /* With this much left, it is at risk. */
 static inline int64_t holding_margin_ns(const struct lock *lock) {

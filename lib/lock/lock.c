@@ -25,8 +25,9 @@ void lock_enter(struct lock *lock, enum lock_state state) {
         [LOCK_HELD] = BIT(LOCK_GRANTED),
         [LOCK_LOST] = BIT(LOCK_HELD),
         [LOCK_FAILED] = ACQUIRING,
+        [LOCK_DETACHING] = BIT(LOCK_HELD),
         [LOCK_RELEASING] = BIT(LOCK_HELD) | BIT(LOCK_LOST),
-        [LOCK_RELEASED] = ACQUIRING | BIT(LOCK_FAILED) | BIT(LOCK_RELEASING),
+        [LOCK_RELEASED] = ACQUIRING | BIT(LOCK_FAILED) | BIT(LOCK_DETACHING) | BIT(LOCK_RELEASING),
     };
     assert((comes_from[state] & BIT(lock->state)) != 0);
     (void)comes_from;
@@ -59,6 +60,11 @@ void add_key(struct text *text, const char *noun, struct span key) {
     text_add(text, "%s \"", noun);
     text_add_escaped(text, (struct span){key.bytes, cut ? NAME_SHOWN_MAX : key.length});
     text_add(text, "%s\" ", cut ? "..." : "");
+}
+
+redlock_status lock_why_gone(const struct lock *lock, int64_t now_ns) {
+    const redlock_status status = round_failure(ROUND(lock), now_ns);
+    return lock->is_broken ? REDLOCK_BROKEN : status == REDLOCK_BUSY ? REDLOCK_EXPIRED : status;
 }
 
 void lock_meet_key(const struct lock *lock, uint64_t left_ms) {

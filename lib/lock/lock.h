@@ -3,6 +3,7 @@
 
 #include "lock/handle.h"
 #include "lock/validity.h"
+#include "protocol/keys.h"
 
 /* lock.c has the transitions between them. */
 enum lock_state {
@@ -17,6 +18,7 @@ enum lock_state {
     LOCK_HELD,       /* valid, and extended or renewed as asked */
     LOCK_LOST,       /* no longer valid; its keys stay until the release */
     LOCK_FAILED,     /* never held, and with nothing left on the nodes */
+    LOCK_DETACHING,  /* no longer valid, and swapping its token for the one of a receipt */
     LOCK_RELEASING,  /* waiting for the nodes to confirm the deletes */
     LOCK_RELEASED,   /* with only its completion left to tell */
 };
@@ -30,6 +32,7 @@ struct acquiring {
     nodeset plain_won;
     nodeset plain_unanswered;
     nodeset not_awaited; /* by its claims */
+    nodeset barred;      /* from an adoption: the receipt does not name them */
     int64_t settle_end_ns;
     struct settling *settling; /* NULL unless it is settling one */
     struct attempt {
@@ -57,6 +60,7 @@ struct acquiring {
 struct holding {
     int64_t renew_ns;
     int64_t renews_until_ns;
+    int64_t rests_until_ns;
     int64_t round_start_ns;
     uint32_t round_ttl_ms;
     struct healing { /* after the latest round */
@@ -72,6 +76,17 @@ struct holding {
     uint32_t extend_ttl_ms;
     uint64_t wanted_fence; /* unless 0, that extend raises the fence instead */
     redlock_status extend_status;
+};
+
+/* The data of LOCK_DETACHING. */
+struct detaching {
+    uint64_t token;
+    int64_t valid_until_ns; /* it must be over by then */
+    uint64_t rest_ms;       /* of its minimum hold */
+    uint64_t wall_ms;
+    redlock_receipt_cb on_receipt;
+    const struct keyspace *keyspace;
+    nodeset confirmed;
 };
 
 /* What a lock's steps are on the nodes, for a writer or for a reader. */
@@ -90,6 +105,7 @@ struct lock {
     uint32_t ttl_ms;
     uint32_t margin_ms;
     uint64_t max_hold_ms;
+    uint32_t min_hold_ms;
     bool renews;
     bool fenced;
     bool is_guarded;
@@ -103,8 +119,9 @@ struct lock {
     union {
         struct acquiring acquiring;
         struct holding holding;
+        struct detaching detaching;
     };
-    char key[]; /* and then its label, if it has one */
+    char key[]; /* and then the token that it adopts, and its label, if it has those */
 };
 
 /* How many timeouts a first attempt or a release may spend behind others on answering nodes. */
@@ -148,6 +165,9 @@ int64_t lock_validity_ns(const struct lock *lock, uint32_t ttl_ms);
 /* Only nodes born before this may vote in a round that starts at `start_ns`. */
 int64_t lock_born_before_ns(const struct lock *lock, int64_t start_ns);
 int64_t lock_guard_ns(const struct lock *lock);
+
+/* Why a round that needed the lock's keys to be there was lost. */
+redlock_status lock_why_gone(const struct lock *lock, int64_t now_ns);
 
 /* Takes note if the key that was in its way will outlast its guard. */
 void lock_meet_key(const struct lock *lock, uint64_t left_ms);

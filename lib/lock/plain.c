@@ -6,8 +6,10 @@
 #include "lock/acquiring.h"
 #include "lock/attempt.h"
 #include "lock/describe.h"
+#include "lock/detaching.h"
 #include "lock/healing.h"
 #include "lock/holding.h"
+#include "lock/receipt.h"
 #include "lock/releasing.h"
 #include "lock/rival.h"
 #include "lock/settling.h"
@@ -22,6 +24,8 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
     struct lock *lock = (struct lock *)task;
     if (lock->state == LOCK_HELD) {
         holding_start_round(lock, now_ns);
+    } else if (lock->state == LOCK_DETACHING) {
+        detaching_start_round(lock, now_ns, wall_us);
     } else {
         acquiring_start_round(lock, now_ns, wall_us);
     }
@@ -33,7 +37,10 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     if (answer->left_ms != 0 && rival_holds(answer)) {
         lock_meet_key(lock, answer->left_ms);
     }
-    if (command->op == lock->steps->heal) {
+    if (answer->cause == REDLOCK_NODE_ABSENT && answer->number == EXTENSION_SEALED) {
+        lock->is_broken = true;
+        task_changed(task);
+    } else if (command->op == lock->steps->heal) {
         if (lock->state == LOCK_HELD && command->round == task->round.id) {
             healing_answered(lock, node, answer);
         }
@@ -41,9 +48,6 @@ static void answered(struct task *task, uint32_t node, const struct command *com
         attempt_answered(lock, node, command->op, answer);
     } else if (command->op == OP_LOOK && lock_is_acquiring(lock)) {
         settling_answered(lock, node, command, answer);
-    } else if (command->op == lock->steps->extend && answer->number == EXTENSION_SEALED) {
-        lock->is_broken = true;
-        task_changed(task);
     } else if (counted && answer->cause == REDLOCK_NODE_ABSENT) {
         /* Even a late answer can show a node that needs healing. */
         task_changed(task);
@@ -54,6 +58,7 @@ static int64_t decide(struct task *task, int64_t now_ns) {
     struct lock *lock = (struct lock *)task;
     return lock_is_acquiring(lock)         ? acquiring_decide(lock, now_ns)
            : lock->state == LOCK_HELD      ? holding_decide(lock, now_ns)
+           : lock->state == LOCK_DETACHING ? detaching_decide(lock, now_ns)
            : lock->state == LOCK_RELEASING ? releasing_decide(lock, now_ns)
                                            : NEVER;
 }
@@ -128,7 +133,7 @@ static const struct task_type task_type = {start, answered, decide, tell};
 static const struct lock_kind kind = {extend,    release,  forget,  left_ns,
                                       status_of, round_of, describe};
 
-static const struct steps *steps_for(const redlock_options *options, bool has_label) {
+static const struct steps *steps_for(const struct lock_request *request, bool has_label) {
     static const struct steps writer[] = {
         {OP_SET, OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE},
         {OP_FENCED, OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE},
@@ -136,7 +141,29 @@ static const struct steps *steps_for(const redlock_options *options, bool has_la
     };
     static const struct steps reader = {OP_SHARE, OP_SHARE_CLAIM, OP_SHARE_EXTEND, OP_SHARE_HEAL,
                                         OP_SHARE_RELEASE};
-    return options->shared ? &reader : &writer[has_label ? 2 : options->fence];
+    static const struct steps adopter = {OP_ADOPT, OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE};
+    return request->receipt != NULL   ? &adopter
+           : request->options->shared ? &reader
+                                      : &writer[has_label ? 2 : request->options->fence];
+}
+
+static void take_receipt(struct lock *lock, const struct receipt *receipt) {
+    memcpy(lock->key + TOPIC(lock)->key.length, receipt->token, TOKEN_LENGTH);
+    lock->handle.fence = receipt->fence;
+    lock->acquiring.barred = ROUND(lock)->nodes->all & ~receipt->confirmed;
+    if (TOPIC(lock)->label != NULL) {
+        TOPIC(lock)->label->since_ms = receipt->since_ms;
+    }
+}
+
+redlock_status plain_detach(redlock_lock *handle, const struct keyspace *keyspace,
+                            redlock_receipt_cb on_receipt, int64_t now_ns, redlock_error *error) {
+    struct lock *lock = (struct lock *)handle;
+    return handle->kind == &kind && !TOPIC(lock)->is_reader
+               ? detaching_begin(lock, keyspace, on_receipt, now_ns, error)
+               : refuse(error, REDLOCK_BAD_ARGUMENT,
+                        "only an exclusive lock of one name can be detached, and not a group, a "
+                        "slot or a reader");
 }
 
 redlock_lock *plain_acquire(const struct lock_request *request, struct span name) {
@@ -148,16 +175,18 @@ redlock_lock *plain_acquire(const struct lock_request *request, struct span name
         text_add(&text, "%u:%u:%s", options->slots, request->group_names,
                  options->owner != NULL ? options->owner : "");
     }
-    const size_t size = sizeof(struct lock) + prefix.length + name.length;
+    const size_t size = sizeof(struct lock) + prefix.length + name.length +
+                        (request->receipt != NULL ? TOKEN_LENGTH : 0);
     struct lock *lock = malloc(text.length > 0 ? label_end(size, text.length) : size);
     if (lock == NULL) {
         return NULL;
     }
     *lock = (struct lock){.locks = request->locks,
-                          .steps = steps_for(options, text.length > 0),
+                          .steps = steps_for(request, text.length > 0),
                           .ttl_ms = (uint32_t)options->ttl_ms,
                           .margin_ms = (uint32_t)options->margin_ms,
                           .max_hold_ms = options->max_hold_ms,
+                          .min_hold_ms = (uint32_t)options->min_hold_ms,
                           .renews = options->renew,
                           .fenced = options->fence,
                           .is_guarded = !request->locks->guard_off && !request->is_advisory};
@@ -169,6 +198,9 @@ redlock_lock *plain_acquire(const struct lock_request *request, struct span name
     TOPIC(lock)->is_reader = options->shared;
     if (text.length > 0) {
         topic_add_label(TOPIC(lock), size, (struct span){label, text.length});
+    }
+    if (request->receipt != NULL) {
+        take_receipt(lock, request->receipt);
     }
     if (!acquiring_begin(lock, options->wait_ms, request->now_ns)) {
         forget(&lock->handle);

@@ -20,6 +20,8 @@ void releasing_begin(struct lock *lock, int64_t now_ns) {
     }
     lock->status =
         validity_left_ns(&lock->valid_until_ns, now_ns) > 0 ? REDLOCK_OK : REDLOCK_EXPIRED;
+    const int64_t rest_ms =
+        lock->status == REDLOCK_OK ? (lock->holding.rests_until_ns - now_ns) / NS_PER_MS : 0;
     atomic_store(&lock->valid_until_ns, 0);
     lock_enter(lock, LOCK_RELEASING);
     task_drop_round(TASK(lock));
@@ -28,14 +30,14 @@ void releasing_begin(struct lock *lock, int64_t now_ns) {
     waiting_leave_queues(lock);
 
     const int64_t backlog_ns = BACKLOG_TIMEOUTS * TASK(lock)->scheduler->timeout_ns;
-    round_open(round, (struct request){.op = lock->steps->release,
+    round_open(round, (struct request){.op = rest_ms > 0 ? OP_REST : lock->steps->release,
                                        .deadline_ns = now_ns + backlog_ns,
                                        .born_before_ns = NEVER});
     round->pending = round->reachable;
     FOR_EACH_NODE (node, round->reachable & ~round->residue[RESIDUE_TOKEN]) {
         round_record(round, node, &(struct answer){.cause = REDLOCK_NODE_ABSENT});
     }
-    struct command command = lock_command(lock, round->request.op, 0, 0);
+    struct command command = lock_command(lock, round->request.op, (uint32_t)later(rest_ms, 0), 0);
     command.round = round->id;
     round_clean_up(round, RESIDUE_TOKEN, ALL_NODES, command);
 }

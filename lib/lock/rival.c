@@ -74,8 +74,10 @@ void rival_describe(const struct lock *lock, int64_t now_ns, struct text *text) 
     }
     text_add(text, ", %s", redlock_verdict_name(rival->verdict));
     if (rival->owner_length > 0) {
-        text_add(text,
-                 rival->verdict == REDLOCK_VERDICT_BROKEN ? " but not yet let go by \"" : " by \"");
+        text_add(text, "%s \"",
+                 rival->verdict == REDLOCK_VERDICT_BROKEN    ? " but not yet let go by"
+                 : rival->verdict == REDLOCK_VERDICT_RESTING ? " after a hold by"
+                                                             : " by");
         text_add_escaped(text, (struct span){rival->owner, rival->owner_length});
         text_add(text, "\", who took it %" PRId64 " s ago", (now_ns - rival->since_ns) / NS_PER_S);
     }

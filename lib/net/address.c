@@ -6,10 +6,14 @@
 #include <sys/un.h>
 #include <uriparser/Uri.h>
 
+#include "base/units.h"
+
 /* uriparser recurses for each character. Longer passwords can be given outside the URL. */
 enum { ENTRY_MAX = 2048, LIST_MAX = REDLOCK_NODES_MAX * 2 * ENTRY_MAX, DEFAULT_PORT = 6379 };
 
 static const char separators[] = ", \t\r\n\v\f";
+static const char needs_url[] =
+    "credentials need a redis:// URL; in a password, write a comma as %2C and a space as %20";
 static const char no_memory[] = "no memory";
 
 static bool copy_secret(char **copy, const char *secret) {
@@ -20,7 +24,9 @@ static bool copy_secret(char **copy, const char *secret) {
 
 bool credentials_copy(struct credentials *copy, const char *user, const char *password) {
     *copy = (struct credentials){0};
-    return copy_secret(&copy->user, user) && copy_secret(&copy->password, password);
+    const bool copied = copy_secret(&copy->user, user) && copy_secret(&copy->password, password);
+    copy->logs_in = copy->user != NULL || copy->password != NULL;
+    return copied;
 }
 
 void credentials_destroy(struct credentials *credentials) {
@@ -138,21 +144,108 @@ static const char *read_host(struct address *address, const UriUriA *uri) {
     return path == NULL ? NULL : read_database(address, span_in(path->text));
 }
 
-static const char *read_url(struct address *address, const UriUriA *uri) {
-    const struct span query = span_in(uri->query);
-    const bool is_unix = scheme_is(uri, "unix");
-    address->tls = scheme_is(uri, "rediss");
-    if (!is_unix && !address->tls && !scheme_is(uri, "redis")) {
-        return "its scheme must be redis, rediss or unix";
-    }
-    if (uri->fragment.first != NULL || (query.length > 0 && !span_starts_with(query, "db="))) {
+/* Only an option's name is shown, and only one that cannot be a piece of a password. */
+static const char *refuse_option(struct span option, redlock_error *room) {
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_.-";
+    const size_t length = strspn(option.bytes, letters);
+    if (length == 0 || option.bytes[length] != '=' || strchr(option.bytes, '@') != NULL) {
         return "only ?db=N may follow its path; in a password, write ? as %3F and # as %23";
     }
-    const char *problem = is_unix ? read_socket_path(address, uri) : read_host(address, uri);
-    if (problem == NULL && query.length > 0) {
-        problem = read_database(address, (struct span){query.bytes + 3, query.length - 3});
+    char name[41];
+    span_copy(name, sizeof name, (struct span){option.bytes, length});
+    const char *ours =
+        strcasestr(name, "ssl") != NULL || strcasestr(name, "tls") != NULL ||
+                strcasestr(name, "verif") != NULL
+            ? "TLS takes rediss://, and the settings tls_ca_file, tls_cert_file, tls_key_file and "
+              "tls_skip_verify (--tls-ca, --tls-cert, --tls-key, --tls-skip-verify)"
+        : strcasestr(name, "timeout") != NULL ? "The setting for that is timeout_ms (--timeout)"
+        : strcasestr(name, "pass") != NULL || strcasestr(name, "user") != NULL ||
+                strcasestr(name, "auth") != NULL
+            ? "A login goes before the host, as in redis://user:password@host"
+            : "Leave it out";
+    refuse(room, REDLOCK_BAD_ARGUMENT,
+           "its option \"%s\" is unknown: only ?db=N may follow its path. %s", name, ours);
+    return room->message;
+}
+
+static const char *read_query(struct address *address, struct span query, redlock_error *room) {
+    while (query.length > 0) {
+        const char *end = span_find(query, "&");
+        const size_t length = end != NULL ? (size_t)(end - query.bytes) : query.length;
+        const char *problem =
+            span_starts_with(query, "db=")
+                ? read_database(address, (struct span){query.bytes + 3, length - 3})
+                : refuse_option(query, room);
+        if (problem != NULL || end == NULL) {
+            return problem;
+        }
+        query = (struct span){end + 1, query.length - length - 1};
     }
-    return problem;
+    return NULL;
+}
+
+static const char *read_url(struct address *address, const UriUriA *uri, redlock_error *room) {
+    static const struct {
+        const char *name;
+        bool tls;
+        bool is_path;
+    } schemes[] = {
+        {"redis", false, false},  {"rediss", true, false},     {"valkey", false, false},
+        {"valkeys", true, false}, {"tcp", false, false},       {"tls", true, false},
+        {"unix", false, true},    {"redis+unix", false, true}, {"redis+socket", false, true},
+    };
+    size_t known = 0;
+    while (known < COUNT_OF(schemes) && !scheme_is(uri, schemes[known].name)) {
+        known++;
+    }
+    if (known == COUNT_OF(schemes)) {
+        return span_find(span_in(uri->scheme), "sentinel") != NULL ||
+                       span_find(span_in(uri->scheme), "cluster") != NULL
+                   ? "Sentinel and cluster addresses cannot be nodes; list independent standalone "
+                     "servers"
+                   : "its scheme must be redis, rediss or unix";
+    }
+    if (uri->fragment.first != NULL) {
+        return "only ?db=N may follow its path; in a password, write ? as %3F and # as %23";
+    }
+    address->tls = schemes[known].tls;
+    const char *problem =
+        schemes[known].is_path ? read_socket_path(address, uri) : read_host(address, uri);
+    return problem != NULL ? problem : read_query(address, span_in(uri->query), room);
+}
+
+/* A URL's host may hold nearly anything, so these would pass for one, and be looked up and logged.
+ */
+static const char *other_notation(const char *host, bool has_scheme) {
+    const size_t length = strcspn(host, "/?");
+    if (!has_scheme && strchr(host, '=') != NULL && strchr(host, '=') < host + strcspn(host, "?")) {
+        return "it is a key=value setting, as in an Azure or .NET connection string; write each "
+               "node "
+               "as rediss://:PASSWORD@HOST:PORT, or redis:// without TLS";
+    }
+    if (host[0] == '-' || strcmp(host, "redis-cli") == 0) {
+        return "it is part of a command line; write each node as redis://:PASSWORD@HOST:PORT";
+    }
+    if (host[0] == '#') {
+        return "it starts a comment, which a node list cannot hold";
+    }
+    if (strcspn(host, "${<") < length) {
+        return "it holds a variable or a placeholder that has not been filled in";
+    }
+    if (strpbrk(host, ";'\"") != NULL) {
+        return "it holds a semicolon or a quote; entries are separated by commas or spaces";
+    }
+    if (!has_scheme && length > 0 && length <= strlen("65535") &&
+        strspn(host, "0123456789") == length) {
+        return "it is a port without a host; write host:port";
+    }
+    for (size_t i = 0; i < length; i++) {
+        if ((uint8_t)host[i] > '~') {
+            return "it holds a character that is not ASCII, such as a no-break space or a byte "
+                   "order mark";
+        }
+    }
+    return NULL;
 }
 
 static void write_label(struct address *address) {
@@ -169,15 +262,11 @@ static void write_label(struct address *address) {
 }
 
 static const char *read_entry(struct address *address, struct span entry, const char *user,
-                              const char *password) {
+                              const char *password, redlock_error *room) {
     if (entry.length > ENTRY_MAX) {
         return "it is longer than 2048 bytes";
     }
     const bool has_scheme = span_find(entry, ":/") != NULL;
-    if (!has_scheme && span_find(entry, "@") != NULL) {
-        return "credentials need a redis:// URL; in a password, write a comma as %2C and a space "
-               "as %20";
-    }
     char url[sizeof "redis://" + ENTRY_MAX];
     struct text text = TEXT_IN(url);
     const char *scheme = entry.bytes[0] == '/' ? "unix://" : has_scheme ? "" : "redis://";
@@ -190,16 +279,18 @@ static const char *read_entry(struct address *address, struct span entry, const 
                               : "it is not host:port or a valid URL; ports are numbers, IPv6 goes "
                                 "in [brackets], and passwords need %-escapes";
     if (parsed == URI_SUCCESS) {
-        problem = read_url(address, &uri);
+        problem = read_url(address, &uri, room);
         if (problem == NULL) {
             problem = read_credentials(address, span_in(uri.userInfo), user, password);
         }
         uriFreeUriMembersA(&uri);
     }
-    /* A URL's host may hold these, so "a;b;c" would pass for one node. */
-    const char *at = strrchr(url, '@');
-    if (!address->is_path && strpbrk(at != NULL ? at : url, ";'\"") != NULL) {
-        problem = "it holds a semicolon or a quote; entries are separated by commas or spaces";
+    const char *at = has_scheme ? strrchr(url, '@') : NULL;
+    const char *slashes = strstr(url, "//");
+    const char *host = at != NULL ? at + 1 : slashes != NULL ? slashes + 2 : url;
+    const char *notation = address->is_path ? NULL : other_notation(host, has_scheme);
+    if (notation != NULL || (!has_scheme && span_find(entry, "@") != NULL)) {
+        problem = notation != NULL ? notation : needs_url;
     }
     explicit_bzero(url, text.length);
     write_label(address);
@@ -236,7 +327,8 @@ static redlock_status read_entries(struct address_list *list, const char *text, 
         }
         struct address *address = &list->addresses[list->count++];
         *address = (struct address){0};
-        const char *problem = read_entry(address, entry, user, password);
+        redlock_error room;
+        const char *problem = read_entry(address, entry, user, password, &room);
         if (problem != NULL) {
             return refuse(error, problem == no_memory ? REDLOCK_NO_MEMORY : REDLOCK_BAD_ARGUMENT,
                           "entry %u of the node list: %s", list->count, problem);

@@ -7,7 +7,8 @@ enum { HOST_SIZE = 256, LABEL_SIZE = 300 };
 
 struct credentials {
     char *user;     /* NULL for the default user */
-    char *password; /* NULL for no login */
+    char *password; /* NULL for none */
+    bool logs_in;
 };
 
 struct address {

@@ -1,20 +1,13 @@
 #include "net/stream.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 #include <uv.h>
 
-/* In a host that has closed a standard stream, whatever it still prints would go to the node. */
+#include "base/descriptor.h"
+
 int socket_open(int family) {
-    const int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || fd > STDERR_FILENO) {
-        return fd;
-    }
-    const int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(fd);
-    return moved;
+    return above_standard_streams(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 bool socket_fault(struct fault *fault, const char *what, int error) {

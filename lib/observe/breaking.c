@@ -4,7 +4,7 @@
 
 #include "observe/sights.h"
 
-enum { SEAL_ROUNDS_MAX = 5 };
+enum { LOOKS_MAX = 3, SEAL_ROUNDS_MAX = 5, WHOSE_SIZE = TOKEN_LENGTH + 1 + REDLOCK_OWNER_MAX + 1 };
 
 struct breaking {
     struct observer observer;
@@ -12,6 +12,8 @@ struct breaking {
     char owner[REDLOCK_OWNER_MAX + 1]; /* "" for any */
     uint64_t wall_ms;
     bool has_looked;
+    bool deletes;
+    uint32_t looks;
     struct view view;
     uint32_t seal_rounds;
     int64_t end_ns;       /* the latest expiry of the holder's keys */
@@ -68,7 +70,7 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
         breaking->wall_ms = wall_us / 1000;
         observer_open(task, OP_INSPECT);
         round_send(&task->round, ALL_NODES, (struct command){0});
-    } else if (breaking->is_forced) {
+    } else if (breaking->deletes) {
         send_evictions(breaking);
     } else {
         send_seals(breaking, now_ns);
@@ -113,7 +115,12 @@ static bool judge_look(struct breaking *breaking, redlock_status *result) {
     sights_sum_up(breaking->sights, &breaking->observer, round->nodes->all & ~round->yes,
                   breaking->wall_ms, &breaking->view);
     breaking->has_looked = true;
+    breaking->looks++;
+    breaking->seal_rounds = 0;
+    breaking->end_ns = 0;
     const redlock_verdict verdict = view->summary.verdict;
+    /* Its holder has let go, so no deletion can overlap anyone. */
+    breaking->deletes = breaking->is_forced || verdict == REDLOCK_VERDICT_RESTING;
     const bool is_anothers = view->holder != NULL && breaking->owner[0] != '\0' &&
                              strcmp(view->holder->owner, breaking->owner) != 0;
     *result = verdict == REDLOCK_VERDICT_NO_QUORUM                ? REDLOCK_NO_QUORUM
@@ -122,7 +129,7 @@ static bool judge_look(struct breaking *breaking, redlock_status *result) {
     take_ends(breaking, view->holding);
 
     struct label *label = round->topic.label;
-    struct text text = text_in(label->text, label->length);
+    struct text text = text_in(label->text, WHOSE_SIZE);
     text_add(&text, "%s %s", view->holder != NULL ? view->holder->token : "", breaking->owner);
     label->length = text.length;
     return *result == REDLOCK_OK &&
@@ -155,7 +162,16 @@ static void tell(struct task *task, int64_t now_ns) {
         observer_finish(&breaking->observer, REDLOCK_CLOSED);
         return;
     }
-    if (round->request.op == OP_EVICT) {
+    if (round->request.op != OP_INSPECT && (round->yes | breaking->sealed) == 0 &&
+        is_quorum(round->nodes, round->no)) {
+        /* It has changed hands since the look, or its holder has swapped its token. */
+        breaking->has_looked = false;
+        result = REDLOCK_UNCONFIRMED;
+        if (breaking->looks < LOOKS_MAX) {
+            task_queue(task, PRIORITY_OBSERVER);
+            return;
+        }
+    } else if (round->request.op == OP_EVICT) {
         breaking->view.summary.ttl_ms = 0;
         result = is_quorum(round->nodes, round->yes | round->no) ? REDLOCK_OK : REDLOCK_UNCONFIRMED;
     } else if (round->request.op == OP_SEAL ? judge_seals(breaking, now_ns, &result)
@@ -171,7 +187,7 @@ bool breaking_begin(struct observers *observers, struct span name,
                     const redlock_break_options *options, redlock_summary_cb on_summary,
                     void *data) {
     static const struct task_type type = {start, answered, decide, tell};
-    static const char room[TOKEN_LENGTH + 1 + REDLOCK_OWNER_MAX + 1];
+    static const char room[WHOSE_SIZE];
     struct breaking *breaking = NULL;
     const size_t size = sizeof *breaking + observers->scheduler->nodes.count * sizeof(struct sight);
     breaking = observer_begin(observers, &type, label_end(size, sizeof room), observers->prefix,

@@ -27,9 +27,9 @@ static void put_labelled(const struct encoder *encoder, const struct command *co
     output_word(encoder->output, (struct span){value, TOKEN_LENGTH + rest.length});
 }
 
-static inline void put_token(const struct encoder *encoder, const struct command *command) {
+static inline void put_token(const struct encoder *encoder, uint64_t serial) {
     char token[TOKEN_LENGTH];
-    keyspace_token(encoder->keyspace, command->token, token);
+    keyspace_token(encoder->keyspace, serial, token);
     output_word(encoder->output, (struct span){token, TOKEN_LENGTH});
 }
 
@@ -56,11 +56,17 @@ static inline void put_field(const struct encoder *encoder, const struct command
     case FIELD_VALUE:
     case FIELD_READER:
         if (field == FIELD_TOKEN || topic->label == NULL) {
-            put_token(encoder, command);
+            put_token(encoder, command->token);
         } else {
             put_labelled(encoder, command,
                          field == FIELD_VALUE ? topic->label->since_ms : command->number);
         }
+        break;
+    case FIELD_OLD_TOKEN:
+        put_token(encoder, command->number);
+        break;
+    case FIELD_ADOPTED_TOKEN:
+        output_word(output, (struct span){topic->key.bytes + topic->key.length, TOKEN_LENGTH});
         break;
     case FIELD_LABEL:
         output_word(output, (struct span){topic->label->text, topic->label->length});

@@ -10,6 +10,21 @@ static void expect(struct handshake *handshake, enum handshake_step step) {
     handshake->steps |= UINT32_C(1) << step;
 }
 
+static const char *hint_for(const char *password) {
+    const size_t length = strlen(password);
+    if (length == 0) {
+        return "; a user is given, and no password";
+    }
+    const char last = password[length - 1];
+    return last == '\n'              ? "; the password ends in a newline"
+           : last == '\r'            ? "; the password ends in a carriage return"
+           : last <= ' ' && last > 0 ? "; the password ends in white space"
+           : password[0] == ' '      ? "; the password starts with a space"
+           : (last == '"' || last == '\'') && password[0] == last
+               ? "; the password has quotes around it"
+               : "";
+}
+
 void handshake_start(struct handshake *handshake, struct output *output, const struct login *login,
                      const struct keyspace *keyspace, bool subscriber) {
     *handshake =
@@ -20,6 +35,7 @@ void handshake_start(struct handshake *handshake, struct output *output, const s
         } else {
             OUTPUT_WORDS(output, "AUTH", login->password);
         }
+        handshake->login_hint = hint_for(login->password);
         expect(handshake, STEP_AUTH);
     }
     if (!subscriber) {
@@ -156,9 +172,11 @@ static bool take_error(struct handshake *handshake, enum handshake_step step, st
     *fault = said;
     /* Refusals of AUTH are put in our own words, since the server's might repeat the password. */
     if (said.cause == REDLOCK_NODE_AUTH) {
-        return fault_set(fault, said.cause, "%s",
-                         step == STEP_AUTH ? "WRONGPASS: wrong user or password, or the user is off"
-                                           : "NOAUTH: it wants a password");
+        return step == STEP_AUTH
+                   ? fault_set(fault, said.cause,
+                               "WRONGPASS: wrong user or password, or the user is off%s",
+                               handshake->login_hint)
+                   : fault_set(fault, said.cause, "NOAUTH: it wants a password");
     }
     if (fault_unfits_node(&said) || span_starts_with(error, "DENIED ")) {
         return false;

@@ -50,7 +50,8 @@ enum handshake_step {
 };
 
 struct handshake {
-    uint32_t steps; /* a bit for each that is still to be answered, the lowest first */
+    uint32_t steps;         /* a bit for each that is still to be answered, the lowest first */
+    const char *login_hint; /* what may be wrong with the password, should it be refused */
     struct server_facts facts;
     struct fault fault; /* the first reason to refuse the node, or REDLOCK_NODE_OK */
 };

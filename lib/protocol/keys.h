@@ -12,6 +12,7 @@
 #define TRIAL_SUFFIX ":redlock:state:redlock:state"
 #define LABEL_START ":redlock:"
 #define SEAL_PREFIX "redlock:broken:"
+#define REST_PREFIX "redlock:resting:"
 #define SHARED_VALUE "redlock:shared"
 #define READER_SIGN "r"
 #define MARKS_NAME "redlock:fences"

@@ -25,6 +25,10 @@ void round_open(struct round *round, struct request request) {
     const uint32_t backlog_max = operations[request.op].cleans_up ? UINT32_MAX : BACKLOG_MAX;
     FOR_EACH_NODE (node, nodes->all) {
         struct node *entry = &nodes->at[node];
+        if (nodeset_has(request.barred, node)) {
+            set_cause(round, node, REDLOCK_NODE_ABSENT);
+            continue;
+        }
         const bool expected = nodeset_has(nodes_expected(nodes), node);
         if (!expected || entry->pipeline.count >= backlog_max) {
             const redlock_cause cause = expected ? REDLOCK_NODE_SLOW : entry->state;

@@ -28,7 +28,7 @@ static bool is_unsettled(const struct story *story) {
             return true;
         }
     }
-    return any_command_may_land(story);
+    return story->is_breaking || any_command_may_land(story);
 }
 
 static void play_while(struct story *story, bool (*goes_on)(const struct story *story),
@@ -60,7 +60,7 @@ static void require_clean_nodes(struct story *story, const char *problem) {
 
 /* On healthy nodes, users who come one after another are served in that order, and they leave
  * nothing behind for an expiry to clear. */
-static void play_orderly_queue(struct story *story) {
+static void play_orderly_queue(struct story *story, uint32_t slots) {
     struct world *world = &story->world;
     const uint32_t count = 2 * story->host_count;
     uint32_t order[USERS] = {0};
@@ -68,9 +68,9 @@ static void play_orderly_queue(struct story *story) {
     story->grant_count = 0;
     for (uint32_t i = 0; i < count; i++) {
         order[i] = i % story->host_count + i / story->host_count * STORY_HOSTS_MAX;
-        user_acquire(&story->users[order[i]], 0,
+        user_acquire(&story->users[order[i]], 1,
                      REDLOCK_OPTIONS(.ttl_ms = story->ttl_ms[0], .wait_ms = REDLOCK_FOREVER,
-                                     .renew = true, .fence = true));
+                                     .renew = true, .fence = true, .slots = slots));
         world_run_until(world, world->now_ns + 10 * NS_PER_MS);
     }
     play_until_all_are_served(story);
@@ -108,6 +108,36 @@ static void let_go(struct story *story) {
     play_until_all_are_served(story);
 }
 
+/* So many of the callers get in, who try once at the same moment. */
+static void play_rush(struct story *story, const char *what, uint32_t names,
+                      const redlock_options *options, uint32_t winners) {
+    struct world *world = &story->world;
+    world_trace(world, "%s", what);
+    story->holds_on = true;
+    for (uint32_t i = 0; i < 2 * story->host_count; i++) {
+        user_acquire(&story->users[i / 2 + i % 2 * STORY_HOSTS_MAX], names, options);
+        world_run_until(world, world->now_ns + world_draw(world, 2) * world_draw(world, NS_PER_MS));
+    }
+    play_while(story, anyone_is_undecided, "a single try never ends");
+    if (count_holders(story) != winners) {
+        world_failed(what);
+    }
+    let_go(story);
+    story_play_until(story, world->now_ns + 20 * NS_PER_MS);
+}
+
+static void play_kinds(struct story *story) {
+    const uint64_t ttl_ms = story->ttl_ms[0];
+    play_orderly_queue(story, 1);
+    play_rush(story, "all readers are to get in", 1,
+              REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .shared = true),
+              2 * story->host_count);
+    play_rush(story, "every slot is to be taken", 1,
+              REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .slots = SLOTS), SLOTS);
+    play_rush(story, "one group is to get in", 7,
+              REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .fence = true), 1);
+}
+
 /* Of callers who try once at the same moment, one wins, also where a minority of the nodes is dead,
  * frozen, or has a stale key. */
 static void play_simultaneous_tries(struct story *story) {
@@ -135,7 +165,7 @@ static void play_simultaneous_tries(struct story *story) {
     }
     for (uint32_t i = 0; i < story->host_count; i++) {
         user_acquire(
-            &story->users[i], 0,
+            &story->users[i], 1,
             REDLOCK_OPTIONS(.ttl_ms = story->ttl_ms[0], .renew = true, .fence = one_in(world, 2),
                             .wait_ms = (uint64_t)(one_in(world, 4) * world_draw(world, 20))));
         world_run_until(world, world->now_ns + world_draw(world, 2) * world_draw(world, NS_PER_MS));
@@ -153,7 +183,7 @@ static void play_silent_drop(struct story *story) {
     struct user *user = &story->users[0];
     const uint64_t ttl_ms = 15 * story->client_options.timeout_ms;
     story->holds_on = true;
-    user_acquire(user, 0,
+    user_acquire(user, 1,
                  REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .wait_ms = REDLOCK_FOREVER,
                                  .margin_ms = ttl_ms / 3));
     play_while(story, anyone_is_undecided, "a free lock is not granted");
@@ -188,7 +218,10 @@ void calm_run(struct story *story) {
     story_revive(story);
     story_play_until(story, world->now_ns + 10 * NS_PER_MS);
     require_clean_nodes(story, "a key outlived every TTL");
-    play_orderly_queue(story);
+    play_orderly_queue(story, 0);
+    if (story->has_kinds) {
+        play_kinds(story);
+    }
     play_simultaneous_tries(story);
     if (one_in(world, 4)) {
         play_silent_drop(story);

@@ -2,11 +2,26 @@
 #pragma once
 
 #include "client/client.h"
+#include "kinds/compound.h"
+
+/* The plain locks that a handle stands for, some of which may be NULL. */
+static inline const struct lock *inside_part(const redlock_lock *handle, bool is_compound,
+                                             uint32_t index) {
+    return (const struct lock *)(is_compound ? ((const struct compound *)handle)->parts[index]
+                                             : handle);
+}
+
+static inline uint32_t inside_part_count(const redlock_lock *handle, bool is_compound) {
+    return is_compound ? ((const struct compound *)handle)->count : 1;
+}
+
+static inline bool inside_is_named(const struct lock *lock, const char *name) {
+    return span_is(TOPIC(lock)->key, name);
+}
 
 /* The token that a lock has out on the nodes, or "". */
-static inline const char *inside_token(const redlock_lock *handle, char token[TOKEN_LENGTH + 1]) {
-    const struct lock *lock = (const struct lock *)handle;
-    keyspace_token(&client_of(handle)->links.keyspace, lock->token, token);
+static inline const char *inside_token(const struct lock *lock, char token[TOKEN_LENGTH + 1]) {
+    keyspace_token(&client_of(&lock->handle)->links.keyspace, lock->token, token);
     token[ROUND(lock)->residue[RESIDUE_TOKEN] != 0 ? TOKEN_LENGTH : 0] = '\0';
     return token;
 }

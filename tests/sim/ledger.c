@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The first and the last share a fence mark. */
-const char *const lock_names[NAMES] = {"k0", "k1", "k350"};
+/* The first and the third share a fence mark. */
+const char *const lock_names[NAMES] = {"k0", "k1", "k350", "k0#0", "k0#1"};
 
 /* What one node did with one token. Only a node that was old enough gets times and marks. */
 struct account {
@@ -24,6 +24,10 @@ struct record {
     uint32_t name;
     uint64_t fence_floor; /* the highest that had been given out when it first reached a node */
     uint64_t fence;
+    int64_t fenced_ns;
+    bool is_reader;
+    bool is_detached;
+    uint32_t sealed_by;
     struct account accounts[WORLD_NODES_MAX];
 };
 
@@ -65,8 +69,9 @@ void ledger_open(struct ledger *ledger, struct world *world, uint32_t name_count
     ledger->name_count = name_count;
     for (uint32_t node = 0; node < world->node_count; node++) {
         for (uint32_t name = 0; name < name_count && name < NAMES; name++) {
-            ledger->standings[node][name] = (struct standing){
-                node_look(world, node, lock_names[name]), world->nodes[node].booted_ns, NULL};
+            ledger->standings[node][name] =
+                (struct standing){.sight = node_look(world, node, lock_names[name]),
+                                  .booted_ns = world->nodes[node].booted_ns};
         }
     }
 }
@@ -81,83 +86,195 @@ static struct standing *standing_of(struct ledger *ledger, uint32_t node, uint32
     if (standing->booted_ns != booted_ns) {
         *standing = (struct standing){.booted_ns = booted_ns};
     }
-    if (standing->token != NULL && node_clock_ms(ledger->world, node) > standing->sight.last_ms) {
-        standing->token = NULL;
+    for (uint32_t i = standing->promise_count; i-- > 0;) {
+        if (node_clock_ms(ledger->world, node) > standing->promises[i].last_ms) {
+            standing->promises[i] = standing->promises[--standing->promise_count];
+        }
     }
     return standing;
 }
 
 void ledger_expire(struct ledger *ledger, uint32_t node, uint32_t name) {
     NODE_RUN(ledger->world, node, "DEL", lock_names[name]);
-    standing_of(ledger, node, name)->token = NULL;
+    standing_of(ledger, node, name)->promise_count = 0;
 }
 
-static bool deed_is(const struct deed *deed, const char *what) {
-    return strcmp(deed->what, what) == 0;
+/* Whether it is one of the names, each of which stands between spaces. */
+static bool deed_is(const struct deed *deed, const char *names) {
+    const char *found = names;
+    const size_t length = strlen(deed->what);
+    while ((found = strstr(found + 1, deed->what)) != NULL &&
+           (found[-1] != ' ' || found[length] != ' ')) {
+    }
+    return found != NULL;
 }
 
-/* In every command, a token follows its key. */
-static struct record *record_at(struct ledger *ledger, const struct deed *deed, size_t at,
-                                uint32_t name) {
-    const bool found = deed->arguments[at + 1]->len == TOKEN_LENGTH &&
-                       strcmp(deed->arguments[at]->str, lock_names[name]) == 0;
-    return found ? open_record(ledger, deed->arguments[at + 1]->str, name) : NULL;
+static struct record *record_in(struct ledger *ledger, const redisReply *word, uint32_t name) {
+    char token[TOKEN_LENGTH + 1];
+    span_copy(token, sizeof token, (struct span){word->str, word->len});
+    const bool is_value = word->len == TOKEN_LENGTH ||
+                          (word->len > TOKEN_LENGTH &&
+                           span_starts_with(span_of(word->str + TOKEN_LENGTH), LABEL_START));
+    return is_value ? open_record(ledger, token, name) : NULL;
 }
 
-static void note_item(struct ledger *ledger, const struct deed *deed, struct record *record,
-                      const struct standing *before, const struct sight *after) {
-    const struct world *world = ledger->world;
-    const uint32_t node = deed->wire->node;
+/* One command on one name of one node. */
+struct change {
+    struct ledger *ledger;
+    const struct deed *deed;
+    uint32_t node;
+    uint32_t name;
+    struct standing *standing; /* with the sight before it */
+    struct sight after;
+};
+
+static bool is_sealed(const struct sight *sight, const struct record *record) {
+    return span_starts_with(span_of(sight->value), SEAL_PREFIX) &&
+           strstr(sight->value, record->is_reader ? SHARED_VALUE : record->token) != NULL;
+}
+
+/* The last millisecond for which the token holds the key, or 0. */
+static int64_t holds_until_ms(const struct change *change, const struct record *record) {
+    if (record->is_reader && strcmp(change->after.value, SHARED_VALUE) == 0) {
+        return node_reader_until_ms(change->ledger->world, change->node, lock_names[change->name],
+                                    record->token);
+    }
+    return span_starts_with(span_of(change->after.value), record->token) ? change->after.last_ms
+                                                                         : 0;
+}
+
+static struct promise *promise_to(struct standing *standing, const struct record *record) {
+    for (uint32_t i = 0; i < standing->promise_count; i++) {
+        if (standing->promises[i].record == record) {
+            return &standing->promises[i];
+        }
+    }
+    return NULL;
+}
+
+static bool end_promise(struct standing *standing, const struct record *record) {
+    struct promise *promise = promise_to(standing, record);
+    if (promise != NULL) {
+        *promise = standing->promises[--standing->promise_count];
+    }
+    return promise != NULL;
+}
+
+static void note_release(const struct change *change, struct record *record, bool stands) {
+    const bool rests = deed_is(change->deed, " rest ") &&
+                       promise_to(change->standing, record) != NULL &&
+                       !is_sealed(&change->standing->sight, record);
+    require(!stands, change->node, "a release left its token");
+    require(record->is_reader || !is_sealed(&change->after, record), change->node,
+            "a release left its seal");
+    require(!rests || span_starts_with(span_of(change->after.value), REST_PREFIX), change->node,
+            "a release before the minimum hold did not leave the key resting");
+    record->accounts[change->node].released = true;
+    /* One reader cannot speak for the others, so their seal stays. */
+    end_promise(change->standing, record);
+}
+
+/* `former` is the token that a swap replaces, and else NULL. */
+static void note_item(const struct change *change, struct record *record, struct record *former) {
+    const struct world *world = change->ledger->world;
+    const struct deed *deed = change->deed;
+    const uint32_t node = change->node;
     struct account *account = &record->accounts[node];
-    const bool stood = before->token == record;
-    const bool stands = strcmp(after->value, record->token) == 0;
+    record->is_reader |= span_starts_with(span_of(deed->what), "share");
+    const int64_t last_ms = holds_until_ms(change, record);
+    const bool stood = promise_to(change->standing, record) != NULL;
+    const bool stands = last_ms >= node_clock_ms(world, node);
     const bool votes = stands && deed->wire->sent_ns - world->nodes[node].booted_ns >=
-                                     ledger->guard_ns[record->name];
-    const int64_t until_ns = node_end_of_ms(world, node, after->last_ms);
+                                     change->ledger->guard_ns[record->name];
+    const int64_t until_ns = node_end_of_ms(world, node, last_ms);
     if (stands && !stood) {
         account->excused = account->released && !deed->wire->open;
     }
 
-    if (deed_is(deed, "set") || deed_is(deed, "fenced") || deed_is(deed, "claim")) {
+    if (deed_is(deed, " set fenced take claim share share_claim swap ")) {
         require(!account->tried, node, "a token was used for a second attempt");
         account->tried = true;
+        if (former != NULL) {
+            require(!stands || end_promise(change->standing, former), node,
+                    "a swap took a key that its token lacked");
+            record->is_detached = !former->is_detached;
+            record->fence = former->fence;
+        }
         if (votes && !stood) {
             account->granted_until_ns = until_ns;
-            account->mark_before = before->sight.mark;
-            account->mark_after = after->mark;
+            account->mark_before = change->standing->sight.mark;
+            account->mark_after = change->after.mark;
         }
-    } else if (deed_is(deed, "raise") && votes && stood) {
-        account->mark_after = after->mark;
-    } else if (deed_is(deed, "extend") && votes && stood) {
+    } else if (deed_is(deed, " raise ") && votes && stood) {
+        account->mark_after = change->after.mark;
+    } else if (deed_is(deed, " extend share_extend ") && votes && stood) {
         account->extended_until_ns = later(account->extended_until_ns, until_ns);
-    } else if (deed_is(deed, "heal")) {
-        require(after->mark >= record->fence, node, "a heal left the mark below its fence");
-    } else if (deed_is(deed, "release")) {
-        require(!stands, node, "a release left its token");
-        account->released = true;
+    } else if (deed_is(deed, " heal ")) {
+        require(change->after.mark >= record->fence || deed->wire->sent_ns < record->fenced_ns,
+                node, "a heal left the mark below its fence");
+    } else if (deed_is(deed, " release share_release rest ")) {
+        note_release(change, record, stands);
     }
+    if (stands && !stood) {
+        require(change->standing->promise_count < PROMISES_MAX, node, "there are too many readers");
+        change->standing->promises[change->standing->promise_count++] =
+            (struct promise){record, last_ms};
+    }
+}
+
+/* A seal keeps the promise that matters: nobody else gets the key. */
+static void check_promises(const struct change *change) {
+    struct standing *standing = change->standing;
+    for (struct promise *promise = standing->promises;
+         promise < standing->promises + standing->promise_count; promise++) {
+        struct record *record = promise->record;
+        const bool sealed = is_sealed(&change->after, record);
+        const int64_t last_ms = sealed ? change->after.last_ms : holds_until_ms(change, record);
+        require(last_ms != 0, change->node, "a token was removed, and not by its own release");
+        require(last_ms >= promise->last_ms, change->node, "a token's life was shortened");
+        promise->last_ms = last_ms;
+        record->sealed_by =
+            record->sealed_by == 0 && sealed ? change->ledger->breaks : record->sealed_by;
+    }
+}
+
+/* A shared key lasts for as long as its last reader, and no longer. */
+static void check_readers(const struct change *change) {
+    int64_t last_ms = 0;
+    for (uint32_t i = 0; i < change->standing->promise_count; i++) {
+        last_ms = later(last_ms, change->standing->promises[i].last_ms);
+    }
+    require(strcmp(change->after.value, SHARED_VALUE) != 0 ||
+                change->after.last_ms <=
+                    later(last_ms, node_clock_ms(change->ledger->world, change->node) + 1),
+            change->node, "a shared key outlasts its readers");
 }
 
 static void record_name(struct ledger *ledger, const struct deed *deed, uint32_t name) {
     const uint32_t node = deed->wire->node;
-    struct standing *standing = standing_of(ledger, node, name);
-    const struct sight after = node_look(ledger->world, node, lock_names[name]);
-    bool released = false;
+    const struct change change = {ledger,
+                                  deed,
+                                  node,
+                                  name,
+                                  standing_of(ledger, node, name),
+                                  node_look(ledger->world, node, lock_names[name])};
+    /* In every command, a token follows its key. */
     for (size_t at = 0; at + 1 < deed->argument_count; at++) {
-        struct record *record = record_at(ledger, deed, at, name);
+        const bool is_key = strcmp(deed->arguments[at]->str, lock_names[name]) == 0;
+        struct record *record = is_key ? record_in(ledger, deed->arguments[at + 1], name) : NULL;
         if (record != NULL) {
-            note_item(ledger, deed, record, standing, &after);
-            released |= record == standing->token && deed_is(deed, "release");
+            note_item(&change, record,
+                      deed_is(deed, " swap ") ? record_in(ledger, deed->arguments[at + 3], name)
+                                              : NULL);
+        } else if (is_key && deed_is(deed, " evict ") && ledger->lets_evict &&
+                   strcmp(change.after.value, change.standing->sight.value) != 0) {
+            change.standing->promise_count = 0;
         }
     }
-    require(after.mark >= standing->sight.mark, node, "a fence mark fell");
-    if (standing->token != NULL && !released) {
-        require(strcmp(after.value, standing->token->token) == 0, node,
-                "a token was removed, and not by its own release");
-        require(after.last_ms >= standing->sight.last_ms, node, "a token's life was shortened");
-    }
-    standing->sight = after;
-    standing->token = find_record(ledger, after.value);
+    require(change.after.mark >= change.standing->sight.mark, node, "a fence mark fell");
+    check_promises(&change);
+    check_readers(&change);
+    change.standing->sight = change.after;
 }
 
 void ledger_record(struct ledger *ledger, const struct deed *deed) {
@@ -209,12 +326,22 @@ void ledger_check_fence(struct ledger *ledger, const char *token, uint64_t fence
             world_failed("a fence was given out twice");
         }
     }
+    record->fenced_ns = ledger->world->now_ns;
     record->fence = ledger->fences[name][ledger->fence_count[name]++ % LEDGER_FENCES] = fence;
     ledger->highest_fence[name] =
         fence > ledger->highest_fence[name] ? fence : ledger->highest_fence[name];
 }
 
-const char *ledger_token_on(struct ledger *ledger, uint32_t node, uint32_t name) {
-    const struct record *record = standing_of(ledger, node, name)->token;
-    return record != NULL && !record->accounts[node].excused ? record->token : NULL;
+uint32_t ledger_sealed_by(struct ledger *ledger, const char *token) {
+    const struct record *record = find_record(ledger, token);
+    return record != NULL ? record->sealed_by : 0;
+}
+
+const char *ledger_token_on(struct ledger *ledger, uint32_t node, uint32_t name, uint32_t index) {
+    const struct standing *standing = standing_of(ledger, node, name);
+    const struct record *record =
+        index < standing->promise_count ? standing->promises[index].record : NULL;
+    return record == NULL                                          ? NULL
+           : record->accounts[node].excused || record->is_detached ? ""
+                                                                   : record->token;
 }

@@ -4,15 +4,26 @@
 
 #include "world.h"
 
-enum { NAMES = 3, LEDGER_FENCES = 256 };
+/* The last names are the slots of the first one's semaphore. */
+enum {
+    PLAIN_NAMES = 3,
+    SLOTS = 2,
+    NAMES = PLAIN_NAMES + SLOTS,
+    LEDGER_FENCES = 256,
+    PROMISES_MAX = 64
+};
 
 extern const char *const lock_names[NAMES];
 
 /* One name on one node, after the latest command. */
 struct standing {
     struct sight sight;
-    int64_t booted_ns;    /* of the node that it was seen on */
-    struct record *token; /* NULL if the value is none of a client's tokens */
+    int64_t booted_ns;      /* of the node that it was seen on */
+    uint32_t promise_count; /* one for a writer, and one for each reader */
+    struct promise {
+        struct record *record;
+        int64_t last_ms;
+    } promises[PROMISES_MAX];
 };
 
 struct ledger {
@@ -21,6 +32,8 @@ struct ledger {
     int64_t guard_ns[NAMES]; /* the least true age that a client's guard amounts to */
     void *records;           /* a tsearch tree, by token */
     struct standing standings[WORLD_NODES_MAX][NAMES];
+    bool lets_evict; /* breaks may be forced */
+    uint32_t breaks; /* that have begun; one at a time is in progress */
     uint64_t highest_fence[NAMES];
     uint64_t fences[NAMES][LEDGER_FENCES]; /* the latest that were given out */
     uint32_t fence_count[NAMES];
@@ -40,9 +53,13 @@ void ledger_expire(struct ledger *ledger, uint32_t node, uint32_t name);
  * else by extending a key that was there already. */
 int64_t ledger_backed_until_ns(struct ledger *ledger, const char *token, bool extended);
 
+/* Which break, counted from 1, first sealed the token on any node; or 0. */
+uint32_t ledger_sealed_by(struct ledger *ledger, const char *token);
+
 /* Checks a fence as it is given out. */
 void ledger_check_fence(struct ledger *ledger, const char *token, uint64_t fence);
 
-/* The token that the node has for the name, or NULL. One that came over a dead connection after
- * its own release is nobody's fault, and is left out. */
-const char *ledger_token_on(struct ledger *ledger, uint32_t node, uint32_t name);
+/* The tokens that the node has for the name, and NULL after the last. It gives "" for one that is
+ * meant to stay, being detached, and for one that came over a dead connection after its own
+ * release. */
+const char *ledger_token_on(struct ledger *ledger, uint32_t node, uint32_t name, uint32_t index);

@@ -92,6 +92,7 @@ function commands.CLIENT() return OK end
 function commands.SUBSCRIBE(channel) return {'subscribe', channel, 1} end
 function commands.PUBLISH(channel, message) return publish(node.id, channel, message) end
 function commands.GET(key) return string_at(key) or find(key) and WRONGTYPE or false end
+function commands.STRLEN(key) return not string_at(key) and find(key) and WRONGTYPE or #(string_at(key) or '') end
 commands.MGET = map(string_at)
 commands.EXISTS = count(find)
 
@@ -105,9 +106,10 @@ function commands.SET(key, value, ...)
     local options, entry = {...}, {type = 'string', value = value}
     for i, option in ipairs(options) do
         if option == 'NX' and find(key) then return false end
+        if option == 'KEEPTTL' then entry.expiry = find(key) and find(key).expiry end
         if option == 'PX' then entry.expiry = now_ms + options[i + 1] end
     end
-    assert(not entry.expiry or entry.expiry > now_ms, 'an expiry that is not positive')
+    assert(not entry.expiry or entry.expiry > now_ms or options[1] == 'KEEPTTL', 'an expiry that is not positive')
     node.keys[key], written[key] = entry, true
     return OK
 end
@@ -179,14 +181,24 @@ commands.ZREM = on('zset', function(set, ...)
     end)(...)
 end)
 
-commands.ZRANGE = on('zset', function(set, from, to, with_scores)
+commands.ZRANGE = on('zset', function(set, from, to, how, _, _, limit)
     local members, reply = {}, {}
     for member in pairs(set) do members[#members + 1] = member end
     table.sort(members, function(a, b) return set[a] < set[b] or set[a] == set[b] and a < b end)
+    if how == 'BYSCORE' then
+        local bounds = {['-inf'] = -math.huge, ['+inf'] = math.huge}
+        local least, most = bounds[from] or tonumber(from), bounds[to] or tonumber(to) or to:sub(2) - 1
+        for _, member in ipairs(members) do
+            if set[member] >= least and set[member] <= most and #reply < (tonumber(limit) or math.huge) then
+                reply[#reply + 1] = member
+            end
+        end
+        return reply
+    end
     local function place(index) return index + (tonumber(index) < 0 and #members or 0) + 1 end
     for i = math.max(place(from), 1), math.min(place(to), #members) do
         reply[#reply + 1] = members[i]
-        reply[#reply + 1] = with_scores and ('%d'):format(set[members[i]])
+        reply[#reply + 1] = how and ('%d'):format(set[members[i]])
     end
     return reply
 end)
@@ -260,6 +272,16 @@ function look(id, at_ms, key, slot)
     node, now_ms = nodes[id], at_ms
     local entry, marks = find(key), find('redlock:fences')
     return string_at(key) or '', entry and entry.expiry or 0, marks and marks.value[slot] or '0'
+end
+
+-- The last millisecond for which a reader is in its key's set, or 0.
+function reader_until(id, at_ms, key, token)
+    node, now_ms = nodes[id], at_ms
+    local entry, set, highest, own = find(key), find(key .. ':redlock:state'), 0, nil
+    for reader, score in pairs(set and set.value or {}) do
+        highest, own = math.max(highest, score), reader:sub(1, #token) == token and score or own
+    end
+    return own and math.min(entry.expiry - (highest - own), set.expiry) or 0
 end
 
 -- Any key that should have gone in the end.

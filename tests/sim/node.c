@@ -169,6 +169,15 @@ struct sight node_look(struct world *world, uint32_t node, const char *key) {
     return sight;
 }
 
+int64_t node_reader_until_ms(struct world *world, uint32_t node, const char *key,
+                             const char *token) {
+    begin_timed_call("reader_until", world, node);
+    lua_pushstring(lua, key);
+    lua_pushstring(lua, token);
+    end_call();
+    return lua_tointeger(lua, 1);
+}
+
 const char *node_leftover(struct world *world, uint32_t node) {
     begin_timed_call("leftover", world, node);
     return end_call().bytes;
@@ -197,7 +206,10 @@ static void trace_deed(const struct deed *deed, struct span reply) {
     for (size_t i = 0; i < deed->argument_count; i++) {
         const redisReply *word = deed->arguments[i];
         if (strcmp(word->str, MARKS_NAME) != 0) {
-            text_add(&text, "%s ", word->str + (word->len >= TOKEN_LENGTH ? TOKEN_LENGTH - 3 : 0));
+            text_add(&text, "%s ",
+                     word->str + (word->len >= TOKEN_LENGTH && word->str[CLIENT_ID_LENGTH] == '-'
+                                      ? TOKEN_LENGTH - 3
+                                      : 0));
         }
     }
     text_add(&text, "-> ");

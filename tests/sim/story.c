@@ -49,6 +49,8 @@ static void open_the_ledger(struct story *story) {
     const redlock_client_options *options = &story->client_options;
     ledger_open(&story->ledger, &story->world, story->name_count);
     story->world.after_deed = record_deed;
+    story->ledger.lets_evict = story->leaky;
+    story->broken_by_ns = NEVER;
     for (uint32_t name = 0; name < NAMES && !options->restart_guard_off; name++) {
         const uint64_t guard_ms =
             options->restart_guard_ms != 0 ? options->restart_guard_ms : story->ttl_ms[name];
@@ -76,9 +78,14 @@ static void set_the_scene(struct story *story) {
         story->weather.kinds[kind] = one_in(world, 2);
     }
     story->host_count = 2 + (uint32_t)world_draw(world, STORY_HOSTS_MAX - 2);
-    story->name_count = one_in(world, 3) ? NAMES : 1;
+    story->has_kinds = one_in(world, 2);
+    story->name_count = story->has_kinds ? NAMES : one_in(world, 3) ? PLAIN_NAMES : 1;
     story->ttl_ms[0] = 100 + (uint64_t)world_draw(world, 900);
-    story->ttl_ms[1] = story->ttl_ms[2] = story->ttl_ms[0] - (uint64_t)world_draw(world, 40);
+    /* A group gives all its names one TTL. */
+    const uint64_t shorter_ms = story->has_kinds ? 0 : (uint64_t)world_draw(world, 40);
+    for (uint32_t name = 1; name < NAMES; name++) {
+        story->ttl_ms[name] = story->ttl_ms[0] - shorter_ms;
+    }
     story->bursts = one_in(world, story->name_count > 1 ? 2 : 8);
     story->leaky = story->weather.kinds[FAULT_EXPIRY] = one_in(world, 5);
     story->undisturbed = !story->weather.kinds[FAULT_PAUSE];
@@ -147,6 +154,36 @@ static void expire_early(struct story *story, uint32_t first) {
     }
 }
 
+static void on_broken(const redlock_summary *summary, redlock_status status, void *data) {
+    struct story *story = data;
+    if (summary != NULL) {
+        story->frees_in_ms = summary->ttl_ms;
+        return;
+    }
+    world_trace(&story->world, "the break ends: %s, free in %llu ms", redlock_status_name(status),
+                (unsigned long long)story->frees_in_ms);
+    story->is_breaking = false;
+    /* A node that restarts forgets its seal, and how long the holder had been promised. */
+    if (status == REDLOCK_OK && story->frees_in_ms != 0 && !story->weather.kinds[FAULT_RESTART] &&
+        !story->leaky) {
+        story->broken_by_ns = story->world.now_ns + ms_to_ns(story->frees_in_ms + 1);
+    }
+}
+
+static void break_a_lock(struct story *story, const struct sim_host *host) {
+    struct world *world = &story->world;
+    const char *name = lock_names[one_in(world, 2) ? 0 : world_draw(world, story->name_count)];
+    if (story->is_breaking || !inside_is_open(host->client)) {
+        return;
+    }
+    const bool force = story->leaky && one_in(world, 2);
+    world_trace(world, "c%u breaks %s%s", host->index, name, force ? " by force" : "");
+    story->broken_by_ns = NEVER;
+    story->ledger.breaks++;
+    story->is_breaking = redlock_break(host->client, name, REDLOCK_BREAK_OPTIONS(.force = force),
+                                       on_broken, story) == REDLOCK_OK;
+}
+
 static void strike(struct story *story) {
     struct world *world = &story->world;
     const enum fault_kind kind = (enum fault_kind)world_draw(world, FAULT_KINDS);
@@ -184,6 +221,8 @@ static void strike(struct story *story) {
         host->paused_until_ns = world->now_ns + span_ns;
     } else if (kind == FAULT_EXPIRY) {
         expire_early(story, node);
+    } else if (kind == FAULT_BREAK) {
+        break_a_lock(story, host);
     } else {
         end_client(story, host, kind == FAULT_CRASH);
     }

@@ -16,6 +16,7 @@ enum fault_kind {
     FAULT_CRASH,
     FAULT_CLOSE,
     FAULT_EXPIRY,
+    FAULT_BREAK,
     FAULT_KINDS,
 };
 
@@ -34,8 +35,12 @@ struct user {
     struct sim_host *host;
     uint32_t id;
     redlock_lock *lock;
-    uint32_t name;
+    uint32_t names; /* a bit for each that it asked for */
+    bool is_compound;
     redlock_options options;
+    uint64_t adopted_at; /* for an adopter: its name's count of grants at the detach, plus one */
+    uint64_t adopted_fence;
+    uint64_t grants_at_detach;
     int64_t next_ns; /* when it next acts */
 
     bool in_call;
@@ -47,7 +52,8 @@ struct user {
     bool seen_zero;         /* its validity has run out */
     bool extending;
     bool releasing;
-    bool closed; /* its client was closed or has crashed */
+    bool detaching; /* a way of releasing */
+    bool closed;    /* its client was closed or has crashed */
 };
 
 struct tally {
@@ -66,12 +72,27 @@ struct story {
     bool calm;
     bool holds_on;    /* users keep what they have until the story says otherwise */
     bool bursts;      /* the users of a client tend to ask together */
+    bool has_kinds;   /* users take all kinds of lock, and hand them on */
     bool leaky;       /* keys expire early, so that exclusion may fail */
     bool undisturbed; /* no client is ever paused */
     struct user users[USERS];
     struct ledger ledger;
     uint32_t grant_order[USERS]; /* of the latest grants */
     uint32_t grant_count;
+    uint64_t grants_of[NAMES];
+
+    /* The latest receipt of each name. Any number of users may try it. */
+    struct saved {
+        char text[REDLOCK_RECEIPT_SIZE];
+        uint64_t grants; /* of the name, at the detach */
+        uint64_t fence;
+        uint64_t ttl_ms;
+    } receipts[NAMES];
+
+    /* The latest break. */
+    bool is_breaking;
+    uint64_t frees_in_ms;
+    int64_t broken_by_ns; /* no validity that it sealed may reach past this; or NEVER */
     struct tally *tally;
 };
 
@@ -94,12 +115,20 @@ void story_spread_out(struct story *story, struct sim_host *host);
 void calm_run(struct story *story);
 
 /* user.c: every callback is checked against the API's contract. */
-void user_acquire(struct user *user, uint32_t name, const redlock_options *options);
+void user_acquire(struct user *user, uint32_t names, const redlock_options *options);
 void user_release(struct user *user);
 
 /* Does whatever comes next, at random. */
 void user_act(struct user *user);
 
-/* Checks that no name has two valid holders, that each validity is backed by the nodes and never
- * comes back, and that no token is left behind. */
+/* checks.c */
+void user_require(bool holds, const struct user *user, const char *problem);
+bool user_holds(const struct user *user);
+
+/* When, on the world's clock, so much time will have passed on the user's. */
+int64_t user_after_ms(const struct user *user, uint64_t ms);
+void user_check_grant(struct user *user);
+
+/* Checks that no name has two valid holders, unless all are readers, that each validity is backed
+ * by the nodes and never comes back, and that no token is left behind. */
 void users_check(struct world *world);

@@ -1,132 +1,30 @@
+/* A user of the public API, who acts at random. */
 #include "inside.h"
 #include "story.h"
 
-static void require(bool holds, const struct user *user, const char *problem) {
-    if (!holds) {
-        char line[200];
-        struct text text = TEXT_IN(line);
-        text_add(&text, "user %u of c%u: %s", user->id, user->host->index, problem);
-        world_failed(line);
-    }
-}
-
-static bool holds(const struct user *user) {
-    return user->lock != NULL && !user->releasing && user->told_anything &&
-           user->told != REDLOCK_FAILED && user->told != REDLOCK_LOST;
-}
-
-/* When, on the world's clock, so much time will have passed on the user's. */
-static int64_t after_ms(const struct user *user, uint64_t ms) {
-    return user->story->world.now_ns + ms_to_ns(ms) * 1000000 / (1000000 + user->host->fast_ppm);
-}
-
-/* A timer may be a moment late, and no more. */
-static void check_warning(struct user *user, uint64_t remaining_ms) {
-    const int64_t now_ns = user->story->world.now_ns;
-    const uint64_t margin_ms = user->options.ttl_ms / 3;
-    const bool in_step =
-        user->told == REDLOCK_AT_RISK ? remaining_ms <= margin_ms : remaining_ms + 2 >= margin_ms;
-    if (in_step || !user->story->undisturbed || user->closed) {
-        user->overdue_ns = NEVER;
-        return;
-    }
-    user->overdue_ns = earlier(user->overdue_ns, now_ns);
-    require(now_ns - user->overdue_ns <= NS_PER_MS, user, "AT_RISK or RECOVERED is overdue");
-}
-
-static void check_backing(struct user *user, uint64_t remaining_ms) {
-    struct story *story = user->story;
-    const int64_t until_ns = after_ms(user, remaining_ms);
-    /* The remaining time is rounded down, so a rise is more than a millisecond. */
-    if (until_ns > user->valid_until_ns + NS_PER_MS + NS_PER_US) {
-        char token[TOKEN_LENGTH + 1];
-        const bool extended = user->valid_until_ns != 0;
-        require(until_ns <= ledger_backed_until_ns(&story->ledger, inside_token(user->lock, token),
-                                                   extended),
-                user, "its validity is not backed by a quorum of old enough nodes");
-        user->valid_until_ns = until_ns;
-    }
-}
-
-static bool is_in_use(const struct story *story, const char *token) {
-    char theirs[TOKEN_LENGTH + 1];
-    for (const struct user *user = story->users; user < story->users + USERS; user++) {
-        if (user->lock != NULL && !user->releasing &&
-            strcmp(inside_token(user->lock, theirs), token) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Once a node has answered all that a client had to say, it has only tokens that are in use. */
-static void check_leftovers(struct story *story, uint32_t node, uint32_t name) {
-    const char *token = ledger_token_on(&story->ledger, node, name);
-    for (uint32_t i = 0; token != NULL && i < story->host_count; i++) {
-        const redlock_client *client = story->world.hosts[i].client;
-        if (inside_is_open(client) && inside_owns(client, token) &&
-            inside_backlog(client, node) == 0 && !is_in_use(story, token)) {
-            world_trace(&story->world, "n%u still has c%u's %s", node, i, lock_names[name]);
-            world_failed("a token stayed behind after its release");
-        }
-    }
-}
-
-void users_check(struct world *world) {
-    struct story *story = CONTAINER_OF(world, struct story, world);
-    const struct user *holder[NAMES] = {0};
-    for (struct user *user = story->users; user < story->users + USERS; user++) {
-        if (user->lock == NULL) {
-            continue;
-        }
-        const uint64_t remaining_ms = redlock_remaining_ms(user->lock);
-        if (remaining_ms == 0) {
-            user->seen_zero |= user->told_anything;
-            require(!holds(user) || !story->undisturbed || user->closed || user->host->in_turn,
-                    user, "its validity ended before it was told LOST");
-            continue;
-        }
-        require(holds(user), user, "it has validity without holding the lock");
-        require(!user->seen_zero, user, "its validity came back");
-        require(holder[user->name] == NULL || story->leaky, user, "two holders are valid at once");
-        holder[user->name] = user;
-        check_backing(user, remaining_ms);
-        check_warning(user, remaining_ms);
-    }
-    for (uint32_t node = 0; node < world->node_count; node++) {
-        for (uint32_t name = 0; name < story->name_count && world->nodes[node].up; name++) {
-            check_leftovers(story, node, name);
-        }
-    }
-}
-
 static void check_event(const struct user *user, redlock_event event) {
     const bool is_first = event == REDLOCK_ACQUIRED || event == REDLOCK_FAILED;
-    require(!user->in_call, user, "a callback ran inside a call");
-    require(!user->releasing, user, "an event came after the release");
-    require(is_first ? !user->told_anything : holds(user), user, "an event came out of order");
-    require(is_first || event == REDLOCK_LOST ||
-                (event == REDLOCK_RECOVERED) == (user->told == REDLOCK_AT_RISK),
-            user, "AT_RISK and RECOVERED did not take turns");
+    user_require(!user->in_call, user, "a callback ran inside a call");
+    user_require(!user->releasing, user, "an event came after the release");
+    user_require(is_first ? !user->told_anything : user_holds(user), user,
+                 "an event came out of order");
+    user_require(is_first || event == REDLOCK_LOST ||
+                     (event == REDLOCK_RECOVERED) == (user->told == REDLOCK_AT_RISK),
+                 user, "AT_RISK and RECOVERED did not take turns");
     const bool ended = event == REDLOCK_FAILED || event == REDLOCK_LOST;
-    require(ended == (redlock_remaining_ms(user->lock) == 0), user,
-            "the validity does not fit the event");
-    require(!ended || redlock_lock_status(user->lock) != REDLOCK_OK, user, "an end has no reason");
-    require(event != REDLOCK_FAILED || user->options.wait_ms != REDLOCK_FOREVER || user->closed,
-            user, "a wait without a limit failed");
-    require(event != REDLOCK_LOST || !user->extending, user, "an extend was never completed");
+    user_require(ended == (redlock_remaining_ms(user->lock) == 0), user,
+                 "the validity does not fit the event");
+    user_require(!ended || redlock_lock_status(user->lock) != REDLOCK_OK, user,
+                 "an end has no reason");
+    user_require(event != REDLOCK_FAILED || user->options.wait_ms != REDLOCK_FOREVER ||
+                     user->closed,
+                 user, "a wait without a limit failed");
+    user_require(event != REDLOCK_LOST || !user->extending, user, "an extend was never completed");
 }
 
 static void note_grant(struct user *user) {
     struct story *story = user->story;
-    const uint64_t fence = redlock_fence(user->lock);
-    require((fence != 0) == user->options.fence, user, "the fence does not fit the options");
-    if (fence != 0) {
-        char token[TOKEN_LENGTH + 1];
-        require(fence > story->ledger.highest_fence[user->name] || story->leaky, user,
-                "the fence did not rise");
-        ledger_check_fence(&story->ledger, inside_token(user->lock, token), fence);
-    }
+    user_check_grant(user);
     story->grant_order[story->grant_count++ % USERS] = user->id;
     story->tally->grants++;
 }
@@ -140,7 +38,7 @@ static void on_event(redlock_lock *lock, redlock_event event, void *data) {
         world_trace(world, "user %u of c%u gets %s, fence %llu: %s", user->id, user->host->index,
                     names[event], (unsigned long long)redlock_fence(lock), redlock_describe(lock));
     }
-    require(lock == user->lock, user, "an event came for another handle");
+    user_require(lock == user->lock, user, "an event came for another handle");
     check_event(user, event);
     user->told_anything = true;
     user->told = event;
@@ -175,10 +73,10 @@ static void on_released(redlock_lock *lock, redlock_status status, void *data) {
     struct world *world = &user->story->world;
     world_trace(world, "user %u of c%u has released: %s", user->id, user->host->index,
                 redlock_status_name(status));
-    require(!user->in_call && user->releasing && lock == user->lock, user,
-            "a release completed out of turn");
-    require(status == REDLOCK_OK || status == REDLOCK_EXPIRED || status == REDLOCK_UNCONFIRMED,
-            user, "a release has a status that it may not have");
+    user_require(!user->in_call && user->releasing && lock == user->lock, user,
+                 "a release completed out of turn");
+    user_require(status == REDLOCK_OK || status == REDLOCK_EXPIRED || status == REDLOCK_UNCONFIRMED,
+                 user, "a release has a status that it may not have");
     user->lock = NULL;
     user->next_ns =
         world->now_ns + world_draw(world, 2) * world_draw(world, ms_to_ns(user->options.ttl_ms));
@@ -188,31 +86,85 @@ static void on_extended(redlock_lock *lock, redlock_status status, void *data) {
     struct user *user = data;
     world_trace(&user->story->world, "user %u of c%u has extended: %s", user->id, user->host->index,
                 redlock_status_name(status));
-    require(!user->in_call && user->extending && !user->releasing && lock == user->lock, user,
-            "an extend completed out of turn");
-    require(status != REDLOCK_OK ||
-                after_ms(user, redlock_remaining_ms(lock) + 1) >= user->promised_ns,
-            user, "an extend succeeded, and did not reach its TTL");
+    user_require(!user->in_call && user->extending && !user->releasing && lock == user->lock, user,
+                 "an extend completed out of turn");
+    user_require(status != REDLOCK_OK ||
+                     user_after_ms(user, redlock_remaining_ms(lock) + 1) >= user->promised_ns,
+                 user, "an extend succeeded, and did not reach its TTL");
     user->extending = false;
 }
 
-void user_acquire(struct user *user, uint32_t name, const redlock_options *options) {
-    struct world *world = &user->story->world;
+static void begin_call(struct user *user, uint32_t names, const redlock_options *options) {
     *user = (struct user){.story = user->story,
                           .host = user->host,
                           .id = user->id,
-                          .name = name,
+                          .names = names,
+                          .is_compound = nodeset_count(names) > 1 || options->slots != 0,
                           .options = *options,
                           .next_ns = NEVER,
                           .overdue_ns = NEVER,
                           .in_call = true};
-    world_trace(world, "user %u of c%u acquires %s: ttl %llu, wait %lld%s%s", user->id,
-                user->host->index, lock_names[name], (unsigned long long)options->ttl_ms,
-                (long long)options->wait_ms, options->renew ? ", renew" : "",
-                options->fence ? ", fence" : "");
+}
+
+void user_acquire(struct user *user, uint32_t names, const redlock_options *options) {
+    struct world *world = &user->story->world;
+    const char *texts[NAMES];
+    size_t count = 0;
+    begin_call(user, names, options);
+    /* In any order. */
+    for (uint32_t i = 0, first = (uint32_t)world_draw(world, NAMES); i < NAMES; i++) {
+        if (nodeset_has(names, (first + i) % NAMES)) {
+            texts[count++] = lock_names[(first + i) % NAMES];
+        }
+    }
+    world_trace(world, "user %u of c%u acquires names %#x: ttl %llu, wait %lld, slots %u%s%s%s",
+                user->id, user->host->index, names, (unsigned long long)options->ttl_ms,
+                (long long)options->wait_ms, options->slots, options->shared ? ", shared" : "",
+                options->renew ? ", renew" : "", options->fence ? ", fence" : "");
     const redlock_status status =
-        redlock_acquire(user->host->client, lock_names[name], options, on_event, user, &user->lock);
-    require(status == REDLOCK_OK, user, "an acquire was refused");
+        redlock_acquire_all(user->host->client, texts, count, options, on_event, user, &user->lock);
+    user_require(status == REDLOCK_OK, user, "an acquire was refused");
+    user->in_call = false;
+}
+
+static void adopt(struct user *user, uint32_t name) {
+    struct story *story = user->story;
+    struct saved *saved = &story->receipts[name];
+    const redlock_options *options = REDLOCK_OPTIONS(.renew = one_in(&story->world, 2));
+    begin_call(user, 1U << name, options);
+    user->options.ttl_ms = saved->ttl_ms;
+    user->adopted_at = saved->grants + 1;
+    user->adopted_fence = saved->fence;
+    world_trace(&story->world, "user %u of c%u adopts %s", user->id, user->host->index,
+                lock_names[name]);
+    user_require(redlock_adopt(user->host->client, saved->text, options, on_event, user,
+                               &user->lock) == REDLOCK_OK,
+                 user, "an adoption was refused");
+    user->in_call = false;
+    saved->text[0] = one_in(&story->world, 2) ? '\0' : saved->text[0];
+}
+
+static void on_receipt(const char *receipt, redlock_status status, void *data) {
+    struct user *user = data;
+    struct saved *saved = &user->story->receipts[__builtin_ctz(user->names)];
+    user_require((receipt != NULL) == (status == REDLOCK_OK), user,
+                 "a receipt does not fit its status");
+    if (receipt != NULL) {
+        *saved = (struct saved){.grants = user->grants_at_detach,
+                                .fence = user->adopted_fence,
+                                .ttl_ms = user->options.ttl_ms};
+        span_copy(saved->text, sizeof saved->text, span_of(receipt));
+    }
+    on_released(user->lock, REDLOCK_OK, user);
+}
+
+static void detach(struct user *user) {
+    world_trace(&user->story->world, "user %u of c%u detaches", user->id, user->host->index);
+    user->in_call = true;
+    user->adopted_fence = redlock_fence(user->lock);
+    user->grants_at_detach = user->story->grants_of[__builtin_ctz(user->names)];
+    user->releasing = user->detaching = redlock_detach(user->lock, on_receipt, user) == REDLOCK_OK;
+    user->next_ns = user->detaching ? NEVER : user->next_ns;
     user->in_call = false;
 }
 
@@ -222,8 +174,8 @@ void user_release(struct user *user) {
     user->in_call = user->releasing = true;
     user->next_ns = NEVER;
     const redlock_status status = redlock_release(user->lock, on_released, user);
-    require(status == REDLOCK_OK || (status == REDLOCK_CLOSED && user->closed), user,
-            "a release was refused");
+    user_require(status == REDLOCK_OK || (status == REDLOCK_CLOSED && user->closed), user,
+                 "a release was refused");
     if (status == REDLOCK_CLOSED) {
         user->lock = NULL;
         user->next_ns = world->now_ns;
@@ -231,10 +183,32 @@ void user_release(struct user *user) {
     user->in_call = false;
 }
 
+/* Returns the names to ask for. */
+static uint32_t draw_kind(struct story *story, uint32_t name, redlock_options *options) {
+    struct world *world = &story->world;
+    const int64_t kind = world_draw(world, 6);
+    options->owner = one_in(world, 2) ? "a user" : NULL;
+    options->shared = kind == 0 || (kind == 1 && one_in(world, 4));
+    options->slots = kind == 2 ? SLOTS - one_in(world, 8) : 0;
+    options->fence &= !options->shared;
+    options->min_hold_ms = !options->shared && one_in(world, 8)
+                               ? (uint64_t)world_draw(world, (int64_t)options->ttl_ms)
+                               : 0;
+    return kind == 2   ? 1
+           : kind == 1 ? 1U << name | (uint32_t)world_draw(world, 1 << NAMES)
+                       : 1U << (one_in(world, 2) ? 0 : name);
+}
+
 static void acquire_at_random(struct user *user) {
     struct story *story = user->story;
     struct world *world = &story->world;
     const uint32_t name = (uint32_t)world_draw(world, story->name_count);
+    for (uint32_t each = 0; each < NAMES; each++) {
+        if (story->receipts[each].text[0] != '\0' && one_in(world, 2)) {
+            adopt(user, each);
+            return;
+        }
+    }
     const int64_t longest_ms = (int64_t)story->ttl_ms[name];
     const bool may_mix =
         story->client_options.restart_guard_ms != 0 || story->client_options.restart_guard_off;
@@ -248,7 +222,7 @@ static void acquire_at_random(struct user *user) {
     if (options.renew && world_draw(world, 4) == 0) {
         options.max_hold_ms = 1 + (uint64_t)world_draw(world, 2 * longest_ms);
     }
-    user_acquire(user, name, &options);
+    user_acquire(user, story->has_kinds ? draw_kind(story, name, &options) : 1U << name, &options);
     if (world_draw(world, 5) == 0) {
         const bool in_flight = world_draw(world, 2) == 0;
         user->next_ns = world->now_ns + world_draw(world, in_flight ? 3 * world->jitter_ns
@@ -274,12 +248,12 @@ static void extend_at_random(struct user *user) {
                 (unsigned long long)ttl_ms);
     user->in_call = true;
     const redlock_status status = redlock_extend(user->lock, ttl_ms, on_extended, user);
-    require(status == REDLOCK_OK || user->closed || redlock_remaining_ms(user->lock) == 0, user,
-            "an extend was refused");
+    user_require(status == REDLOCK_OK || user->closed || redlock_remaining_ms(user->lock) == 0,
+                 user, "an extend was refused");
     user->in_call = false;
     user->extending = status == REDLOCK_OK;
     const uint64_t drift_ms = ttl_ms * user->story->client_options.drift_ppm / 1000000 + 3;
-    user->promised_ns = after_ms(user, ttl_ms - drift_ms);
+    user->promised_ns = user_after_ms(user, ttl_ms - drift_ms);
     user->next_ns = world->now_ns + world_draw(world, ms_to_ns(ttl_ms) * 3 / 2);
 }
 
@@ -292,9 +266,12 @@ void user_act(struct user *user) {
             acquire_at_random(user);
             bring_neighbours_along(user);
         }
-    } else if (holds(user) && !user->extending && !story->calm &&
+    } else if (user_holds(user) && !user->extending && !story->calm &&
                world_draw(&story->world, 3) == 0) {
         extend_at_random(user);
+    } else if (user_holds(user) && story->has_kinds && !story->calm && !user->is_compound &&
+               !user->options.shared && one_in(&story->world, 3)) {
+        detach(user);
     } else if (!user->releasing) {
         user_release(user);
     }

@@ -65,7 +65,7 @@ struct deed {
 
 /* One key on one node. */
 struct sight {
-    char value[80];  /* "" if it is missing */
+    char value[128]; /* "" if it is missing */
     int64_t last_ms; /* in which it lives, on the node's clock */
     uint64_t mark;
 };
@@ -131,6 +131,9 @@ const char *node_run(struct world *world, uint32_t node, const char *const *word
 #define NODE_RUN(world, node, ...) node_run(world, node, (const char *const[]){__VA_ARGS__, NULL})
 
 struct sight node_look(struct world *world, uint32_t node, const char *key);
+/* For a key that is shared: the last millisecond for which the reader is in, or 0. */
+int64_t node_reader_until_ms(struct world *world, uint32_t node, const char *key,
+                             const char *token);
 int64_t node_clock_ms(const struct world *world, uint32_t node);
 
 /* When, on the world's clock, that millisecond of the node's is over. */

@@ -31,9 +31,9 @@ local function holder(key, value, left_ms)
         readers = redis.pcall('ZRANGE', set, ('%.0f'):format(last - left_ms), '+inf', 'BYSCORE', 'LIMIT', '0', '1000')
         since, owner = owners(readers)
     end
-    local is_token = inner ~= SHARED_VALUE and (since or #inner == TOKEN_LENGTH)
+    local is_token = verdict ~= REDLOCK_VERDICT_RESTING and (since or #inner == TOKEN_LENGTH)
     local token = is_token and inner:sub(1, TOKEN_LENGTH) or nil
-    return {verdict = verdict, digest = tonumber(sealed) or digest(token or inner), token = token or '',
+    return {verdict = verdict, digest = tonumber(sealed) or digest(token or value), token = token or '',
             since = tonumber(since) or 0, slots = tonumber(slots) or 0, names = tonumber(names) or 0,
             readers = #readers, owner = owner or ''}
 end

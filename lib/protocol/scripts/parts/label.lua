@@ -6,6 +6,9 @@
 ---@return string
 ---@return string? the digest of the holder that a seal names
 local function unwrap(value)
+    if value:sub(1, #REST_PREFIX) == REST_PREFIX then
+        return REDLOCK_VERDICT_RESTING, value:sub(#REST_PREFIX + 1)
+    end
     local holder, inner = value:match('^' .. SEAL_PREFIX .. '(%d+):(.*)$')
     return holder and REDLOCK_VERDICT_BROKEN or value == SHARED_VALUE and REDLOCK_VERDICT_SHARED
         or offered(value) and REDLOCK_VERDICT_OFFERED or REDLOCK_VERDICT_HELD, inner or value, holder

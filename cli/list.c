@@ -1,0 +1,44 @@
+/* redlock list: a row for each name, printed as it comes. */
+#include "summary.h"
+
+struct listing {
+    redlock_client *client;
+    bool json;
+    uint64_t rows;
+};
+
+static void on_summary(const redlock_summary *summary, redlock_status result, void *data) {
+    struct listing *listing = data;
+    if (summary == NULL) {
+        end_call(result);
+    } else if (listing->json) {
+        printf("%s{", listing->rows++ > 0 ? "," : "");
+        summary_print_json(listing->client, summary);
+        printf("}");
+    } else {
+        summary_print_row(summary);
+    }
+}
+
+int list(const struct settings *settings) {
+    redlock_client *client = open_client(&settings->client);
+    struct listing listing = {client, settings->json, 0};
+    check_call(client, redlock_list(client, settings->operands[0], on_summary, &listing));
+    if (settings->json) {
+        printf("{\"locks\":[");
+    } else {
+        summary_print_heading();
+    }
+    const redlock_status result = await_call(client, REDLOCK_OK);
+    if (settings->json) {
+        printf("],\"complete\":%s}\n", result == REDLOCK_OK ? "true" : "false");
+    }
+    if (result != REDLOCK_OK) {
+        (void)fflush(stdout);
+        say("names may be missing: %s", result == REDLOCK_BAD_CONFIG
+                                            ? "the nodes deny SCAN; grant +scan and +strlen"
+                                            : redlock_status_name(result));
+    }
+    close_client(client);
+    return exit_status_of(result);
+}

@@ -1,0 +1,57 @@
+/* The blocking API's calls on a client, each as a step on the client's thread. */
+#include <string.h>
+
+#include "base/units.h"
+#include "blocking/thread.h"
+
+static redlock_status run_set_credentials(struct call *call) {
+    const char *const *login = call->arguments;
+    return redlock_client_set_credentials(call->client->inner, login[0], login[1]);
+}
+
+redlock_status redlock_blocking_set_credentials(redlock_blocking *client, const char *user,
+                                                const char *password, redlock_error *error) {
+    const char *login[] = {user, password};
+    return call_make(&(struct call){
+        .client = client, .run = run_set_credentials, .error = error, .arguments = login});
+}
+
+static redlock_status run_stats(struct call *call) {
+    return redlock_client_stats(call->client->inner, call->arguments);
+}
+
+redlock_status redlock_blocking_stats(redlock_blocking *client, redlock_stats *stats,
+                                      redlock_error *error) {
+    return call_make(
+        &(struct call){.client = client, .run = run_stats, .error = error, .arguments = stats});
+}
+
+struct node_query {
+    uint32_t node;
+    redlock_node_stats *stats;
+};
+
+static redlock_status run_node_stats(struct call *call) {
+    const struct node_query *query = call->arguments;
+    redlock_node_stats *stats = query->stats;
+    RETURN_UNLESS_OK(redlock_client_node_stats(call->client->inner, query->node, stats));
+    const char **strings[] = {&stats->address, &stats->detail,          &stats->version,
+                              &stats->role,    &stats->eviction_policy, &stats->denied_commands};
+    /* At their longest they take under 800 bytes. */
+    char *room = call->error->message;
+    for (size_t i = 0; i < COUNT_OF(strings); i++) {
+        const char *original = *strings[i];
+        *strings[i] = room;
+        room = stpcpy(room, original) + 1;
+    }
+    return REDLOCK_OK;
+}
+
+redlock_status redlock_blocking_node_stats(redlock_blocking *client, uint32_t node,
+                                           redlock_node_stats *stats, redlock_error *text) {
+    struct node_query query = {node, stats};
+    return text == NULL
+               ? REDLOCK_BAD_ARGUMENT
+               : call_make(&(struct call){
+                     .client = client, .run = run_node_stats, .error = text, .arguments = &query});
+}

@@ -1,0 +1,27 @@
+/* A blocking lock. The client's mutex guards all of it that is not atomic. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "blocking/thread.h"
+
+struct redlock_blocking_lock {
+    redlock_blocking *client;
+    redlock_lock *inner;          /* NULL once a cancel has released it */
+    _Atomic(redlock_lock *) held; /* the same, from ACQUIRED on */
+    bool has_event;
+    redlock_event event;
+    redlock_status status; /* at that event */
+    pthread_cond_t event_changed;
+    int fd;                /* or -1 */
+    bool is_unseen;        /* no wait or watch has returned since the event */
+    struct call *acquire;  /* until it is answered; NULL for a lock that was merely started */
+    struct reentry *entry; /* NULL unless it is re-entrant */
+};
+
+/* NULL without memory. */
+redlock_blocking_lock *blocking_lock_create(redlock_blocking *client);
+void blocking_lock_destroy(redlock_blocking_lock *lock);
+
+/* The callback for its inner lock. */
+void blocking_lock_on_event(redlock_lock *inner, redlock_event event, void *lock);

@@ -1,0 +1,232 @@
+/* The blocking API's calls that take, extend and give up a lock. */
+#include <string.h>
+
+#include "api/options.h"
+#include "blocking/reentry.h"
+
+struct taking {
+    const char *const *names; /* NULL for an adoption */
+    size_t count;
+    const char *receipt;
+    const redlock_options *options;
+    bool waits;
+    redlock_blocking_lock *lock;
+};
+
+static redlock_status run_take(struct call *call) {
+    const struct taking *taking = call->arguments;
+    redlock_blocking_lock *lock = taking->lock;
+    redlock_client *inner = call->client->inner;
+    lock->acquire = taking->waits ? call : NULL;
+    return taking->receipt != NULL
+               ? redlock_adopt(inner, taking->receipt, taking->options, blocking_lock_on_event,
+                               lock, &lock->inner)
+               : redlock_acquire_all(inner, taking->names, taking->count, taking->options,
+                                     blocking_lock_on_event, lock, &lock->inner);
+}
+
+/* Needs the mutex. `entered` is the name of a re-entrant lock, or else has no bytes. */
+static redlock_status take_anew(redlock_blocking *client, struct taking *taking,
+                                struct span entered, redlock_blocking_lock **lock,
+                                redlock_error *error) {
+    taking->lock = blocking_lock_create(client);
+    if (taking->lock == NULL) {
+        return refuse(error, REDLOCK_NO_MEMORY, "no memory for a lock");
+    }
+    const redlock_status status =
+        entered.bytes != NULL && !reentry_begin(taking->lock, entered, taking->options)
+            ? refuse(error, REDLOCK_NO_MEMORY, "no memory for a lock")
+            : call_submit(&(struct call){.client = client,
+                                         .run = run_take,
+                                         .finishes_later = taking->waits,
+                                         .error = error,
+                                         .arguments = taking});
+    if (status == REDLOCK_OK) {
+        client->references++;
+        *lock = taking->lock;
+    } else {
+        reentry_leave(taking->lock);
+        blocking_lock_destroy(taking->lock);
+    }
+    return status;
+}
+
+static redlock_status take(redlock_blocking *client, struct taking taking, struct span entered,
+                           redlock_blocking_lock **lock, redlock_error *error) {
+    *lock = NULL;
+    RETURN_UNLESS_OK(thread_check_process(client, error));
+    const int cancel_state = thread_enter(client);
+    redlock_status status = entered.bytes != NULL
+                                ? reentry_find(client, entered, taking.options, lock, error)
+                                : REDLOCK_OK;
+    if (status == REDLOCK_OK && *lock == NULL) {
+        status = take_anew(client, &taking, entered, lock, error);
+    }
+    thread_leave(client, cancel_state);
+    return status;
+}
+
+redlock_status redlock_blocking_acquire(redlock_blocking *client, const char *name,
+                                        const redlock_options *options,
+                                        redlock_blocking_lock **lock, redlock_error *error) {
+    struct taking taking = {.names = &name, .count = 1, .options = options, .waits = true};
+    struct span entered = {0};
+    redlock_options read;
+    /* What is wrong with the call is for the async API to say. */
+    if (name != NULL && options_read_lock(&read, options, NULL, NULL) == REDLOCK_OK &&
+        read.reentrant) {
+        read.reentrant = false;
+        taking.options = &read;
+        const size_t length =
+            read.name_length != 0 ? read.name_length : strnlen(name, REDLOCK_NAME_MAX + 1);
+        entered = (struct span){length <= REDLOCK_NAME_MAX ? name : NULL, length};
+    }
+    return take(client, taking, entered, lock, error);
+}
+
+redlock_status redlock_blocking_acquire_all(redlock_blocking *client, const char *const *names,
+                                            size_t count, const redlock_options *options,
+                                            redlock_blocking_lock **lock, redlock_error *error) {
+    return take(client,
+                (struct taking){.names = names, .count = count, .options = options, .waits = true},
+                (struct span){0}, lock, error);
+}
+
+redlock_status redlock_blocking_start(redlock_blocking *client, const char *const *names,
+                                      size_t count, const redlock_options *options,
+                                      redlock_blocking_lock **lock, redlock_error *error) {
+    return take(client, (struct taking){.names = names, .count = count, .options = options},
+                (struct span){0}, lock, error);
+}
+
+redlock_status redlock_blocking_adopt(redlock_blocking *client, const char *receipt,
+                                      const redlock_options *options, redlock_blocking_lock **lock,
+                                      redlock_error *error) {
+    return take(client,
+                (struct taking){
+                    .receipt = receipt != NULL ? receipt : "", .options = options, .waits = true},
+                (struct span){0}, lock, error);
+}
+
+static void finish(struct call *call, redlock_status status, const char *message) {
+    redlock_blocking *client = call->client;
+    pthread_mutex_lock(&client->mutex);
+    call_finish(call, status, message);
+    pthread_mutex_unlock(&client->mutex);
+}
+
+static void on_done(redlock_lock *inner, redlock_status status, void *call) {
+    finish(call, status, status == REDLOCK_OK ? "" : redlock_describe(inner));
+}
+
+struct extension {
+    redlock_blocking_lock *lock;
+    uint64_t ttl_ms;
+};
+
+static redlock_status run_extend(struct call *call) {
+    const struct extension *extension = call->arguments;
+    if (extension->lock->inner == NULL) {
+        return refuse(&call->client->inner->error, REDLOCK_EXPIRED, "the lock is not held");
+    }
+    return redlock_extend(extension->lock->inner, extension->ttl_ms, on_done, call);
+}
+
+redlock_status redlock_blocking_extend(redlock_blocking_lock *lock, uint64_t ttl_ms,
+                                       redlock_error *error) {
+    struct extension extension = {lock, ttl_ms};
+    return call_make(&(struct call){.client = lock->client,
+                                    .run = run_extend,
+                                    .finishes_later = true,
+                                    .error = error,
+                                    .arguments = &extension});
+}
+
+struct parting {
+    redlock_blocking_lock *lock;
+    char *receipt; /* NULL unless it is a detach */
+};
+
+static void on_receipt(const char *receipt, redlock_status status, void *data) {
+    struct call *call = data;
+    char message[128];
+    struct text text = TEXT_IN(message);
+    text_add(&text, "the lock was not detached, and has been released: %s",
+             redlock_status_name(status));
+    span_copy(((struct parting *)call->arguments)->receipt, REDLOCK_RECEIPT_SIZE,
+              span_of(receipt != NULL ? receipt : ""));
+    finish(call, status, message);
+}
+
+static redlock_status run_parting(struct call *call) {
+    const struct parting *parting = call->arguments;
+    redlock_lock *inner = parting->lock->inner;
+    parting->lock->inner = NULL;
+    if (inner == NULL) {
+        call->finishes_later = false;
+        return parting->receipt == NULL
+                   ? REDLOCK_OK
+                   : refuse(&call->client->inner->error, REDLOCK_EXPIRED, "the lock is not held");
+    }
+    if (parting->receipt == NULL) {
+        return redlock_release(inner, call->finishes_later ? on_done : NULL, call);
+    }
+    const redlock_status status = redlock_detach(inner, on_receipt, call);
+    if (status != REDLOCK_OK) {
+        redlock_release(inner, NULL, NULL);
+    }
+    return status;
+}
+
+/* Needs the mutex, and a thread that is not the client's. */
+static redlock_status part_for_good(struct parting parting, bool waits, redlock_error *error) {
+    redlock_blocking_lock *lock = parting.lock;
+    redlock_blocking *client = lock->client;
+    const redlock_status status = call_submit(&(struct call){.client = client,
+                                                             .run = run_parting,
+                                                             .finishes_later = waits,
+                                                             .error = error,
+                                                             .arguments = &parting});
+    if (lock->inner != NULL) {
+        /* The client is closed. With its thread gone, the mutex is all that the async client needs.
+         */
+        thread_stop(client);
+        redlock_release(lock->inner, NULL, NULL);
+    }
+    blocking_lock_destroy(lock);
+    client->references--;
+    return status;
+}
+
+static redlock_status part(struct parting parting, bool waits, redlock_error *error) {
+    redlock_blocking_lock *lock = parting.lock;
+    redlock_blocking *client = lock->client;
+    RETURN_UNLESS_OK(thread_check_process(client, error));
+    const int cancel_state = thread_enter(client);
+    redlock_status status = REDLOCK_OK;
+    if (thread_is_calling_back(client)) {
+        status = refuse(error, REDLOCK_BAD_ARGUMENT, "a callback cannot wait for its client");
+    } else if (!reentry_leave(lock)) {
+        status = part_for_good(parting, waits, error);
+    } else if (parting.receipt != NULL) {
+        status = refuse(error, REDLOCK_BAD_ARGUMENT, "only the outermost entry can detach a lock");
+    } else if (redlock_remaining_ms(lock->inner) == 0) {
+        status = refuse(error, REDLOCK_EXPIRED, "the lock was lost");
+    }
+    thread_leave(client, cancel_state);
+    return status;
+}
+
+redlock_status redlock_blocking_release(redlock_blocking_lock *lock, redlock_error *error) {
+    return part((struct parting){lock, NULL}, true, error);
+}
+
+void redlock_blocking_drop(redlock_blocking_lock *lock) {
+    part((struct parting){lock, NULL}, false, NULL);
+}
+
+redlock_status redlock_blocking_detach(redlock_blocking_lock *lock,
+                                       char receipt[REDLOCK_RECEIPT_SIZE], redlock_error *error) {
+    receipt[0] = '\0';
+    return part((struct parting){lock, receipt}, true, error);
+}

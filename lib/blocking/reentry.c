@@ -1,0 +1,78 @@
+#include "blocking/reentry.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct reentry {
+    /* A lock can outlive the thread that took it, and either of these alone is soon given out
+     * again. */
+    pid_t thread_id;
+    pthread_t thread;
+    struct span name;
+    redlock_blocking_lock *lock;
+    uint64_t depth;
+    uint32_t slots;
+    bool shared;
+    char bytes[];
+};
+
+static int compare_entries(const void *left, const void *right) {
+    const struct reentry *a = left;
+    const struct reentry *b = right;
+    const int order = a->thread_id != b->thread_id
+                          ? a->thread_id - b->thread_id
+                          : memcmp(&a->thread, &b->thread, sizeof a->thread);
+    return order != 0 ? order : span_compare(a->name, b->name);
+}
+
+redlock_status reentry_find(redlock_blocking *client, struct span name,
+                            const redlock_options *options, redlock_blocking_lock **lock,
+                            redlock_error *error) {
+    const struct reentry wanted = {.thread_id = gettid(), .thread = pthread_self(), .name = name};
+    struct reentry *const *found = tfind(&wanted, &client->entered, compare_entries);
+    if (found == NULL) {
+        return REDLOCK_OK;
+    }
+    struct reentry *entry = *found;
+    const char *lack =
+        entry->slots != options->slots      ? "with another number of slots"
+        : entry->shared && !options->shared ? "as a reader, and a reader cannot become a writer"
+        : options->fence && redlock_fence(entry->lock->inner) == 0 ? "without a fence"
+                                                                   : NULL;
+    if (lack != NULL) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "this thread holds the name %s", lack);
+    }
+    if (redlock_remaining_ms(entry->lock->inner) == 0) {
+        return refuse(error, REDLOCK_EXPIRED,
+                      "this thread has lost the lock, and has yet to release it");
+    }
+    entry->depth++;
+    *lock = entry->lock;
+    return REDLOCK_OK;
+}
+
+bool reentry_begin(redlock_blocking_lock *lock, struct span name, const redlock_options *options) {
+    struct reentry *entry = malloc(sizeof *entry + name.length);
+    if (entry != NULL) {
+        *entry =
+            (struct reentry){gettid(),       pthread_self(), {entry->bytes, name.length}, lock, 1,
+                             options->slots, options->shared};
+        memcpy(entry->bytes, name.bytes, name.length);
+    }
+    if (entry == NULL || tsearch(entry, &lock->client->entered, compare_entries) == NULL) {
+        free(entry);
+        return false;
+    }
+    lock->entry = entry;
+    return true;
+}
+
+bool reentry_leave(redlock_blocking_lock *lock) {
+    if (lock->entry != NULL && --lock->entry->depth == 0) {
+        tdelete(lock->entry, &lock->client->entered, compare_entries);
+        free(lock->entry);
+        lock->entry = NULL;
+    }
+    return lock->entry != NULL;
+}

@@ -1,0 +1,152 @@
+#include "blocking/relay.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A copy, with all that it points to behind it. */
+struct report {
+    struct list in_reports;
+    union {
+        redlock_finding finding;
+        redlock_summary summary;
+        redlock_advice advice;
+    };
+    redlock_finding findings[]; /* of a summary; and then pointers to those, and the text */
+};
+
+static const char *keep_bytes(char **room, const char *bytes, size_t length) {
+    char *copy = *room;
+    *room = mempcpy(copy, bytes, length);
+    return copy;
+}
+
+static const char *keep_string(char **room, const char *string) {
+    return keep_bytes(room, string, strlen(string) + 1);
+}
+
+/* `report` is NULL if there was no memory for it. */
+static void pass_on(struct relay *relay, struct report *report) {
+    redlock_blocking *client = relay->call.client;
+    pthread_mutex_lock(&client->mutex);
+    relay->has_lost_some |= report == NULL;
+    if (report != NULL) {
+        list_init(&report->in_reports);
+        list_append(&relay->reports, &report->in_reports);
+        pthread_cond_signal(&relay->call.finished);
+    }
+    pthread_mutex_unlock(&client->mutex);
+}
+
+static void finish(struct relay *relay, redlock_status status) {
+    redlock_blocking *client = relay->call.client;
+    pthread_mutex_lock(&client->mutex);
+    status = relay->has_lost_some ? REDLOCK_NO_MEMORY : status;
+    call_finish(&relay->call, status, redlock_status_name(status));
+    pthread_mutex_unlock(&client->mutex);
+}
+
+void relay_finding(const redlock_finding *finding, redlock_status status, void *relay) {
+    if (finding == NULL) {
+        finish(relay, status);
+        return;
+    }
+    struct report *report =
+        malloc(sizeof *report + finding->name_length + strlen(finding->detail) + 1);
+    if (report != NULL) {
+        char *room = (char *)report->findings;
+        report->finding = *finding;
+        report->finding.name = keep_bytes(&room, finding->name, finding->name_length);
+        report->finding.detail = keep_string(&room, finding->detail);
+    }
+    pass_on(relay, report);
+}
+
+void relay_summary(const redlock_summary *summary, redlock_status status, void *relay) {
+    if (summary == NULL) {
+        finish(relay, status);
+        return;
+    }
+    size_t size = sizeof(struct report) + summary->name_length + strlen(summary->owner) + 1;
+    for (uint32_t node = 0; node < summary->nodes; node++) {
+        size +=
+            sizeof(redlock_finding) + sizeof(void *) + strlen(summary->findings[node]->detail) + 1;
+    }
+    struct report *report = malloc(size);
+    if (report != NULL) {
+        const redlock_finding **pointers = (void *)(report->findings + summary->nodes);
+        char *room = (char *)(pointers + summary->nodes);
+        report->summary = *summary;
+        report->summary.name = keep_bytes(&room, summary->name, summary->name_length);
+        report->summary.owner = keep_string(&room, summary->owner);
+        report->summary.findings = pointers;
+        for (uint32_t node = 0; node < summary->nodes; node++) {
+            redlock_finding *finding = &report->findings[node];
+            *finding = *summary->findings[node];
+            finding->name = report->summary.name;
+            finding->detail = keep_string(&room, finding->detail);
+            pointers[node] = finding;
+        }
+    }
+    pass_on(relay, report);
+}
+
+void relay_advice(const redlock_advice *advice, redlock_status status, void *relay) {
+    if (advice == NULL) {
+        finish(relay, status);
+        return;
+    }
+    struct report *report = malloc(sizeof *report + strlen(advice->line) + 1);
+    if (report != NULL) {
+        char *room = (char *)report->findings;
+        report->advice = *advice;
+        report->advice.line = keep_string(&room, advice->line);
+    }
+    pass_on(relay, report);
+}
+
+static void deliver_one(struct relay *relay) {
+    pthread_mutex_t *mutex = &relay->call.client->mutex;
+    struct report *report = CONTAINER_OF(list_shift(&relay->reports), struct report, in_reports);
+    pthread_mutex_unlock(mutex);
+    if (relay->on_finding != NULL) {
+        relay->on_finding(&report->finding, REDLOCK_OK, relay->data);
+    } else if (relay->on_summary != NULL) {
+        relay->on_summary(&report->summary, REDLOCK_OK, relay->data);
+    } else {
+        relay->on_advice(&report->advice, REDLOCK_OK, relay->data);
+    }
+    free(report);
+    pthread_mutex_lock(mutex);
+}
+
+static redlock_status deliver_all(struct relay *relay) {
+    struct call *call = &relay->call;
+    struct timespec end =
+        thread_deadline(relay->give_up != NULL ? relay->timeout_ms : REDLOCK_FOREVER);
+    while (!call->is_finished || !list_alone(&relay->reports)) {
+        if (!list_alone(&relay->reports)) {
+            deliver_one(relay);
+        } else if (pthread_cond_timedwait(&call->finished, &call->client->mutex, &end) != 0 &&
+                   relay->give_up != NULL) {
+            end = thread_deadline(REDLOCK_FOREVER);
+            call_submit(
+                &(struct call){.client = call->client, .run = relay->give_up, .arguments = relay});
+        }
+    }
+    return call_await(call);
+}
+
+redlock_status relay_run(struct relay *relay) {
+    struct call *call = &relay->call;
+    RETURN_UNLESS_OK(thread_check_process(call->client, call->error));
+    if (relay->on_finding == NULL && relay->on_summary == NULL && relay->on_advice == NULL) {
+        return refuse(call->error, REDLOCK_BAD_ARGUMENT, "the callback is NULL");
+    }
+    list_init(&relay->reports);
+    call->finishes_later = true;
+    const int cancel_state = thread_enter(call->client);
+    redlock_status status = call_post(call);
+    status = status == REDLOCK_OK ? deliver_all(relay) : status;
+    thread_leave(call->client, cancel_state);
+    return status;
+}
