@@ -18,8 +18,9 @@ static const char help[] =
     "Workloads (default: the first three):\n"
     "  latency      the time to acquire, with one cycle in flight\n"
     "  throughput   cycles per second; a cycle is an acquire and a confirmed release\n"
-    "  contention   processes that take turns on one name, holding it for 1 ms\n"
+    "  contention   processes that take turns on one name, holding it for a moment\n"
     "  holding      one client that holds and renews many locks with a 10 s TTL\n"
+    "  observing    the time to list many locks, and to see changes while a tenth are watched\n"
     "\n"
     "  --nodes LIST          the nodes ($REDLOCK_NODES, with $REDLOCK_USER, $REDLOCK_PASSWORD)\n"
     "  --prefix TEXT         put before every name\n"
@@ -28,7 +29,11 @@ static const char help[] =
     "  --duration D          of each workload (3s)\n"
     "  --in-flight N         for throughput, and while holding acquires its locks (256)\n"
     "  --processes N         for contention (8)\n"
-    "  --locks N             for holding (100000)\n"
+    "  --hold D              for contention (1ms)\n"
+    "  --slots K             take a slot of a semaphore\n"
+    "  --group N             for latency and throughput: take so many names together\n"
+    "  --shared              for those two: take shared locks\n"
+    "  --locks N             for holding and observing (100000)\n"
     "  --burst               holding acquires all its locks at once\n"
     "  --fence               take fencing tokens\n"
     "  --json                print one JSON object; progress goes to stderr\n";
@@ -37,10 +42,8 @@ static const struct workload {
     const char *name;
     void (*run)(void);
 } workloads[] = {
-    {"latency", run_latency},
-    {"throughput", run_throughput},
-    {"contention", run_contention},
-    {"holding", run_holding},
+    {"latency", run_latency}, {"throughput", run_throughput}, {"contention", run_contention},
+    {"holding", run_holding}, {"observing", run_observing},
 };
 
 enum { WORKLOADS = sizeof workloads / sizeof workloads[0], DEFAULT_WORKLOADS = 7 };
@@ -124,6 +127,14 @@ static uint32_t count_of(const char *text, long most) {
     return (uint32_t)count;
 }
 
+static int64_t duration_of(const char *text) {
+    uint64_t ms = 0;
+    if (!duration_parse(text, &ms) || ms == 0 || ms > 86400000) {
+        refuse("a duration needs a unit, as in 500ms or 10s, and is at most a day", text);
+    }
+    return (int64_t)ms * NS_PER_MS;
+}
+
 /* Returns whether the output is to be JSON. */
 static bool read_options(int argc, char **argv) {
     static const struct option options[] = {
@@ -135,6 +146,10 @@ static bool read_options(int argc, char **argv) {
         {"in-flight", required_argument, NULL, 'i'},
         {"processes", required_argument, NULL, 'p'},
         {"locks", required_argument, NULL, 'l'},
+        {"hold", required_argument, NULL, 'H'},
+        {"slots", required_argument, NULL, 'S'},
+        {"group", required_argument, NULL, 'G'},
+        {"shared", no_argument, NULL, 's'},
         {"burst", no_argument, NULL, 'b'},
         {"fence", no_argument, NULL, 'f'},
         {"json", no_argument, NULL, 'j'},
@@ -162,14 +177,13 @@ static bool read_options(int argc, char **argv) {
     if (!guard_parse(given['g'], &settings.client)) {
         refuse("the restart guard is off or a duration", given['g']);
     }
-    uint64_t duration_ms = 3000;
-    if (given['d'] != NULL &&
-        (!duration_parse(given['d'], &duration_ms) || duration_ms == 0 || duration_ms > 86400000)) {
-        refuse("--duration needs a unit, as in 500ms or 10s, and is at most a day", given['d']);
-    }
-    settings.duration_ns = (int64_t)duration_ms * NS_PER_MS;
+    settings.duration_ns = duration_of(given['d'] != NULL ? given['d'] : "3s");
+    settings.hold_ns = duration_of(given['H'] != NULL ? given['H'] : "1ms");
+    settings.slots = given['S'] != NULL ? count_of(given['S'], REDLOCK_SLOTS_MAX) : 0;
+    settings.names = given['G'] != NULL ? count_of(given['G'], REDLOCK_GROUP_MAX) : 1;
+    settings.shared = given['s'] != NULL;
     settings.in_flight = given['i'] != NULL ? count_of(given['i'], 100000) : 256;
-    settings.processes = given['p'] != NULL ? count_of(given['p'], 256) : 8;
+    settings.processes = given['p'] != NULL ? count_of(given['p'], PROCESSES_MAX) : 8;
     settings.locks = given['l'] != NULL ? count_of(given['l'], 900000) : 100000;
     settings.burst = given['b'] != NULL;
     settings.fence = given['f'] != NULL;

@@ -7,12 +7,18 @@
 
 #include "measure.h"
 
+enum { PROCESSES_MAX = 512 };
+
 struct settings {
     redlock_client_options client;
     int64_t duration_ns;
     uint32_t in_flight;
     uint32_t processes;
     uint32_t locks;
+    uint32_t slots; /* or 0 */
+    uint32_t names; /* of a group, or 1 */
+    int64_t hold_ns;
+    bool shared;
     bool fence;
     bool burst;
 };
@@ -34,3 +40,4 @@ void run_latency(void);
 void run_throughput(void);
 void run_contention(void);
 void run_holding(void);
+void run_observing(void);

@@ -1,4 +1,5 @@
-/* Processes that take turns on one name. Each asks again as soon as it has released. */
+/* Processes that take turns on one name, or on the slots of a semaphore. Each asks again as soon as
+ * it has released. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,17 +10,18 @@
 #include "bench.h"
 #include "support/process.h"
 
-enum { SAMPLES_MAX = 1 << 21, PROCESSES_MAX = 256 };
+enum { SAMPLES_MAX = 1 << 21 };
 
-/* Shared, and written only by the holder of the lock. */
+/* Shared by all the processes. */
 static struct ledger {
     _Atomic uint32_t ready;
     _Atomic int64_t start_ns; /* 0 until all are ready */
-    atomic_bool held;
-    uint32_t owner;
-    uint64_t handoffs;
+    atomic_bool held[REDLOCK_SLOTS_MAX];
+    _Atomic uint32_t owner;
+    _Atomic uint64_t handoffs;
+    _Atomic int64_t busy_ns;
     int64_t shares[PROCESSES_MAX];
-    size_t wait_count;
+    _Atomic size_t wait_count;
     int64_t waits_ns[SAMPLES_MAX];
 } * ledger;
 
@@ -29,6 +31,7 @@ static struct {
     redlock_client *client;
     redlock_lock *lock;
     int64_t asked_ns;
+    int64_t granted_ns;
     int timer; /* libuv's own are no finer than the hold itself */
     bool done;
 } self;
@@ -42,23 +45,26 @@ static void on_event(redlock_lock *lock, redlock_event event, void *data) {
     (void)data;
     const int64_t at_ns = now_ns();
     expect(event == REDLOCK_ACQUIRED, lock);
-    if (atomic_exchange(&ledger->held, true)) {
+    if (atomic_exchange(&ledger->held[redlock_slot(lock)], true)) {
         give_up("two processes hold the lock");
     }
-    if (is_measuring(at_ns) && ledger->wait_count < SAMPLES_MAX) {
+    if (is_measuring(at_ns) && ledger->wait_count < SAMPLES_MAX - PROCESSES_MAX) {
         ledger->handoffs += ledger->owner != self.id;
         ledger->shares[self.id]++;
         ledger->waits_ns[ledger->wait_count++] = at_ns - self.asked_ns;
     }
     ledger->owner = self.id;
-    timerfd_settime(self.timer, 0, &(struct itimerspec){.it_value.tv_nsec = NS_PER_MS}, NULL);
+    self.granted_ns = at_ns;
+    const struct timespec hold = {settings.hold_ns / NS_PER_S, settings.hold_ns % NS_PER_S};
+    timerfd_settime(self.timer, 0, &(struct itimerspec){.it_value = hold}, NULL);
 }
 
 static void ask(void) {
     self.asked_ns = now_ns();
     self.done = ledger->start_ns != 0 && self.asked_ns >= ledger->start_ns + settings.duration_ns;
     if (!self.done) {
-        acquire(self.client, self.name, REDLOCK_OPTIONS(.wait_ms = 60000, .fence = settings.fence),
+        acquire(self.client, self.name,
+                REDLOCK_OPTIONS(.wait_ms = 60000, .fence = settings.fence, .slots = settings.slots),
                 on_event, NULL, &self.lock);
     }
 }
@@ -73,7 +79,8 @@ static void on_held_long_enough(uv_poll_t *poll, int status, int events) {
     (void)poll, (void)status, (void)events;
     uint64_t expirations = 0;
     if (read(self.timer, &expirations, sizeof expirations) > 0) {
-        ledger->held = false;
+        ledger->busy_ns += is_measuring(self.granted_ns) ? now_ns() - self.granted_ns : 0;
+        ledger->held[redlock_slot(self.lock)] = false;
         redlock_release(self.lock, on_released, NULL);
     }
 }
@@ -116,6 +123,8 @@ void run_contention(void) {
     }
     report("handoffs_per_s",
            (double)ledger->handoffs * (double)NS_PER_S / (double)settings.duration_ns);
+    report("busy_share", (double)ledger->busy_ns / (double)settings.duration_ns /
+                             (settings.slots != 0 ? settings.slots : 1));
     report("wait_p50_ms",
            (double)percentile(ledger->waits_ns, ledger->wait_count, 50) / (double)NS_PER_MS);
     report("wait_p99_ms",

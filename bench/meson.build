@@ -5,7 +5,7 @@ driver = declare_dependency(
 
 bench = executable(
   'redlock-bench',
-  'bench.c', 'contention.c', 'holding.c', 'uncontended.c', '../cli/duration.c',
+  'bench.c', 'contention.c', 'holding.c', 'observing.c', 'uncontended.c', '../cli/duration.c',
   dependencies: [driver, redlock_dep],
 )
 bench_helpers = [executable('delay-proxy', 'delay_proxy.c', dependencies: processes)]

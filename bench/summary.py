@@ -85,7 +85,7 @@ def markdown(result: Result) -> str:
             met = value >= target if more_is_better else value <= target
             rows.append([f"`{name}`", number(value), f"{'at least' if more_is_better else 'at most'} {target}", "yes" if met else "no"])
         parts.append(table(rows))
-    for name, figures in result.get("scale", {}).items():
+    for name, figures in (result.get("kinds", {}) | result.get("scale", {})).items():
         parts.append(f"{name}:\n" + "\n".join(f"    {figure} {number(value)}" for figure, value in figures.items()))
     return "\n\n".join(parts)
 

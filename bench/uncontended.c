@@ -1,4 +1,6 @@
 /* The latency and throughput workloads. */
+#include <stdio.h>
+
 #include "bench.h"
 #include "cycles.h"
 
@@ -17,9 +19,29 @@ static void on_released(redlock_lock *lock, redlock_status status, void *slot) {
     cycle_released(slot);
 }
 
+static void acquire_group(struct slot *slot, const redlock_options *options) {
+    static char texts[REDLOCK_GROUP_MAX][48];
+    const char *names[REDLOCK_GROUP_MAX];
+    for (uint32_t i = 0; i < settings.names; i++) {
+        (void)snprintf(texts[i], sizeof texts[i], "%s:%u", slot->name, i);
+        names[i] = texts[i];
+    }
+    if (redlock_acquire_all(client, names, settings.names, options, on_event, slot, NULL) !=
+        REDLOCK_OK) {
+        give_up("%s", redlock_client_error(client));
+    }
+}
+
 void client_acquire(struct slot *slot) {
-    acquire(client, slot->name, REDLOCK_OPTIONS(.ttl_ms = CYCLE_TTL_MS, .fence = settings.fence),
-            on_event, slot, NULL);
+    /* A caller that may wait has more to ask of a semaphore. */
+    const redlock_options *options =
+        REDLOCK_OPTIONS(.ttl_ms = CYCLE_TTL_MS, .fence = settings.fence, .shared = settings.shared,
+                        .slots = settings.slots, .wait_ms = settings.slots != 0 ? CYCLE_TTL_MS : 0);
+    if (settings.names > 1) {
+        acquire_group(slot, options);
+    } else {
+        acquire(client, slot->name, options, on_event, slot, NULL);
+    }
 }
 
 void client_release(struct slot *slot) {

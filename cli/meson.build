@@ -9,3 +9,4 @@ cli = executable(
   install: true,
 )
 install_man('redlock.1')
+install_data('redlock.bash', rename: 'redlock', install_dir: get_option('datadir') / 'bash-completion/completions')

@@ -1,11 +1,14 @@
 /* Leader election. Start several: one leads and writes to a shared file, and when it dies or
- * stalls another takes over. The file refuses a former leader by its fence.
+ * stalls another takes over. Standbys are told who leads, and the file refuses a former leader
+ * by its fence.
  *
  * usage: leader NODES FILE
  */
+#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 #include <uv.h>
@@ -30,6 +33,22 @@ static void do_work(uv_timer_t *timer) {
     if (!write_fenced(redlock_fence(timer->data))) {
         puts("the store refused a stale write");
     }
+}
+
+/* A watch is for routing and display. Only the lock itself says who may write. */
+static void on_change(const redlock_summary *summary, redlock_status status, void *own_name) {
+    (void)status;
+    if (summary == NULL || strcmp(summary->owner, own_name) == 0) {
+        return;
+    }
+    printf("standing by: %s",
+           summary->verdict == REDLOCK_VERDICT_HELD ? "the leader is " : "no leader is known");
+    /* An owner is anyone's text. */
+    for (const char *at = summary->owner; summary->verdict == REDLOCK_VERDICT_HELD && *at != '\0';
+         at++) {
+        putchar(isprint((unsigned char)*at) ? *at : '?');
+    }
+    putchar('\n');
 }
 
 static void on_lock(redlock_lock *lock, redlock_event event, void *data);
@@ -68,15 +87,19 @@ static void on_lock(redlock_lock *lock, redlock_event event, void *data) {
 int main(int argc, char **argv) {
     redlock_error error = {"usage: leader NODES FILE"};
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    char own_name[32];
+    (void)snprintf(own_name, sizeof own_name, "process %d", getpid());
     store = argc == 3 ? open(argv[2], O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (store < 0 ||
-        redlock_client_open(uv_default_loop(), REDLOCK_CLIENT_OPTIONS(.nodes = argv[1]), &client,
+        redlock_client_open(uv_default_loop(),
+                            REDLOCK_CLIENT_OPTIONS(.nodes = argv[1], .owner = own_name), &client,
                             &error) != REDLOCK_OK) {
         puts(error.message);
         return 1;
     }
     uv_timer_init(uv_default_loop(), &work);
-    if (stand_for_election()) {
+    if (redlock_watch(client, "leader", 0, on_change, own_name, NULL) == REDLOCK_OK &&
+        stand_for_election()) {
         uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     }
     puts(redlock_client_error(client));

@@ -1,4 +1,9 @@
 examples = []
-foreach name : ['epoll', 'leader', 'minimal', 'threads']
+foreach name : ['bank', 'epoll', 'leader', 'metrics', 'minimal', 'threads']
   examples += executable(name, name + '.c', dependencies: redlock_dep)
 endforeach
+
+libevent = dependency('libevent_core', required: tests)
+if libevent.found()
+  examples += executable('libevent', 'libevent.c', dependencies: [redlock_dep, libevent])
+endif

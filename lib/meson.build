@@ -78,9 +78,28 @@ redlock_dep = declare_dependency(
 )
 meson.override_dependency('redlock', redlock_dep)
 
-install_headers('../include/redlock/blocking.h', '../include/redlock/redlock.h', subdir: 'redlock')
+install_headers('../include/redlock/blocking.h', '../include/redlock/redlock.h', '../include/redlock/redlock.hpp',
+                subdir: 'redlock')
 import('pkgconfig').generate(
   libredlock,
   description: 'Distributed locks on a majority of independent Redis nodes',
   requires: libuv,
 )
+
+# Meson's own helpers for this need CMake, which a build should not.
+is_static = get_option('default_library') == 'static'
+private_names = 'hiredis liburiparser' + (openssl.found() ? ' openssl' : '')
+foreach name : ['redlockConfig.cmake', 'redlockConfigVersion.cmake']
+  configure_file(
+    input: name + '.in',
+    output: name,
+    configuration: {
+      'VERSION': meson.project_version(),
+      'LIBDIR': get_option('libdir'),
+      'INCLUDEDIR': get_option('includedir'),
+      'LIBRARY': is_static ? 'libredlock.a' : 'libredlock.so',
+      'PRIVATE': is_static ? private_names : '',
+    },
+    install_dir: get_option('libdir') / 'cmake' / 'redlock',
+  )
+endforeach

@@ -1,5 +1,6 @@
 /* Real client processes and five real nodes under random faults. Each client records when it had
- * been promised the lock; afterwards no two promises may overlap, and fences must rise. */
+ * been promised the lock; afterwards no two promises of a name may overlap, unless both are a
+ * reader's, and fences must rise. */
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -13,20 +14,28 @@
 
 #include "support/server.h"
 
-enum { NODES = 5, CLIENTS = 4, TTL_MS = 400, GRANTS_MAX = 1 << 22 };
+enum { NAMES = 3, SLOTS = 2, NODES = 5, CLIENTS = 4, TTL_MS = 400, GRANTS_MAX = 1 << 22 };
+
+/* The last are the slots of the first one's semaphore. */
+static const char *const names[NAMES] = {"k", "k#0", "k#1"};
+
+enum kind { PLAIN, ADOPTED, READER, SLOT, GROUP, KINDS };
 
 struct grant {
     int64_t from_us;
     _Atomic int64_t until_us; /* 0 while the record is being written */
     uint64_t fence;
     uint32_t client;
+    uint32_t names; /* a bit for each */
+    enum kind kind;
 };
 
 static struct history {
     _Atomic size_t count;
     _Atomic uint64_t alarms;
     _Atomic uint64_t audits;
-    _Atomic uint64_t grants_of[CLIENTS];
+    _Atomic uint64_t breaks;
+    _Atomic uint64_t grants_of[CLIENTS][KINDS];
     struct grant grants[GRANTS_MAX];
 } * history;
 
@@ -47,7 +56,8 @@ static uint32_t draw(uint32_t limit) {
     return (uint32_t)rand_r(&random_state) % limit;
 }
 
-static void hold_for_a_while(uint32_t id, redlock_blocking_lock *lock) {
+static void hold_for_a_while(uint32_t id, redlock_blocking_lock *lock, enum kind kind,
+                             uint32_t held) {
     /* The clock is read first, so the record never claims more than was promised. */
     int64_t now_us = clock_us();
     int64_t left_us = (int64_t)redlock_blocking_remaining_ms(lock) * 1000;
@@ -59,6 +69,8 @@ static void hold_for_a_while(uint32_t id, redlock_blocking_lock *lock) {
     grant->from_us = now_us;
     grant->fence = redlock_blocking_fence(lock);
     grant->client = id;
+    grant->kind = kind;
+    grant->names = kind == SLOT ? 2U << redlock_blocking_slot(lock) : held;
     const int64_t end_us = now_us + INT64_C(1000) * draw(draw(16) == 0 ? 3 * TTL_MS : 10);
     do {
         grant->until_us = now_us + left_us;
@@ -68,7 +80,7 @@ static void hold_for_a_while(uint32_t id, redlock_blocking_lock *lock) {
     } while (left_us > 0 && now_us < end_us);
     /* The release that follows ends the promise. */
     grant->until_us = grant->until_us < now_us ? grant->until_us : now_us;
-    history->grants_of[id]++;
+    history->grants_of[id][kind]++;
 }
 
 /* No assumption is broken here, so every alarm is false. */
@@ -80,16 +92,28 @@ static void on_log(redlock_log_level level, const char *line, void *data) {
     }
 }
 
+static void on_broken(const redlock_summary *summary, redlock_status status, void *client) {
+    (void)status;
+    if (summary != NULL) {
+        history->breaks += summary->verdict != REDLOCK_VERDICT_FREE;
+    } else {
+        redlock_client_close(client, NULL, NULL);
+    }
+}
+
 static void on_advice(const redlock_advice *advice, redlock_status status, void *client) {
     if (advice != NULL) {
         on_log(advice->level, advice->line, NULL);
     } else {
         history->audits += status == REDLOCK_OK;
-        redlock_client_close(client, NULL, NULL);
+        if (draw(8) != 0 ||
+            redlock_break(client, names[draw(NAMES)], NULL, on_broken, client) != REDLOCK_OK) {
+            redlock_client_close(client, NULL, NULL);
+        }
     }
 }
 
-/* As redlock doctor does, again and again. */
+/* As redlock doctor does, again and again, and now and then as redlock break does. */
 static void run_auditor(void) {
     for (;; sleep_ms(100)) {
         redlock_client *client = NULL;
@@ -104,6 +128,38 @@ static void run_auditor(void) {
     }
 }
 
+static void take_a_turn(uint32_t id, redlock_blocking *client) {
+    const enum kind kind = (enum kind)draw(KINDS);
+    const uint32_t held = kind == GROUP                  ? 7 - (1U << draw(NAMES))
+                          : kind == SLOT || draw(2) == 0 ? 1
+                                                         : 1U << draw(NAMES);
+    const char *wanted[NAMES];
+    size_t count = 0;
+    for (uint32_t name = NAMES; name-- > 0;) {
+        wanted[count] = names[name];
+        count += held >> name & 1;
+    }
+    const redlock_options *options =
+        REDLOCK_OPTIONS(.ttl_ms = TTL_MS, .wait_ms = (uint64_t)draw(3) * 500, .renew = draw(3) != 0,
+                        .fence = kind != READER && draw(4) != 0, .shared = kind == READER,
+                        .slots = kind == SLOT ? SLOTS : 0, .owner = id % 2 == 0 ? "chaos" : NULL);
+    redlock_blocking_lock *lock = NULL;
+    if (redlock_blocking_acquire_all(client, wanted, count, options, &lock, NULL) != REDLOCK_OK) {
+        return;
+    }
+    hold_for_a_while(id, lock, kind == ADOPTED ? PLAIN : kind, held);
+    char receipt[REDLOCK_RECEIPT_SIZE];
+    if (kind != ADOPTED) {
+        redlock_blocking_release(lock, NULL);
+    } else if (redlock_blocking_detach(lock, receipt, NULL) == REDLOCK_OK) {
+        sleep_ms(draw(draw(16) == 0 ? 2 * TTL_MS : 5));
+        if (redlock_blocking_adopt(client, receipt, NULL, &lock, NULL) == REDLOCK_OK) {
+            hold_for_a_while(id, lock, ADOPTED, held);
+            redlock_blocking_release(lock, NULL);
+        }
+    }
+}
+
 static void run_client(uint32_t id) {
     redlock_blocking *client = NULL;
     if (redlock_blocking_open(
@@ -112,17 +168,8 @@ static void run_client(uint32_t id) {
             &client, NULL) != REDLOCK_OK) {
         die("opening a client");
     }
-    for (;;) {
-        redlock_blocking_lock *lock = NULL;
-        redlock_options options = {.size = sizeof options, .ttl_ms = TTL_MS};
-        options.wait_ms = (uint64_t)draw(3) * 500;
-        options.renew = draw(3) != 0;
-        options.fence = draw(4) != 0;
-        if (redlock_blocking_acquire(client, "k", &options, &lock, NULL) == REDLOCK_OK) {
-            hold_for_a_while(id, lock);
-            redlock_blocking_release(lock, NULL);
-        }
-        sleep_ms(draw(5));
+    for (;; sleep_ms(draw(5))) {
+        take_a_turn(id, client);
     }
 }
 
@@ -180,12 +227,13 @@ static void recover_those_due(int64_t now_us) {
 }
 
 static bool everyone_is_served(void) {
-    const int64_t end_us = clock_us() + 60000000;
-    for (uint32_t id = 0; id < CLIENTS; id++) {
-        for (const uint64_t before = history->grants_of[id]; history->grants_of[id] == before;
-             sleep_ms(1)) {
+    const int64_t end_us = clock_us() + 120000000;
+    for (uint32_t each = 0; each < CLIENTS * KINDS; each++) {
+        const _Atomic uint64_t *grants = &history->grants_of[each / KINDS][each % KINDS];
+        for (const uint64_t before = *grants; *grants == before; sleep_ms(1)) {
             if (clock_us() > end_us) {
-                printf("FAILED: the faults have stopped, and client %u gets no lock\n", id);
+                printf("FAILED: the faults have stopped, and client %u gets no lock of kind %u\n",
+                       each / KINDS, each % KINDS);
                 return false;
             }
         }
@@ -199,28 +247,42 @@ static int by_start(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static bool history_is_sound(size_t count) {
-    const struct grant *before = NULL;
+static bool name_is_sound(size_t count, uint32_t name) {
+    int64_t written_until_us = 0;
+    int64_t held_until_us = 0;
     uint64_t fence = 0;
-    qsort(history->grants, count, sizeof(struct grant), by_start);
     for (const struct grant *grant = history->grants; grant < history->grants + count; grant++) {
-        if (grant->until_us == 0) {
+        if (grant->until_us == 0 || (grant->names >> name & 1) == 0) {
             continue;
         }
-        if (before != NULL && grant->from_us < before->until_us) {
-            printf("FAILED: client %u got the lock %" PRId64
-                   " us before client %u's validity ended\n",
-                   grant->client, before->until_us - grant->from_us, before->client);
+        const int64_t early_us =
+            (grant->kind == READER ? written_until_us : held_until_us) - grant->from_us;
+        if (early_us > 0) {
+            printf("FAILED: client %u got %s as kind %d, %" PRId64
+                   " us before another's validity ended\n",
+                   grant->client, names[name], (int)grant->kind, early_us);
             return false;
         }
-        if (grant->fence != 0 && grant->fence <= fence) {
-            printf("FAILED: fence %" PRIu64 " came after %" PRIu64 "\n", grant->fence, fence);
+        /* An adopted lock keeps its fence. */
+        if (grant->fence != 0 && grant->fence + (grant->kind == ADOPTED) <= fence) {
+            printf("FAILED: for %s, fence %" PRIu64 " came after %" PRIu64 "\n", names[name],
+                   grant->fence, fence);
             return false;
         }
-        before = grant;
+        written_until_us = grant->kind != READER ? grant->until_us : written_until_us;
+        held_until_us = grant->until_us > held_until_us ? grant->until_us : held_until_us;
         fence = grant->fence != 0 ? grant->fence : fence;
     }
     return true;
+}
+
+static bool history_is_sound(size_t count) {
+    bool is_sound = true;
+    qsort(history->grants, count, sizeof(struct grant), by_start);
+    for (uint32_t name = 0; name < NAMES; name++) {
+        is_sound &= name_is_sound(count, name);
+    }
+    return is_sound;
 }
 
 static void remove_nodes(void) {
@@ -271,7 +333,9 @@ int main(int argc, char **argv) {
     }
     kill_child(&auditor);
     const size_t count = history->count < GRANTS_MAX ? history->count : GRANTS_MAX;
-    printf("seed %" PRId64 ", %" PRId64 " s: %zu grants, %" PRIu64 " faults, %" PRIu64 " audits\n",
-           values[0], values[1], count, faults, (uint64_t)history->audits);
+    printf("seed %" PRId64 ", %" PRId64 " s: %zu grants, %" PRIu64 " faults, %" PRIu64
+           " audits, %" PRIu64 " breaks\n",
+           values[0], values[1], count, faults, (uint64_t)history->audits,
+           (uint64_t)history->breaks);
     return served && history->alarms == 0 && history_is_sound(count) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

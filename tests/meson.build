@@ -25,7 +25,7 @@ world = declare_dependency(
   dependencies: [internals_dep, lua, dependency('libcrypto'), paths],
 )
 timeline = static_library('timeline', 'sim/timeline.c', dependencies: [world, cmocka])
-foreach name : ['distance', 'failover', 'lists', 'load', 'safety', 'turns']
+foreach name : ['breaks', 'distance', 'failover', 'handing', 'kinds', 'lists', 'load', 'safety', 'turns']
   test(name, executable('test_' + name, 'sim/test_' + name + '.c', link_with: timeline, dependencies: [world, cmocka]),
        suite: ['sim', 'virtual'], timeout: 300)
 endforeach
@@ -39,7 +39,7 @@ harness = declare_dependency(
 )
 
 # These use the library as it ships, through its public headers.
-integration = ['blocking', 'dns', 'faults', 'holding', 'host', 'lifecycle', 'lock', 'servers', 'survey', 'waiting']
+integration = ['blocking', 'dns', 'embedding', 'faults', 'holding', 'host', 'lifecycle', 'lock', 'servers', 'survey', 'waiting']
 if openssl.found()
   integration += 'tls'
 endif
@@ -64,7 +64,7 @@ test('memory', executable('test_memory', 'integration/test_memory.c', 'support/h
 test('chaos', executable('chaos', 'chaos.c', dependencies: [processes, redlock_dep]),
      suite: 'chaos', timeout: 600, priority: 1)
 
-foreach name : ['assumptions', 'cli', 'compatibility', 'examples', 'maintenance', 'networks', 'packaging']
+foreach name : ['assumptions', 'cli', 'compatibility', 'examples', 'jobs', 'maintenance', 'networks', 'operators', 'packaging']
   test(name, redis_python, args: ['-B', files('programs/test_' + name + '.py')],
        env: {'REDLOCK_BUILD': meson.project_build_root()},
        depends: [cli, examples, bench, bench_helpers, clock_shim],

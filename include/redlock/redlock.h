@@ -176,8 +176,8 @@ typedef struct redlock_client_options {
     const char *owner; /* for locks that name none; default: none */
 } redlock_client_options;
 
-/* In C:   redlock_client_open(loop, REDLOCK_CLIENT_OPTIONS(.nodes = "a,b,c"), ...)
- * In C++: redlock_client_options options = REDLOCK_CLIENT_OPTIONS_INIT; */
+/* The first is for C alone: redlock_client_open(loop, REDLOCK_CLIENT_OPTIONS(.nodes = "a,b,c"),
+ * ...) The second is for C++ too: redlock_client_options options = REDLOCK_CLIENT_OPTIONS_INIT; */
 #define REDLOCK_CLIENT_OPTIONS(...)                                                                \
     (&(redlock_client_options){.size = sizeof(redlock_client_options), __VA_ARGS__})
 #define REDLOCK_CLIENT_OPTIONS_INIT REDLOCK_SIZED_(redlock_client_options)
@@ -245,8 +245,8 @@ typedef struct redlock_options {
     bool reentrant; /* for redlock_blocking_acquire alone */
 } redlock_options;
 
-/* In C:   redlock_acquire(client, name, REDLOCK_OPTIONS(.ttl_ms = 5000), ...)
- * In C++: redlock_options options = REDLOCK_OPTIONS_INIT; */
+/* The first is for C alone: redlock_acquire(client, name, REDLOCK_OPTIONS(.ttl_ms = 5000), ...)
+ * The second is for C++ too: redlock_options options = REDLOCK_OPTIONS_INIT; */
 #define REDLOCK_OPTIONS(...) (&(redlock_options){.size = sizeof(redlock_options), __VA_ARGS__})
 #define REDLOCK_OPTIONS_INIT REDLOCK_SIZED_(redlock_options)
 
@@ -478,7 +478,7 @@ typedef struct redlock_summary {
     uint64_t tenure; /* never 0; it changes when the verdict or the holder does */
 
     /* Anyone's text, so escape it before you show it. "" if the holder gave none. For a shared lock
-     * it has as many of the readers' owners as fit, separated by ", ". */
+     * it has the owners of the first few readers, separated by ", ". */
     const char *owner;
     uint64_t held_ms; /* by the holder's wall clock and ours; 0 if the holder did not say */
     uint64_t ttl_ms;  /* until a quorum is free, unless it is renewed; REDLOCK_FOREVER if never */
@@ -527,6 +527,7 @@ typedef struct redlock_break_options {
     bool force; /* delete the keys at once. The next holder then overlaps one that is still alive */
 } redlock_break_options;
 
+/* As for the other options, the first is for C alone. */
 #define REDLOCK_BREAK_OPTIONS(...)                                                                 \
     (&(redlock_break_options){.size = sizeof(redlock_break_options), __VA_ARGS__})
 #define REDLOCK_BREAK_OPTIONS_INIT REDLOCK_SIZED_(redlock_break_options)

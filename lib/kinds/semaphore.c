@@ -263,6 +263,9 @@ static int64_t end_try(struct semaphore *semaphore, int64_t now_ns) {
             semaphore->vacancies[each].free_on = 0;
         }
         semaphore->look_ns = 0;
+    } else {
+        /* A slot can look free and not be, as on a node that may not vote yet. */
+        semaphore->look_ns = poll_ns(semaphore, now_ns);
     }
     return go_on(semaphore, now_ns);
 }

@@ -12,6 +12,9 @@ static const int64_t pause_min_ns = 20 * NS_PER_MS;
 
 enum { FREE_FALSE_OFFERS = 2, FALSE_OFFERS_MAX = 12 };
 
+/* A claim sees only so far into a queue, and other clients have readers too. */
+enum { READERS_AT_ONCE = 64 };
+
 /* Those without a ticket are always at the end of the line. */
 static bool line_needs_tickets(const struct lock *first) {
     return TOPIC(line_previous(first))->ticket == 0;
@@ -53,8 +56,10 @@ void waiting_bring_readers(struct lock *lock) {
     if (!TOPIC(lock)->is_reader || !lock->acquiring.in_line || !lock->acquiring.waiting.is_first) {
         return;
     }
+    uint32_t count = 0;
     for (struct lock *next = line_next(lock);
-         next != lock && TOPIC(next)->is_reader && next->state == LOCK_BEHIND;
+         next != lock && TOPIC(next)->is_reader && next->state == LOCK_BEHIND &&
+         count++ < READERS_AT_ONCE;
          next = line_next(next)) {
         become_active(next, lock);
     }

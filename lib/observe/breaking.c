@@ -51,10 +51,12 @@ static void send_seals(struct breaking *breaking, int64_t now_ns) {
     breaking->seal_rounds++;
 }
 
-/* Where nobody holds it, each node's own stale key goes. */
+/* Where no holder is seen on a quorum, force deletes each node's own key. */
 static void send_evictions(struct breaking *breaking) {
     struct task *task = &breaking->observer.task;
-    const struct sight *holder = breaking->view.holder;
+    const bool is_clear =
+        is_quorum(task->round.nodes, breaking->view.holding) || !breaking->is_forced;
+    const struct sight *holder = is_clear ? breaking->view.holder : NULL;
     observer_open(task, OP_EVICT);
     FOR_EACH_NODE (node, task->round.nodes->all) {
         const struct sight *sight = holder != NULL ? holder : &breaking->sights[node];
@@ -116,7 +118,7 @@ static bool judge_look(struct breaking *breaking, redlock_status *result) {
                   breaking->wall_ms, &breaking->view);
     breaking->has_looked = true;
     breaking->looks++;
-    breaking->seal_rounds = 0;
+    breaking->seal_rounds = breaking->sealed = 0;
     breaking->end_ns = 0;
     const redlock_verdict verdict = view->summary.verdict;
     /* Its holder has let go, so no deletion can overlap anyone. */
@@ -162,7 +164,7 @@ static void tell(struct task *task, int64_t now_ns) {
         observer_finish(&breaking->observer, REDLOCK_CLOSED);
         return;
     }
-    if (round->request.op != OP_INSPECT && (round->yes | breaking->sealed) == 0 &&
+    if (round->request.op != OP_INSPECT && breaking->seal_rounds <= 1 &&
         is_quorum(round->nodes, round->no)) {
         /* It has changed hands since the look, or its holder has swapped its token. */
         breaking->has_looked = false;

@@ -104,7 +104,13 @@ static const struct sight *most_telling(const struct sight *sights, nodeset part
 void sights_sum_up(struct sight *sights, const struct observer *observer, nodeset assumed,
                    uint64_t wall_ms, struct view *view) {
     const struct round *round = &observer->task.round;
-    const nodeset party = largest_party(sights, round->yes);
+    /* What stands in for a holder on one node must not hide the holder on another. */
+    const nodeset holders = largest_party(
+        sights, round->yes & ~nodes_with(sights, round->yes, REDLOCK_VERDICT_OFFERED) &
+                    ~nodes_with(sights, round->yes, REDLOCK_VERDICT_RESTING));
+    const nodeset party = holders != 0 && is_quorum(round->nodes, holders | assumed)
+                              ? holders
+                              : largest_party(sights, round->yes);
     const redlock_verdict verdict = judge(sights, round, party, assumed);
     redlock_summary *summary = &view->summary;
     *summary = (redlock_summary){

@@ -135,7 +135,7 @@ const struct operation operations[] = {
 
     [OP_SHARE]         = {SCRIPT(SHARE), .read = read_grant, .leaves = {[RESIDUE_TOKEN] = true},
                           .item = {FIELD_KEY, FIELD_READER, FIELD_TTL}},
-    [OP_SHARE_CLAIM]   = {SCRIPT(SHARE_CLAIM), .read = read_grant,
+    [OP_SHARE_CLAIM]   = {SCRIPT(SHARE_CLAIM), .read = read_grant, .batch_max = 8,
                           .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
                           .item = {FIELD_KEY, FIELD_READER, FIELD_TTL, FIELD_WAITER, FIELD_TICKET,
                                    FIELD_LAST_TICKET}},

@@ -99,6 +99,17 @@ static void on_advice(const redlock_advice *advice, redlock_status status, void 
     callbacks_owed -= advice == NULL;
 }
 
+static void on_summary(const redlock_summary *summary, redlock_status status, void *data) {
+    (void)status, (void)data;
+    callbacks_owed -= summary == NULL;
+}
+
+static void on_receipt(const char *text, redlock_status status, void *receipt) {
+    (void)status;
+    (void)snprintf(receipt, REDLOCK_RECEIPT_SIZE, "%s", text != NULL ? text : "");
+    callbacks_owed--;
+}
+
 static void on_closed(void *data) {
     (void)data;
     callbacks_owed--;
@@ -150,6 +161,55 @@ static void live_an_async_life(void) {
     WAIT_FOR(callbacks_owed == 0);
 }
 
+static void hand_on(redlock_client *client, redlock_lock **lock) {
+    char receipt[REDLOCK_RECEIPT_SIZE] = "";
+    if (*lock != NULL && redlock_remaining_ms(*lock) > 0) {
+        accepted(redlock_detach(*lock, on_receipt, receipt));
+        *lock = NULL;
+        WAIT_FOR(callbacks_owed == 0);
+    }
+    if (receipt[0] != '\0') {
+        accepted(redlock_adopt(client, receipt, NULL, on_event, NULL, lock));
+    }
+}
+
+static void live_a_life_of_all_kinds(void) {
+    redlock_client *client = NULL;
+    redlock_lock *locks[6] = {0};
+    if (redlock_client_open(&loop,
+                            REDLOCK_CLIENT_OPTIONS(.nodes = nodes[0].address,
+                                                   .restart_guard_off = true, .owner = "us"),
+                            &client, NULL) != REDLOCK_OK) {
+        return;
+    }
+    /* The second of each is refused, or waits in vain. */
+    for (size_t i = 0; i < 6; i += 3) {
+        accepted(redlock_acquire(client, "pool", REDLOCK_OPTIONS(.slots = 1, .wait_ms = 10),
+                                 on_event, NULL, &locks[i]));
+        accepted(redlock_acquire_all(client, (const char *[]){"a", "b"}, 2,
+                                     REDLOCK_OPTIONS(.fence = true, .wait_ms = 10), on_event, NULL,
+                                     &locks[i + 1]));
+        accepted(redlock_acquire(client, "k", REDLOCK_OPTIONS(.shared = i > 0), on_event, NULL,
+                                 &locks[i + 2]));
+        WAIT_FOR(callbacks_owed == 0);
+    }
+    hand_on(client, &locks[2]);
+    accepted(redlock_list(client, NULL, on_summary, NULL));
+    accepted(redlock_who(client, "pool", 0, on_summary, NULL));
+    accepted(redlock_break(client, "a", NULL, on_summary, NULL));
+    const uint32_t watches = accepted(redlock_watch(client, "k", 0, on_summary, NULL, NULL));
+    WAIT_FOR(callbacks_owed == watches);
+    for (size_t i = 0; i < 6; i++) {
+        release_if_any(locks[i]);
+    }
+    accepted(redlock_client_close(client, on_closed, NULL));
+    WAIT_FOR(callbacks_owed == 0);
+}
+
+static void ignore_summary(const redlock_summary *summary, redlock_status status, void *data) {
+    (void)summary, (void)status, (void)data;
+}
+
 static void live_a_blocking_life(void) {
     redlock_blocking *client = NULL;
     redlock_blocking_lock *lock = NULL;
@@ -157,9 +217,11 @@ static void live_a_blocking_life(void) {
         REDLOCK_CLIENT_OPTIONS(.nodes = nodes[0].address, .restart_guard_off = true), &client,
         NULL);
     if (status == REDLOCK_OK) {
-        status = redlock_blocking_acquire(client, "k", NULL, &lock, NULL);
+        status =
+            redlock_blocking_acquire(client, "k", REDLOCK_OPTIONS(.reentrant = true), &lock, NULL);
     }
     if (status == REDLOCK_OK) {
+        status = redlock_blocking_list(client, NULL, ignore_summary, NULL, NULL);
         redlock_blocking_release(lock, NULL);
     }
     assert_true(status == REDLOCK_OK || has_failed);
@@ -192,6 +254,10 @@ TEST(the_async_api_survives_any_failed_allocation) {
     assert_true(fail_each_allocation(live_an_async_life) > 30);
 }
 
+TEST(the_other_kinds_and_observers_survive_any_failed_allocation) {
+    assert_true(fail_each_allocation(live_a_life_of_all_kinds) > 30);
+}
+
 TEST(the_blocking_api_survives_any_failed_allocation) {
     assert_true(fail_each_allocation(live_a_blocking_life) > 8);
 }
@@ -212,6 +278,7 @@ TEST(a_cycle_allocates_only_its_handle_and_a_release_nothing) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         IT(the_async_api_survives_any_failed_allocation),
+        IT(the_other_kinds_and_observers_survive_any_failed_allocation),
         IT(the_blocking_api_survives_any_failed_allocation),
         IT(a_cycle_allocates_only_its_handle_and_a_release_nothing),
     };

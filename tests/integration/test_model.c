@@ -21,18 +21,24 @@ static const struct {
     const char *head;
     const char *item;
 } layouts[] = {
-    {"claim", "m", "ktlsfwnn"}, {"extend", "", "ktx"},  {"fenced", "m<>", "ktls"},
-    {"heal", "m", "ktlsfw"},    {"inspect", "", "k"},   {"look", "", "k"},
-    {"leave", "", "kw"},        {"raise", "m", "ktsf"}, {"release", "", "kt"},
-    {"sweep", "p0e", ""},       {"ticket", "", "k"},    {"survey", "m", ""},
-    {"carry", "mc0", ""},
+    {"claim", "m", "kvlsfwnn"},  {"extend", "", "ktx"},      {"fenced", "m<>", "ktls"},
+    {"heal", "m", "kvlsfw"},     {"inspect", "", "k"},       {"look", "", "k"},
+    {"leave", "", "kw"},         {"raise", "m", "ktsf"},     {"release", "", "kt"},
+    {"sweep", "p0e", ""},        {"ticket", "", "k"},        {"survey", "m", ""},
+    {"carry", "mc0", ""},        {"take", "m", "kvlsf"},     {"rest", "", "ktl"},
+    {"swap", "", "kvlt"},        {"share", "", "kvL"},       {"share_claim", "", "kvLrnn"},
+    {"share_extend", "", "kvL"}, {"share_heal", "", "kvLr"}, {"share_release", "", "kv"},
+    {"seal", "", "kdoxb"},       {"evict", "", "kdo"},       {"glance", "", "k"},
+    {"list", "p0", ""},          {"slots", "S0", ""},        {"vacancy", "", "gs"},
+    {"ring", "", "gs"},
 };
 
 static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
 
 static const char dump[] =
     "local all = {redis.call('DBSIZE')} "
-    "for _, key in ipairs({'a', 'b', 'a:redlock:queue', 'b:redlock:queue', 'redlock:fences'}) do "
+    "for _, key in ipairs({'a', 'b', 'a:redlock:queue', 'b:redlock:queue', 'redlock:fences', "
+    "  'a:redlock:state', 'b:redlock:state', 'a:redlock:state:redlock:state'}) do "
     "  all[#all + 1] = {key, redis.call('PTTL', key), redis.pcall('GET', key), "
     "    redis.pcall('ZRANGE', key, '0', '-1', 'WITHSCORES'), redis.pcall('HLEN', key), "
     "    redis.pcall('HMGET', key, '1', '2', 'about')} "
@@ -50,7 +56,8 @@ static uint32_t errors_seen;
 static bool cannot_extend;
 
 void world_failed(const char *problem) {
-    fail_msg("%s\n%s", problem, history);
+    (void)fputs(history, stderr);
+    fail_msg("%s", problem);
     abort();
 }
 
@@ -59,11 +66,33 @@ static const char *pick(const char *const *choices, size_t count) {
 }
 
 static const char *draw_word(char letter) {
+    static const char *const values[] = {LISTENER "--------1", ABSENTEE "--------2",
+                                         ABSENTEE "--------2:redlock:7:0:2:an owner"};
+    static int64_t value; /* the latest */
     switch (letter) {
     case 'k':
         return PICK("a", "a", "b");
     case 't':
         return PICK(LISTENER "--------1", ABSENTEE "--------2");
+    case 'v':
+        value = world_draw(&world, COUNT_OF(values));
+        return values[value];
+    case 'L':
+        /* Readers that tie in the model would be a moment apart on the server. */
+        return value == 0 ? PICK("600", "1800") : value == 1 ? "60600" : "120600";
+    case 'r':
+        return PICK(LISTENER "--------7r+", ABSENTEE "--------8r+", ABSENTEE "--------9r-");
+    case 'd':
+        /* The digests of the two tokens, and of a key that is shared. */
+        return PICK("130055674", "173608565", "75553764");
+    case 'o':
+        return PICK(" ", LISTENER "--------1 ", " an owner");
+    case 'b':
+        return PICK("0", "1");
+    case 'S':
+        return "c";
+    case 'g':
+        return "c#2" GATE_SUFFIX;
     case 'w':
         return PICK(LISTENER "--------3+", LISTENER "--------3-", LISTENER "--------4+",
                     ABSENTEE "--------5+", ABSENTEE "--------6-");
@@ -93,6 +122,17 @@ static const char *draw_word(char letter) {
     }
 }
 
+/* A refusal starts with a time left, and a reader's score is a time. */
+static bool texts_agree(const char *real, const char *model) {
+    char *real_rest = NULL;
+    char *model_rest = NULL;
+    const long long real_ms = strtoll(real, &real_rest, 10);
+    const long long model_ms = strtoll(model, &model_rest, 10);
+    const bool is_time = llabs(model_ms) > SLACK_MS && model_ms < 1000000;
+    return is_time ? llabs(real_ms - model_ms) <= SLACK_MS && strcmp(real_rest, model_rest) == 0
+                   : strcmp(real, model) == 0;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): replies nest. */
 static bool agree(const redisReply *real, const redisReply *model) {
     if (real->type != model->type || real->elements != model->elements) {
@@ -111,7 +151,7 @@ static bool agree(const redisReply *real, const redisReply *model) {
         return (strstr(real->str, "WRONGTYPE") == NULL) ==
                (strstr(model->str, "WRONGTYPE") == NULL);
     }
-    return real->str != NULL ? strcmp(real->str, model->str) == 0 : same;
+    return real->str != NULL ? texts_agree(real->str, model->str) : same;
 }
 
 static bool both_run(const char **words) {
@@ -187,6 +227,10 @@ static bool meddle(void) {
         return BOTH_RUN("HSET", PICK(key, format("%s:redlock:queue", key)), "1", "1");
     case 2:
         return BOTH_RUN("DEL", key);
+    case 3:
+        return BOTH_RUN("SET", PICK("c#0", "c#2" GATE_SUFFIX),
+                        PICK(LISTENER "--------1", LISTENER "--------1:redlock:7:2:0:"), "PX",
+                        "60600");
     default:
         return BOTH_RUN("SET", key, draw_word('t'), "NX", "PX", draw_word('l'));
     }

@@ -116,6 +116,12 @@ class Command(Case):
         process = self.start([*self.REDLOCK, "run", *options, "k", "--", "sh", "-c", script])
         return process, process.stdout.readline().strip()
 
+    def hold(self, *words):
+        """Returns a redlock that holds the lock until it gets a line, and for ten minutes if it is killed."""
+        process = self.start([*self.REDLOCK, "run", "--ttl", "10m", *words, "--", "sh", "-c", "echo; read line"])
+        self.assertEqual(process.stdout.readline(), "\n")
+        return process
+
     def keys(self):
         return sum(node.exists("k", "k:redlock:queue") for node in self.nodes)
 

@@ -154,6 +154,38 @@ class SharedNodes(Case):
             self.finish(waiter)
         self.assertEqual(self.turns(), ["holder", *"123456"])
 
+    def test_the_old_release_takes_every_new_value_for_a_lock(self):
+        def is_closed_to_the_old_release():
+            self.call(*OLD, "run", "--wait", "0", "k", "--", "true", status=75)
+            self.assertEqual(json.loads(self.call(*OLD, "status", "--json", "k"))["verdict"], "held")
+
+        for options in (["--owner", "redlock:offer:1:x"], ["--shared"], ["--min-hold", "10m"]):
+            holder = self.start([*NEW, "run", "--ttl", "10m", *options, "k", "--", "sh", "-c", "echo; read line"])
+            holder.stdout.readline()
+            is_closed_to_the_old_release()
+            if "--min-hold" in options:
+                self.finish(holder, 0, "\n")
+            else:
+                self.call(*NEW, "break", "k")
+            is_closed_to_the_old_release()
+            self.call(*NEW, "break", "--force", "k")
+
+    def test_an_old_holder_is_broken_and_old_writers_take_turns_with_readers(self):
+        old = self.start([*OLD, "run", "--ttl", "3s", "k", "--", "sh", "-c", "echo; exec sleep 600"])
+        old.stdout.readline()
+        self.call(*NEW, "break", "k")
+        self.finish(old, 70)
+
+        holder = self.hold(OLD)
+        reader = self.start([*NEW, "run", "--shared", "k", "--", "sh", "-c", "echo; read line"])
+        wait_for(lambda: all(node.zcard("k:redlock:queue") == 2 for node in self.nodes))
+        writer = self.join_queue(OLD, "writer", 2)
+        self.finish(holder, 0, "\n")
+        reader.stdout.readline()
+        self.assertEqual(self.turns(), ["holder"])
+        self.finish(reader, 0, "\n")
+        self.finish(writer)
+
     def test_a_snapshot_of_the_old_release_works_as_it_is(self):
         # Only the marks can tell a later client of fences that are ahead of its clock.
         self.nodes[0].hset("redlock:fences", "234", 9 * 10**18)

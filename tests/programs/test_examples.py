@@ -1,16 +1,17 @@
 """The examples, and the benchmark's harness. No timing is asserted."""
 
 import json
+import shutil
 import signal
 import sys
 import unittest
 
-from support import BUILD, SOURCE, Case
+from support import BUILD, SOURCE, Case, wait_for
 
 
 class Examples(Case):
     def test_those_that_take_a_lock_and_end(self):
-        for name, output in [("minimal", "mine for"), ("epoll", "is held"), ("threads", "40 steps done")]:
+        for name, output in [("minimal", "mine for"), ("epoll", "is held"), ("threads", "40 steps done"), ("libevent", "working\n" * 3)]:
             with self.subTest(name):
                 self.assertIn(output, self.call(BUILD / "examples" / name, self.node_list))
 
@@ -24,6 +25,8 @@ class Examples(Case):
         first = self.start(command)
         fences = [fence_of(first)]
         second = self.start(command)
+        while second.stdout.readline() != f"standing by: the leader is process {first.pid}\n":
+            self.assertIsNone(second.poll())
         first.send_signal(signal.SIGSTOP)
         fences.append(fence_of(second))
         first.send_signal(signal.SIGCONT)
@@ -32,12 +35,45 @@ class Examples(Case):
         self.assertEqual(fences, sorted(set(fences)))
         self.assertEqual(int.from_bytes((self.directory / "store").read_bytes(), sys.byteorder), fences[-1])
 
+    def test_metrics_are_in_the_format_of_prometheus(self):
+        text = self.call(BUILD / "examples/metrics", self.node_list)
+        self.assertIn('redlock_hold_seconds_bucket{le="5000"} 10\nredlock_hold_seconds_bucket{le="+Inf"} 10\n', text)
+        self.assertRegex(text, r'redlock_round_trip_seconds_count\{node="2",\} [1-9]')
+        if shutil.which("promtool"):
+            self.finish(self.start(["promtool", "check", "metrics"]), 0, text)
+
+    def test_transfers_keep_their_total_through_pauses_and_restarts(self):
+        def count(word):
+            return (self.directory / "log").read_text().count(word)
+
+        def await_transfers(number):
+            goal = count("done") + number
+            wait_for(lambda: count("done") >= goal)
+
+        with open(self.directory / "log", "a") as log:
+            tellers = [self.start([BUILD / "examples/bank", self.node_list, "books"], stdout=log) for _ in range(4)]
+        # It goes on until the store has had to refuse a holder that was paused.
+        for turn in range(200):
+            await_transfers(20)
+            if turn < 3:
+                self.nodes[turn].restart()
+            elif count("refused"):
+                break
+            tellers[turn % 4].send_signal(signal.SIGSTOP)
+            await_transfers(100)
+            tellers[turn % 4].send_signal(signal.SIGCONT)
+        for teller in tellers:
+            self.finish(teller, 0, "")
+        self.assertEqual((count("the total is 0"), count("refused") > 0), (4, True))
+
 
 class Benchmark(Case):
     def test_every_workload_runs(self):
         result = json.loads(self.call(SOURCE / "bench/compare", "--smoke", "--json", "--build", BUILD, "--chart", "c.svg"))
         self.assertEqual(len(result["ratios"]), 6)
         self.assertEqual(result["scale"]["holding 1000, in one burst"]["lost"], 0)
+        self.assertEqual(len(result["kinds"]), 5)
+        self.assertEqual(result["scale"]["observing"]["watches"], 100)
         self.assertIn("<rect", (self.directory / "c.svg").read_text())
 
     def test_prints_a_table_and_fails_on_errors(self):

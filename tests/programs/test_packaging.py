@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import socket
 import unittest
 
 from support import BUILD, SOURCE, Case, code_blocks
@@ -55,19 +56,20 @@ class Packaging(Case):
             symbols = self.call("nm", scope, "--defined-only", prefix / "lib" / library)
             self.assertEqual(set(re.findall(r" [B-Z] (\w+)", symbols)), declared)
 
-    def test_from_a_dist_archive(self):
+    def test_from_a_dist_archive_through_cmake(self):
         self.call("meson", "setup", "dist", self.copy_as_repository())
         self.call("meson", "dist", "-C", "dist", "--no-tests")
         shutil.unpack_archive(next(self.directory.glob("dist/meson-dist/*.tar.xz")), self.directory)
-        prefix = self.install(next(self.directory.glob("redlock-*")))
-        self.link_and_lock(*self.pkg_config(), f"-Wl,-rpath,{prefix}/lib")
+        prefix = self.install(next(self.directory.glob("redlock-*"))).rename(self.directory / "moved")
+        (self.directory / "CMakeLists.txt").write_text(code_blocks(SOURCE / "docs/building.md", "cmake")[0])
+        self.call("cmake", "-B", "cmake-build", f"-DCMAKE_PREFIX_PATH={prefix}")
+        self.call("cmake", "--build", "cmake-build")
+        self.assertIn("mine for", self.call("cmake-build/app"))
 
     def test_as_a_subproject_and_without_tls(self):
         (self.directory / "subprojects").mkdir()
-        wrap = code_blocks(SOURCE / "docs/guide.md", "ini")[0]
-        wrap = re.sub("url = .*", f"url = {self.copy_as_repository().as_uri()}", wrap)
-        (self.directory / "subprojects/redlock.wrap").write_text(wrap)
-        (self.directory / "meson.build").write_text(code_blocks(SOURCE / "docs/guide.md", "meson")[0])
+        self.copy_as_repository().rename(self.directory / "subprojects/redlock")
+        (self.directory / "meson.build").write_text(code_blocks(SOURCE / "docs/building.md", "meson")[0])
         self.call("meson", "setup", "build", "--force-fallback-for=redlock", "-Dredlock:tls=disabled", "--buildtype=plain")
         self.call("ninja", "-C", "build")
         self.assertIn("mine for", self.call("build/app"))
@@ -93,6 +95,37 @@ class Packaging(Case):
         self.call("c++", "-std=c++11", *STRICT, "-xc++", "use.c", f"-L{BUILD}/lib", "-lredlock", f"-Wl,-rpath,{BUILD}/lib")
         self.call("./a.out", self.node_list)
         self.assertGreaterEqual(sum(node.exists("k") for node in self.nodes), 2)
+
+    def test_the_cxx_wrapper(self):
+        link = [f"-L{BUILD}/lib", "-lredlock", f"-Wl,-rpath,{BUILD}/lib"]
+        self.call("c++", "-std=c++11", *STRICT, SOURCE / "tests/programs/wrapper.cpp", *link)
+        self.assertEqual(self.call("./a.out", self.node_list), "all checks hold\n")
+        (self.directory / "block.cpp").write_text(code_blocks(SOURCE / "docs/building.md", "cpp")[0])
+        self.call("clang++", "-std=c++17", *STRICT, "-fsyntax-only", "block.cpp")
+
+    def test_completion_offers_what_each_action_takes(self):
+        def offers(*words):
+            script = '. "$0"; COMP_WORDS=(redlock "$@"); COMP_CWORD=$#; _redlock; echo "${COMPREPLY[@]}"'
+            return set(self.call("bash", "-c", script, SOURCE / "cli/redlock.bash", *words).split())
+
+        redlock = BUILD / "cli/redlock"
+        usage = self.call(redlock, "--help")
+        options = set(re.findall(r"--\w[\w-]*", usage))
+        self.assertEqual(offers(""), set(re.findall(r"^(?:Usage:| +) redlock ([\w-]+)", usage, re.M)))
+        for action in offers(""):
+            # Each of these ends as bad usage, or prints its help.
+            said = {option: self.start([redlock, "--nodes=", action, option, "1"]).communicate()[1] for option in options}
+            self.assertEqual(offers(action, "--"), {option for option in options if "does not take" not in said[option]})
+        self.assertIn("true", offers("run", "k", "--", "tru"))
+
+    def test_local_nodes_start_at_a_port_of_choice(self):
+        with socket.create_server(("127.0.0.1", 0)) as taken:
+            port = min(taken.getsockname()[1], 65000)
+            self.environment |= {"REDLOCK_NODES_DIR": str(self.directory / "nodes")}
+            self.addCleanup(self.call, SOURCE / "scripts/nodes", "stop")
+            addresses = self.call(SOURCE / "scripts/nodes", "start", port).split(",")
+        self.assertEqual([port <= int(address.split(":")[1]) < port + 200 for address in addresses], [True] * 5)
+        self.call(SOURCE / "scripts/nodes", "start", "seven", status=64)
 
     def test_the_manuals_code_compiles(self):
         pages = [SOURCE / "README.md", *SOURCE.glob("docs/*.md")]

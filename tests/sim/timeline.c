@@ -48,19 +48,39 @@ int teardown(void **state) {
     return 0;
 }
 
-static void on_event(redlock_lock *lock, redlock_event event, void *data) {
+void actor_on_event(redlock_lock *lock, redlock_event event, void *data) {
     (void)lock;
     struct actor *actor = data;
     note_event(actor->events, sizeof actor->events, event);
     actor->acquired_ms = event == REDLOCK_ACQUIRED ? now_ms() : actor->acquired_ms;
 }
 
+struct actor *actor_create(void) {
+    actors[actor_count] = (struct actor){0};
+    return &actors[actor_count++];
+}
+
+struct actor *start_all(uint32_t host, const char *names, const redlock_options *options) {
+    char text[64];
+    const char *words[sizeof text];
+    size_t count = 0;
+    span_copy(text, sizeof text, span_of(names));
+    for (char *rest = text; rest != NULL;) {
+        words[count++] = strsep(&rest, " ");
+    }
+    struct actor *actor = actor_create();
+    assert_status(redlock_acquire_all(world.hosts[host].client, words, count, options,
+                                      actor_on_event, actor, &actor->lock),
+                  REDLOCK_OK);
+    pass_ms(3);
+    return actor;
+}
+
 struct actor *launch(uint32_t host, const char *name, const redlock_options *options) {
-    struct actor *actor = &actors[actor_count++];
-    *actor = (struct actor){0};
-    assert_status(
-        redlock_acquire(world.hosts[host].client, name, options, on_event, actor, &actor->lock),
-        REDLOCK_OK);
+    struct actor *actor = actor_create();
+    assert_status(redlock_acquire(world.hosts[host].client, name, options, actor_on_event, actor,
+                                  &actor->lock),
+                  REDLOCK_OK);
     return actor;
 }
 

@@ -35,6 +35,12 @@ void pass_ms(int64_t ms);
 /* Both acquire. The second then lets a few round trips pass. */
 struct actor *launch(uint32_t host, const char *name, const redlock_options *options);
 struct actor *start(uint32_t host, const char *name, const redlock_options *options);
+/* For names with spaces between them. */
+struct actor *start_all(uint32_t host, const char *names, const redlock_options *options);
+
+/* For a test that makes the call itself. */
+struct actor *actor_create(void);
+void actor_on_event(redlock_lock *lock, redlock_event event, void *actor);
 void release(struct actor *actor);
 
 /* How long after now the actor gets the lock. */

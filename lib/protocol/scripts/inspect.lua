@@ -24,7 +24,7 @@ return each(1, 1, function(key)
         local gate = key:gsub('%d+$', '') .. found.slots .. GATE_SUFFIX
         waiters = waiters + waiters_for(gate) + (redis.pcall('MGET', gate)[1] and 1 or 0)
     end
-    return {is_offered and REDLOCK_KEY_OFFERED or REDLOCK_KEY_HELD, left_ms, waiters + (is_offered and 1 or 0),
+    return {is_offered and REDLOCK_KEY_OFFERED or REDLOCK_KEY_HELD, number(left_ms), waiters + (is_offered and 1 or 0),
             found.digest, found.verdict, found.since, found.slots, found.names, found.readers, found.token,
             found.owner:sub(1, REDLOCK_OWNER_MAX)}
 end)

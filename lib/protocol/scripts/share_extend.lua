@@ -10,10 +10,7 @@ return each(1, 3, function(key, reader, ttl)
         local verdict, inner = unwrap(redis.call('MGET', key)[1] or '')
         local is_sealed = verdict == REDLOCK_VERDICT_BROKEN and inner == SHARED_VALUE
         return is_sealed and redis.call('ZREM', set, reader) == 1 and EXTENSION_SEALED or 0
-    end
-    -- A full node refuses ZADD as a script's first write, and this one adds nothing.
-    redis.call('ZREM', set, '')
-    if stay(key, reader, now, ttl) then
+    elseif stay(key, reader, now, ttl) then
         redis.call('ZREM', set, reader)
         return 0
     end

@@ -1,7 +1,17 @@
 --#include digest
 --#include label
 
--- The owners of a shared key's readers, as many as fit, and when the earliest of those came.
+-- Labels are slow to read, and a node must not stall.
+local MOST = 16
+
+-- Another program may have written any number, and a reply holds only 63 bits.
+---@param text string|integer|nil
+---@return integer
+local function number(text)
+    return math.min(tonumber(text) or 0, 2 ^ 53)
+end
+
+-- The owners of some of a shared key's readers, and when the earliest of those came.
 ---@param readers string[]
 ---@return string?, string
 local function owners(readers)
@@ -13,6 +23,7 @@ local function owners(readers)
         names[#names + 1], known[owner] = not known[owner] and owner or nil, true
     end
     table.sort(names)
+    names[#names + 1] = #readers > MOST and '...' or nil
     return earliest, earliest and table.concat(names, ', ') or ''
 end
 
@@ -24,16 +35,16 @@ end
 local function holder(key, value, left_ms)
     local verdict, inner, sealed = unwrap(value)
     local since, slots, names, owner = label(inner)
-    local readers = {}
+    local count = 0
     if inner == SHARED_VALUE then
         local set = key .. STATE_SUFFIX
         local last = redis.pcall('ZRANGE', set, '-1', '-1', 'WITHSCORES')[2] or 0
-        readers = redis.pcall('ZRANGE', set, ('%.0f'):format(last - left_ms), '+inf', 'BYSCORE', 'LIMIT', '0', '1000')
+        local readers = redis.pcall('ZRANGE', set, ('%.0f'):format(last - left_ms), '+inf', 'BYSCORE', 'LIMIT', '0', MOST + 1)
+        count = #readers > MOST and tonumber(redis.pcall('ZCARD', set)) or #readers
         since, owner = owners(readers)
     end
     local is_token = verdict ~= REDLOCK_VERDICT_RESTING and (since or #inner == TOKEN_LENGTH)
-    local token = is_token and inner:sub(1, TOKEN_LENGTH) or nil
-    return {verdict = verdict, digest = tonumber(sealed) or digest(token or value), token = token or '',
-            since = tonumber(since) or 0, slots = tonumber(slots) or 0, names = tonumber(names) or 0,
-            readers = #readers, owner = owner or ''}
+    local token = is_token and inner:sub(1, TOKEN_LENGTH):match('^[-%w_]+$') or nil
+    return {verdict = verdict, digest = sealed and number(sealed) or digest(token or value), token = token or '',
+            since = number(since), slots = number(slots), names = number(names), readers = count, owner = owner or ''}
 end

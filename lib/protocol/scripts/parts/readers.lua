@@ -39,5 +39,8 @@ end
 ---@param ttl string
 ---@return boolean
 local function stay(key, reader, now, ttl)
+    -- This changes nothing. But a score must never rise where the expiry cannot follow, which would move
+    -- the present. And a full node refuses ZADD as a script's first write.
+    fit(key, now)
     return redis.call('ZADD', key .. STATE_SUFFIX, 'GT', ('%.0f'):format(now + ttl), reader) == 1
 end

@@ -1,0 +1,227 @@
+/* redlock for C++11: the blocking API, with ownership and std::chrono. It throws only
+ * redlock::error, and the rules of blocking.h hold for all of it. What is not wrapped here takes
+ * the handle that get() returns. */
+#ifndef REDLOCK_REDLOCK_HPP
+#define REDLOCK_REDLOCK_HPP
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include <redlock/blocking.h>
+
+namespace redlock {
+
+class error : public std::runtime_error {
+  public:
+    error(redlock_status status, const char *message)
+        : std::runtime_error(message), status_(status) {
+    }
+
+    redlock_status status() const noexcept {
+        return status_;
+    }
+
+  private:
+    redlock_status status_;
+};
+
+/* Not for callers. */
+namespace detail {
+
+inline void check(redlock_status status, const redlock_error &text) {
+    if (status != REDLOCK_OK) {
+        throw error(status, text.message);
+    }
+}
+
+/* Rounds up. What is negative counts as none, and what is beyond a century as for ever. */
+template <typename Rep, typename Period>
+std::uint64_t to_ms(std::chrono::duration<Rep, Period> time) {
+    const double ms = std::chrono::duration<double, std::milli>(time).count();
+    return !(ms > 0) ? 0 : ms > 3.2e12 ? REDLOCK_FOREVER : static_cast<std::uint64_t>(ms + 0.999);
+}
+
+/* To the C API, 0 would mean the default. */
+template <typename Duration> std::uint64_t to_positive_ms(Duration time) {
+    return to_ms(time) > 0 ? to_ms(time)
+                           : throw error(REDLOCK_BAD_ARGUMENT, "a duration must be more than 0");
+}
+
+} // namespace detail
+
+/* The fields of redlock_options, as in options().ttl(std::chrono::seconds(5)).renew(). */
+class options {
+  public:
+    template <typename Duration> options &ttl(Duration time) {
+        return set(raw_.ttl_ms, detail::to_positive_ms(time));
+    }
+    template <typename Duration> options &wait(Duration time) {
+        return set(raw_.wait_ms, detail::to_ms(time));
+    }
+    template <typename Duration> options &margin(Duration time) {
+        return set(raw_.margin_ms, detail::to_positive_ms(time));
+    }
+    template <typename Duration> options &max_hold(Duration time) {
+        return set(raw_.max_hold_ms, detail::to_positive_ms(time));
+    }
+    template <typename Duration> options &min_hold(Duration time) {
+        return set(raw_.min_hold_ms, detail::to_ms(time));
+    }
+    options &wait_for_ever() {
+        return set(raw_.wait_ms, std::uint64_t{REDLOCK_FOREVER});
+    }
+    options &renew(bool on = true) {
+        return set(raw_.renew, on);
+    }
+    options &fence(bool on = true) {
+        return set(raw_.fence, on);
+    }
+    options &shared(bool on = true) {
+        return set(raw_.shared, on);
+    }
+    options &reentrant(bool on = true) {
+        return set(raw_.reentrant, on);
+    }
+    options &slots(std::uint32_t count) {
+        return set(raw_.slots, count);
+    }
+    options &owner(const std::string &text) {
+        return set(owner_, text);
+    }
+
+    /* It points into this object. */
+    redlock_options get() const noexcept {
+        redlock_options raw = raw_;
+        raw.owner = owner_.c_str();
+        return raw;
+    }
+
+  private:
+    template <typename Field> options &set(Field &field, const Field &value) {
+        field = value;
+        return *this;
+    }
+
+    redlock_options raw_ = REDLOCK_OPTIONS_INIT;
+    std::string owner_;
+};
+
+/* Move-only. It is released when it goes out of scope, which must be before its client does. An
+ * empty one is false, and has no validity. */
+class lock {
+  public:
+    lock() = default;
+
+    /* Takes the handle over. */
+    explicit lock(redlock_blocking_lock *handle) noexcept : handle_(handle) {
+    }
+
+    /* Whether it is still valid. */
+    explicit operator bool() const noexcept {
+        return remaining().count() > 0;
+    }
+
+    std::chrono::milliseconds remaining() const noexcept {
+        return std::chrono::milliseconds(handle_ ? redlock_blocking_remaining_ms(get()) : 0);
+    }
+
+    std::uint64_t fence() const noexcept {
+        return handle_ ? redlock_blocking_fence(get()) : 0;
+    }
+    std::uint32_t slot() const noexcept {
+        return handle_ ? redlock_blocking_slot(get()) : 0;
+    }
+    redlock_blocking_lock *get() const noexcept {
+        return handle_.get();
+    }
+
+    template <typename Duration> void extend(Duration ttl) {
+        redlock_error text = {"the lock is empty"};
+        detail::check(handle_ ? redlock_blocking_extend(get(), detail::to_ms(ttl), &text)
+                              : REDLOCK_EXPIRED,
+                      text);
+    }
+
+    /* Leaves it empty. Unlike the destructor, it tells whether the lock had been lost. */
+    redlock_status release() noexcept {
+        return handle_ ? redlock_blocking_release(handle_.release(), nullptr) : REDLOCK_OK;
+    }
+
+  private:
+    struct releaser {
+        void operator()(redlock_blocking_lock *handle) const noexcept {
+            redlock_blocking_release(handle, nullptr);
+        }
+    };
+    std::unique_ptr<redlock_blocking_lock, releaser> handle_;
+};
+
+/* Move-only. Any thread may acquire through it. */
+class client {
+  public:
+    explicit client(const redlock_client_options &settings) {
+        open(settings);
+    }
+
+    explicit client(const std::string &nodes) {
+        redlock_client_options settings = REDLOCK_CLIENT_OPTIONS_INIT;
+        settings.nodes = nodes.c_str();
+        open(settings);
+    }
+
+    /* These two return an empty lock if a name is busy, and throw for any other failure. */
+    lock acquire(const std::string &name, const options &wanted = options()) {
+        redlock_options raw = wanted.get();
+        raw.name_length = name.size();
+        redlock_blocking_lock *handle = nullptr;
+        redlock_error text;
+        const redlock_status status =
+            redlock_blocking_acquire(get(), name.c_str(), &raw, &handle, &text);
+        detail::check(status == REDLOCK_BUSY ? REDLOCK_OK : status, text);
+        return lock(handle);
+    }
+
+    lock acquire_all(const std::vector<std::string> &names, const options &wanted = options()) {
+        std::vector<const char *> pointers;
+        for (const std::string &name : names) {
+            pointers.push_back(
+                name.find('\0') == std::string::npos
+                    ? name.c_str()
+                    : throw error(REDLOCK_BAD_ARGUMENT, "a group's name holds a NUL byte"));
+        }
+        const redlock_options raw = wanted.get();
+        redlock_blocking_lock *handle = nullptr;
+        redlock_error text;
+        const redlock_status status = redlock_blocking_acquire_all(
+            get(), pointers.data(), pointers.size(), &raw, &handle, &text);
+        detail::check(status == REDLOCK_BUSY ? REDLOCK_OK : status, text);
+        return lock(handle);
+    }
+
+    redlock_blocking *get() const noexcept {
+        return handle_.get();
+    }
+
+  private:
+    void open(const redlock_client_options &settings) {
+        redlock_blocking *handle = nullptr;
+        redlock_error text;
+        detail::check(redlock_blocking_open(&settings, &handle, &text), text);
+        handle_.reset(handle);
+    }
+
+    struct closer {
+        void operator()(redlock_blocking *handle) const noexcept {
+            redlock_blocking_free(handle);
+        }
+    };
+    std::unique_ptr<redlock_blocking, closer> handle_;
+};
+
+} // namespace redlock
+
+#endif

@@ -1,0 +1,291 @@
+/* What the blocking API has for event loops, schedulers and operators. It also runs under
+ * ThreadSanitizer. */
+#include <poll.h>
+#include <pthread.h>
+
+#include "support/harness.h"
+
+static redlock_blocking *client;
+static redlock_error error;
+
+static void open_blocking(void) {
+    start_nodes(3);
+    assert_status(
+        redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = node_list(), .timeout_ms = 30000,
+                                                     .restart_guard_off = true, .owner = "us"),
+                              &client, &error),
+        REDLOCK_OK);
+}
+
+static redlock_blocking_lock *take(const redlock_options *options) {
+    redlock_blocking_lock *lock = NULL;
+    assert_status(redlock_blocking_acquire(client, "k", options, &lock, &error), REDLOCK_OK);
+    return lock;
+}
+
+static redlock_blocking_lock *start(const redlock_options *options) {
+    redlock_blocking_lock *lock = NULL;
+    assert_status(redlock_blocking_start(client, (const char *[]){"k"}, 1, options, &lock, &error),
+                  REDLOCK_OK);
+    return lock;
+}
+
+static void give_up(redlock_blocking_lock *lock) {
+    assert_status(redlock_blocking_release(lock, &error), REDLOCK_OK);
+}
+
+static bool is_readable(redlock_blocking_lock *lock, int timeout_ms) {
+    return poll(&(struct pollfd){redlock_blocking_fd(lock), POLLIN, 0}, 1, timeout_ms) == 1;
+}
+
+struct job {
+    pthread_t thread;
+    redlock_blocking_lock *lock;
+    redlock_status result;
+};
+
+static redlock_status join(struct job *job) {
+    pthread_join(job->thread, NULL);
+    return job->result;
+}
+
+static void *wait_for_ever(void *data) {
+    struct job *job = data;
+    job->result = redlock_blocking_wait(job->lock, REDLOCK_FOREVER, &(redlock_error){""});
+    return NULL;
+}
+
+static struct {
+    char log[512];
+    uint64_t tenure;
+    pthread_t thread;
+} seen;
+
+static void note(const char *text) {
+    (void)snprintf(seen.log + strlen(seen.log), sizeof seen.log - strlen(seen.log), "%s;", text);
+    seen.thread = pthread_self();
+}
+
+static void on_summary(const redlock_summary *summary, redlock_status status, void *data) {
+    (void)status, (void)data;
+    note(format("%.*s %s %s %u", (int)summary->name_length, summary->name,
+                redlock_verdict_name(summary->verdict), summary->owner,
+                summary->findings[summary->nodes - 1]->node));
+    seen.tenure = summary->tenure;
+}
+
+static void on_finding(const redlock_finding *finding, redlock_status status, void *data) {
+    (void)status, (void)data;
+    note(format("%.*s %u", (int)finding->name_length, finding->name, finding->node));
+}
+
+static void on_advice(const redlock_advice *advice, redlock_status status, void *data) {
+    (void)status, (void)data;
+    note(strstr(advice->line, "fsync") != NULL ? "fsync" : advice->line);
+}
+
+static const char *logged_by(redlock_status status, redlock_status expected) {
+    static char log[sizeof seen.log];
+    assert_status(status, expected);
+    memcpy(log, seen.log, sizeof log);
+    seen.log[0] = '\0';
+    return log;
+}
+
+TEST(one_waiting_acquire_is_cancelled_from_another_thread) {
+    open_blocking();
+    redlock_blocking_lock *holder = take(REDLOCK_OPTIONS(LONG_TTL));
+    struct job cancelled = {.lock = start(REDLOCK_OPTIONS(.wait_ms = REDLOCK_FOREVER))};
+    struct job served = {.lock = start(REDLOCK_OPTIONS(LONG_TTL, .wait_ms = REDLOCK_FOREVER))};
+    pthread_create(&cancelled.thread, NULL, wait_for_ever, &cancelled);
+    pthread_create(&served.thread, NULL, wait_for_ever, &served);
+    WAIT_FOR(redlock_blocking_wait(served.lock, 1, &error) == REDLOCK_PENDING &&
+             strstr(error.message, "held by \"us\"") != NULL);
+    redlock_blocking_cancel(cancelled.lock);
+    assert_status(join(&cancelled), REDLOCK_CANCELLED);
+    assert_status(redlock_blocking_extend(cancelled.lock, 1000, &error), REDLOCK_EXPIRED);
+    give_up(cancelled.lock);
+    give_up(holder);
+    assert_status(join(&served), REDLOCK_OK);
+    redlock_blocking_cancel(served.lock);
+    assert_true(redlock_blocking_remaining_ms(served.lock) > 0);
+    give_up(served.lock);
+    redlock_blocking_free(client);
+}
+
+TEST(the_descriptor_is_readable_from_each_event_until_it_is_seen) {
+    open_blocking();
+    const int descriptors = count_descriptors(true);
+    redlock_blocking_lock *holder = take(REDLOCK_OPTIONS(LONG_TTL));
+    redlock_blocking_lock *lock =
+        start(REDLOCK_OPTIONS(.ttl_ms = 6000, .renew = true, .wait_ms = REDLOCK_FOREVER));
+    assert_false(is_readable(lock, 0));
+    assert_int_equal(count_descriptors(true), descriptors);
+    redlock_blocking_drop(holder);
+    assert_true(is_readable(lock, 60000));
+    assert_int_equal(redlock_blocking_watch(lock, REDLOCK_LOST, 0), REDLOCK_ACQUIRED);
+    assert_false(is_readable(lock, 0));
+
+    assert_string_equal(
+        logged_by(redlock_blocking_break(client, "k", NULL, on_summary, NULL, &error), REDLOCK_OK),
+        "k held us 2;");
+    assert_true(is_readable(lock, 60000));
+    WAIT_FOR(redlock_blocking_watch(lock, REDLOCK_LOST, 0) == REDLOCK_LOST);
+    assert_status(redlock_blocking_wait(lock, 0, &error), REDLOCK_BROKEN);
+    assert_contains(error.message, "it was broken");
+    assert_status(redlock_blocking_release(lock, &error), REDLOCK_EXPIRED);
+    WAIT_FOR(nodes_with("k") == 0);
+    redlock_blocking_free(client);
+}
+
+TEST(a_failure_has_its_causes_and_a_node_its_stats) {
+    open_blocking();
+    run_on_all("CONFIG SET maxmemory 1");
+    redlock_blocking_lock *lock = start(NULL);
+    assert_status(redlock_blocking_wait(lock, REDLOCK_FOREVER, NULL), REDLOCK_NO_QUORUM);
+    WAIT_FOR(redlock_blocking_cause(lock, 2, &error) == REDLOCK_NODE_OOM);
+    assert_contains(error.message, "OOM");
+    redlock_node_stats stats = {.size = sizeof stats};
+    assert_status(redlock_blocking_node_stats(client, 2, &stats, &error), REDLOCK_OK);
+    assert_string_equal(stats.address, nodes[2].address);
+    assert_string_equal(stats.role, "master");
+    assert_status(redlock_blocking_node_stats(client, 3, &stats, &error), REDLOCK_BAD_ARGUMENT);
+    redlock_blocking_free(client);
+    assert_status(redlock_blocking_release(lock, &error), REDLOCK_CLOSED);
+}
+
+static void *try_to_enter(void *data) {
+    struct job *job = data;
+    job->result =
+        redlock_blocking_acquire(client, "k", REDLOCK_OPTIONS(.reentrant = true), &job->lock, NULL);
+    return NULL;
+}
+
+TEST(only_the_holding_thread_enters_again_and_each_entry_needs_its_release) {
+    open_blocking();
+    const redlock_options *options = REDLOCK_OPTIONS(LONG_TTL, .reentrant = true);
+    redlock_blocking_lock *lock = take(options);
+    redlock_blocking_lock *again = NULL;
+    assert_ptr_equal(take(options), lock);
+    assert_ptr_equal(take(REDLOCK_OPTIONS(.reentrant = true, .shared = true)), lock);
+    assert_status(redlock_blocking_acquire(client, "k",
+                                           REDLOCK_OPTIONS(.reentrant = true, .fence = true),
+                                           &again, &error),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_status(redlock_blocking_acquire(client, "k", NULL, &again, &error), REDLOCK_BUSY);
+    for (int entries = 3; entries > 0; entries--) {
+        struct job other = {0};
+        pthread_create(&other.thread, NULL, try_to_enter, &other);
+        assert_status(join(&other), REDLOCK_BUSY);
+        give_up(lock);
+    }
+
+    lock = take(
+        REDLOCK_OPTIONS(LONG_TTL, .reentrant = true, .shared = true, .wait_ms = REDLOCK_FOREVER));
+    assert_status(redlock_blocking_acquire(client, "k", options, &again, &error),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_contains(error.message, "cannot become a writer");
+    redlock_blocking_close(client);
+    assert_status(redlock_blocking_acquire(client, "k",
+                                           REDLOCK_OPTIONS(.reentrant = true, .shared = true),
+                                           &again, &error),
+                  REDLOCK_EXPIRED);
+    redlock_blocking_release(lock, NULL);
+    redlock_blocking_free(client);
+}
+
+TEST(groups_slots_and_receipts_work_from_threads) {
+    open_blocking();
+    redlock_blocking_lock *group = NULL;
+    assert_status(redlock_blocking_acquire_all(client, (const char *[]){"b", "a"}, 2,
+                                               REDLOCK_OPTIONS(LONG_TTL, .fence = true), &group,
+                                               &error),
+                  REDLOCK_OK);
+    redlock_blocking_lock *slots[] = {take(REDLOCK_OPTIONS(LONG_TTL, .slots = 2)),
+                                      take(REDLOCK_OPTIONS(LONG_TTL, .slots = 2))};
+    assert_int_equal(redlock_blocking_slot(slots[0]) + redlock_blocking_slot(slots[1]), 1);
+    assert_string_equal(
+        logged_by(redlock_blocking_list(client, NULL, on_summary, NULL, &error), REDLOCK_OK),
+        "a held us 2;b held us 2;k#0 held us 2;k#1 held us 2;");
+    assert_string_equal(
+        logged_by(redlock_blocking_who(client, "k", 0, on_summary, NULL, &error), REDLOCK_OK),
+        "k free  2;k#0 held us 2;k#1 held us 2;");
+    assert_status(redlock_blocking_extend(group, 600000, &error), REDLOCK_OK);
+    give_up(slots[0]);
+    give_up(slots[1]);
+
+    char receipt[REDLOCK_RECEIPT_SIZE];
+    assert_status(redlock_blocking_detach(group, receipt, &error), REDLOCK_BAD_ARGUMENT);
+    redlock_blocking_lock *lock = take(REDLOCK_OPTIONS(LONG_TTL, .fence = true));
+    const uint64_t fence = redlock_blocking_fence(lock);
+    assert_status(redlock_blocking_detach(lock, receipt, &error), REDLOCK_OK);
+    assert_status(redlock_blocking_adopt(client, receipt, NULL, &lock, &error), REDLOCK_OK);
+    assert_int_equal(redlock_blocking_fence(lock), fence);
+    give_up(lock);
+    assert_status(redlock_blocking_adopt(client, receipt, NULL, &lock, &error), REDLOCK_EXPIRED);
+    WAIT_FOR(keys_on_nodes() == 0);
+    redlock_blocking_free(client);
+}
+
+TEST(observers_call_back_on_the_calling_thread) {
+    open_blocking();
+    server_run(&nodes[1], "SET lock:a x");
+    assert_string_equal(
+        logged_by(redlock_blocking_inspect(client, "k", 0, on_finding, NULL, &error), REDLOCK_OK),
+        "k 0;k 1;k 2;");
+    assert_true(pthread_equal(seen.thread, pthread_self()));
+    assert_string_equal(
+        logged_by(redlock_blocking_sweep(client, "lock:*", 0, on_finding, NULL, &error),
+                  REDLOCK_OK),
+        "lock:a 1;");
+    assert_string_equal(
+        logged_by(redlock_blocking_audit(client, on_advice, NULL, &error), REDLOCK_OK),
+        "fsync;fsync;fsync;");
+    server_kill(&nodes[2]);
+    assert_string_equal(
+        logged_by(redlock_blocking_copy_marks(client, false, on_finding, NULL, &error),
+                  REDLOCK_UNCONFIRMED),
+        " 2;");
+    assert_status(redlock_blocking_sweep(client, "*", 0, on_finding, NULL, &error),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_contains(error.message, "literal prefix");
+    redlock_blocking_free(client);
+}
+
+static redlock_status await_change(uint64_t timeout_ms) {
+    return redlock_blocking_watch_name(client, "k", 0, seen.tenure, timeout_ms, on_summary, NULL,
+                                       NULL);
+}
+
+static void *watch_for_ever(void *data) {
+    ((struct job *)data)->result = await_change(REDLOCK_FOREVER);
+    return NULL;
+}
+
+TEST(a_name_is_watched_until_it_changes_the_time_is_over_or_the_client_closes) {
+    open_blocking();
+    seen.tenure = 0;
+    assert_string_equal(logged_by(await_change(REDLOCK_FOREVER), REDLOCK_OK), "k free  2;");
+    assert_string_equal(logged_by(await_change(50), REDLOCK_PENDING), "");
+    redlock_blocking_lock *lock = take(REDLOCK_OPTIONS(LONG_TTL));
+    assert_string_equal(logged_by(await_change(REDLOCK_FOREVER), REDLOCK_OK), "k held us 2;");
+    struct job watcher = {0};
+    pthread_create(&watcher.thread, NULL, watch_for_ever, &watcher);
+    redlock_blocking_close(client);
+    assert_status(join(&watcher), REDLOCK_CLOSED);
+    redlock_blocking_drop(lock);
+    redlock_blocking_free(client);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        IT(one_waiting_acquire_is_cancelled_from_another_thread),
+        IT(the_descriptor_is_readable_from_each_event_until_it_is_seen),
+        IT(a_failure_has_its_causes_and_a_node_its_stats),
+        IT(only_the_holding_thread_enters_again_and_each_entry_needs_its_release),
+        IT(groups_slots_and_receipts_work_from_threads),
+        IT(observers_call_back_on_the_calling_thread),
+        IT(a_name_is_watched_until_it_changes_the_time_is_over_or_the_client_closes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

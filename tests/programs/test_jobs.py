@@ -1,0 +1,194 @@
+"""The command in cron and in scripts: the kinds of lock, minimum holds, receipts and settings."""
+
+import json
+import re
+import stat
+import unittest
+
+from support import SOURCE, Command, stop, wait_for
+
+REDLOCK = Command.REDLOCK
+
+
+class Kinds(Command):
+    def test_a_group_holds_all_its_names_or_none(self):
+        holder = self.hold("b", "a", "b")
+        for names in (["a"], ["b"], ["c", "b"]):
+            self.redlock("run", "-n", *names, "--", "true", status=75)
+        self.redlock("run", "-w", "60", "c", "--", "true")
+        self.finish(holder, 0, "\n")
+        echo = ["--", "sh", "-c", "echo $REDLOCK_FENCE"]
+        fences = [int(self.redlock("run", "--fence", *names, *echo)[0]) for names in (["a"], ["a", "b"], ["b"])]
+        self.assertEqual(fences, sorted(set(fences)))
+        self.redlock("run", *map(str, range(256)), "--", "true")
+
+    def test_of_ten_callers_three_get_three_slots(self):
+        command = [*REDLOCK, "run", "-n", "--slots", "3", "pool", "--", "sh", "-c", "echo $REDLOCK_SLOT; read line"]
+        callers = [self.start(command) for _ in range(10)]
+        self.assertEqual(sorted(caller.stdout.readline() for caller in callers), [""] * 7 + ["0\n", "1\n", "2\n"])
+
+    def test_readers_overlap_and_exclude_any_writer(self):
+        readers = [self.hold("-s", "k"), self.hold("--shared", "k")]
+        self.redlock("run", "-n", "-x", "k", "--", "true", status=75)
+        self.assertLess(sum(bool(node.set("k", "theirs", nx=True, px=1)) for node in self.nodes), 2)
+        writer = self.start([*REDLOCK, "run", "k", "--", "true"])
+        wait_for(lambda: self.keys() == 6)
+        self.redlock("run", "-n", "-s", "k", "--", "true", status=75)
+        for reader in readers:
+            self.finish(reader, 0, "\n")
+        self.finish(writer)
+
+    def test_every_kind_and_command_works_under_the_manuals_acl(self):
+        acl = re.search(r"^ACL SETUSER locker .*", (SOURCE / "docs/operating.md").read_text(), re.M)[0]
+        for node in self.nodes:
+            node.execute_command(*acl.split())
+        self.environment |= {"REDLOCK_USER": "locker", "REDLOCK_PASSWORD": "PASSWORD", "REDLOCK_PREFIX": "locks:"}
+        for words in (["--fence", "a", "b"], ["--slots", "1", "k"], ["--shared", "k"]):
+            holder = self.hold(*words)
+            waiter = self.start([*REDLOCK, "run", *(word for word in words if word != "--shared"), "--", "true"])
+            self.assertIn("held by" if "--shared" not in words else "shared by", waiter.stderr.readline())
+            self.finish(holder, 0, "\n")
+            self.finish(waiter)
+        self.redlock("acquire", "--min-hold", "10m", "--save", "receipt", "k")
+        self.redlock("release", "receipt")
+        self.assertIn("ended the minimum hold", self.redlock("break", "k")[0])
+        self.hold("k")
+        self.assertIn("broke", self.redlock("break", "k")[0])
+        denied = {entry["object"] for node in self.nodes for entry in node.acl_log()}
+        self.assertLessEqual(denied, {"zcard", "config", "config|get"})
+
+    def test_bad_usage_is_64_with_the_reason(self):
+        for words, message in [
+            (["--shared", "--fence", "k", "--", "true"], "no fence"),
+            (["--slots", "2", "a", "b", "--", "true"], "part of a group"),
+            (["--slots", "0", "k", "--", "true"], "from 1 to 1024"),
+            (["-s", "-x", "k", "--", "true"], "either shared"),
+            ([*map(str, range(257)), "--", "true"], "at most 256 names"),
+            (["k", "python3", "-c", "pass"], "NAME -c STRING"),
+            (["k", "ls", "-l"], "a command comes after NAME --"),
+            (["-E", "256", "k", "--", "true"], "from 0 to 255"),
+            (["-w", "soon", "k", "--", "true"], "number of seconds"),
+            (["--ttl", "30m1h", "k", "--", "true"], "with a unit"),
+            (["--ttl", "1h30", "k", "--", "true"], "with a unit"),
+        ]:
+            with self.subTest(words[:4]):
+                self.assertIn(message, self.redlock("run", *words, status=64)[1])
+
+
+class Cron(Command):
+    def test_a_late_host_skips_the_tick_in_silence(self):
+        tick = ["run", "-n", "--quiet", "--busy-exit", "0", "--min-hold", "10m", "k", "--", "echo", "ran"]
+        self.assertEqual([self.redlock(*tick) for _ in range(2)], [("ran\n", ""), ("", "")])
+        self.assertEqual(json.loads(self.redlock("status", "--json", "k")[0])["verdict"], "resting")
+        for node in self.nodes:
+            stop(node.process)
+        self.assertIn("no quorum", self.redlock(*tick, status=69)[1])
+
+    def test_flocks_options(self):
+        self.assertEqual(self.redlock("run", "-xn", "k", "-c", "echo $((1 + 2)); exit 4", status=4)[0], "3\n")
+        self.hold("k")
+        self.redlock("run", "-w", ".1", "-E", "1", "k", "-c", "true", status=1)
+
+    def test_children_that_are_left_behind_are_mentioned_or_waited_for(self):
+        script = "exec 3<&0; (read line <&3) >/dev/null 2>&1 & echo $$"
+        process, _ = self.run_script(script)
+        self.assertIn("--wait-children", process.stderr.readline())
+        self.assertEqual(process.wait(), 0)
+
+        process, shell = self.run_script(script + "; exit 3", "--wait-children")
+        wait_for(lambda: self.start(["kill", "-0", shell]).wait() != 0)
+        self.redlock("run", "-w", "0.3", "k", "--", "true", status=75)
+        self.assertEqual(self.finish(process, 3, "\n")[1], "")
+
+    def test_a_run_inside_a_run_of_the_same_name_says_why_it_cannot_go_on(self):
+        inner = [*REDLOCK, "run", "k", "--", "true"]
+        self.assertIn("each would wait for the other", self.redlock("run", "j", "k", "--", *inner, status=75)[1])
+        self.assertEqual(self.redlock("run", "j", "--", *inner), ("", ""))
+        outer = self.start([*REDLOCK, "run", "k", "--", "sh", "-c", '("$@"; echo inner) & read line', "sh", *inner])
+        self.assertIn("before that one has ended", outer.stderr.readline())
+        self.assertEqual(self.finish(outer, 0, "\n")[0], "inner\n")
+
+
+class Steps(Command):
+    def acquire(self, *words, status=0):
+        return self.redlock("acquire", "--ttl", "10m", "--save", "receipt", *words, status=status)
+
+    def test_a_lock_lasts_across_steps(self):
+        path = self.directory / "receipt"
+        self.assertGreater(int(self.acquire("--fence", "--owner", "pipeline", "k")[0]), 0)
+        self.assertEqual(stat.S_IMODE(path.stat().st_mode), 0o600)
+        self.acquire("-n", "k", status=75)
+        (self.directory / "stale").write_text(path.read_text())
+        for process in [self.start([*REDLOCK, "extend", "receipt"]) for _ in range(4)]:
+            self.finish(process)
+        wait_for(lambda: all(node.info()["uptime_in_seconds"] >= 2 for node in self.nodes))
+        self.assertIn("exceeds both", self.redlock("extend", "--ttl", "1h", "--restart-guard", "10ms", "receipt", status=64)[1])
+        self.redlock("extend", "--ttl", "1h", "receipt")
+        self.assertIn("stale", self.redlock("release", "stale", status=70)[1])
+        report = json.loads(self.redlock("status", "--json", "k")[0])
+        self.assertEqual((report["owner"], report["ttl_ms"] > 3000000), ("pipeline", True))
+        self.redlock("release", "receipt")
+        self.assertEqual((self.keys(), list(self.directory.glob("receipt*"))), (0, []))
+        self.redlock("release", "receipt", status=64)
+
+    def test_a_bad_file_is_refused_and_nothing_is_lost(self):
+        path = self.directory / "receipt"
+        path.write_text("my notes\n")
+        self.assertIn("other than a receipt", self.acquire("k", status=64)[1])
+        self.assertIn("no receipt", self.redlock("release", "receipt", status=64)[1])
+        self.assertIn("cannot save", self.redlock("acquire", "--save", "missing/receipt", "k", status=64)[1])
+        self.assertEqual((path.read_text(), self.keys()), ("my notes\n", 0))
+        path.write_text("")
+        self.acquire("k")
+        text = path.read_text()
+        path.write_text(text[:-20])
+        self.assertIn("damaged", self.redlock("extend", "receipt", status=64)[1])
+        path.write_text(text)
+        self.assertIn("another prefix", self.redlock("extend", "--prefix", "p", "receipt", status=64)[1])
+        self.redlock("break", "k")
+        self.assertIn("broken", self.redlock("extend", "receipt", status=70)[1])
+
+
+class Settings(Command):
+    def locks(self, *words, status=0, **env):
+        return self.redlock("run", *words, "k", "--", "true", status=status, env=env)[1]
+
+    def test_variables_as_files_deliver_them(self):
+        self.locks(REDLOCK_NODES=f'"{self.node_list.replace("127", "valkey://127")}"\r', REDLOCK_RESTART_GUARD="'off'\r", REDLOCK_USER="default\r")
+        for prefix, flaw in [("p:\r", "carriage return"), ("p: ", "white space"), ('"p:"', "quotes"), ("${APP}:", "not been filled in")]:
+            self.assertIn(flaw, self.locks(status=64, REDLOCK_PREFIX=prefix))
+            self.locks("--prefix", prefix, REDLOCK_PREFIX=prefix)
+        self.assertIn("carriage return", self.redlock("run", "k\r", "--", "true")[1])
+        errors = self.locks("-v", status=64, REDLOCK_NODES="localhost:6379,password=S3cretKey=,ssl=True,abortConnect=False")
+        self.assertIn("rediss://:PASSWORD@HOST:PORT", errors)
+        self.assertNotIn("S3cret", errors)
+
+    def test_durations(self):
+        for text, ms in [("100sec", 100e3), ("1h30m", 5400e3), ("2 Hours 1 min", 7260e3), ("1w", 604800e3)]:
+            report = json.loads(self.redlock("run", "--ttl", text, "k", "--", *REDLOCK, "status", "--json", "k")[0])
+            self.assertAlmostEqual(report["ttl_ms"], ms - 25e3, delta=25e3)
+
+    def test_a_password_file_as_editors_save_it(self):
+        for node in self.nodes:
+            node.config_set("requirepass", "pa ss#é")
+        path = self.directory / "password"
+        for content in ("pa ss#é", "pa ss#é\n", "\ufeffpa ss#é\r\n\r\n"):
+            path.write_bytes(content.encode())
+            self.locks("--password-file", path, REDLOCK_PASSWORD="wrong")
+        self.assertNotIn("pa ss", self.redlock("run", "k", "--", "env", env={"REDLOCK_PASSWORD_FILE": str(path)})[0])
+        for content, problem in [(b"\n", "is empty"), (b"title\npa ss\n", "one line"), ("pa ss".encode("utf-16"), "UTF-16"), (b"x" * 20000, "16384")]:
+            path.write_bytes(content)
+            self.assertIn(problem, self.locks("--password-file", path, status=64))
+        self.assertIn("No such file", self.locks("--password-file", "missing", status=64))
+        self.assertIn("ends in a newline", self.locks(status=69, REDLOCK_PASSWORD="pa ss#é\n"))
+
+    def test_a_user_with_no_password_is_not_the_default_user(self):
+        self.assertIn("no password", self.locks("--user", "alice", status=69))
+        for node in self.nodes:
+            node.execute_command("ACL SETUSER alice on nopass ~other:* +@all")
+        self.assertIn("denied", self.locks("-n", "--user", "alice", status=69))
+        self.locks("--user", "alice", "--prefix", "other:")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,132 @@
+"""The commands that show who holds a lock, and take it away."""
+
+import getpass
+import json
+import socket
+import unittest
+
+from support import Command, stop, wait_for
+
+HOSTILE = 'é"\\\n\x1b[2J\u202e'
+
+
+class Operators(Command):
+    def status(self, name="k"):
+        return json.loads(self.redlock("status", "--json", name)[0])
+
+    def listed(self, *words, status=0):
+        return {row["name"]: row for row in json.loads(self.redlock("list", "--json", *words, status=status)[0])["locks"]}
+
+    def test_status_and_busy_callers_name_the_owner(self):
+        self.assertEqual([self.status()[field] for field in ("verdict", "owner", "held_ms")], ["free", None, None])
+        holder = self.hold("k")
+        owner = f"{getpass.getuser()}@{socket.gethostname()}:{holder.pid}"
+        self.assertEqual(self.status()["owner"], owner)
+        wait_for(lambda: 300 < self.status()["held_ms"] < 60000)
+        self.assertRegex(self.redlock("status", "k")[0], f'owner: "{owner}", taken .* ago\nk: held\n$')
+        self.assertIn(f'held by "{owner}"', self.redlock("run", "-n", "k", "--", "true", status=75)[1])
+        self.assertIn(owner, self.start([*self.REDLOCK, "run", "k", "--", "true"]).stderr.readline())
+
+    def test_an_owner_is_anyones_text(self):
+        self.assertIn("longer than 256", self.redlock("run", "--owner", "x" * 257, "k", "--", "true", status=64)[1])
+        self.hold("--owner", "x" * 256, "long")
+        self.hold("--owner", "", "none")
+        self.hold("--owner", HOSTILE, "k")
+        self.assertEqual([row["owner"] for row in self.listed().values()], [HOSTILE, "x" * 256, None])
+        self.assertEqual(len(self.nodes[0].get("none")), 31)
+        for words, status in [(["status", "k"], 0), (["list"], 0), (["run", "-n", "k", "--", "true"], 75), (["break", "k"], 0)]:
+            shown = "".join(self.redlock(*words, status=status))
+            self.assertIn("\\x1b[2J", shown)
+            self.assertFalse({"\x1b", "\u202e"} & set(shown))
+
+    def test_list_merges_nodes_and_shows_no_token_and_no_data(self):
+        self.hold("--owner", "alice", "job:a", "job:b")
+        self.hold("--shared", "--owner", "bob", "cache")
+        self.start([*self.REDLOCK, "run", "job:a", "--", "true"])
+        for node in self.nodes:
+            node.set("job:theirs", "secret", ex=600)
+            node.set("session:private", "secret", ex=600)
+            node.set("job:large", "secret" * 100000, ex=600)
+            node.set("job:data", "secret")
+        self.nodes[0].set("job:stale", "secret", ex=600)
+        wait_for(lambda: self.listed()["job:a"]["waiters"] == 1)
+        rows = self.listed()
+        self.assertEqual([(name, row["verdict"], row["owner"]) for name, row in rows.items()],
+                         [("cache", "shared", "bob"), ("job:a", "held", "alice"), ("job:b", "held", "alice")])
+        self.assertEqual((rows["cache"]["readers"], rows["job:b"]["group_names"]), (1, 2))
+        self.assertEqual(rows["cache"].keys(), self.status().keys())
+        self.assertEqual(list(self.listed("job:*")), ["job:a", "job:b", "job:theirs"])
+        self.assertEqual(list(self.listed("--prefix", "job:")), ["a", "b", "theirs"])
+        shown = self.redlock("list", "job:*")[0] + self.redlock("list", "--json", "job:*")[0]
+        self.assertRegex(shown, r"job:a +held +alice +\S+ +\S+ +1\n")
+        self.assertNotIn("secret", shown)
+        self.assertNotIn(self.nodes[0].get("job:a")[:22].decode(), shown)
+
+    def test_list_goes_through_many_pages_and_says_when_it_cannot(self):
+        for node in self.nodes:
+            node.eval("for i = 1, 3000 do redis.call('SET', 'n' .. i, ('x'):rep(22) .. '-' .. 1e7 + i, 'EX', 600) end", 0)
+        self.assertEqual(list(self.listed()), sorted(f"n{i}" for i in range(1, 3001)))
+        stop(self.nodes[0].process)
+        self.assertEqual(len(self.listed()), 3000)
+        self.nodes[1].execute_command("ACL SETUSER default -scan")
+        self.assertIn("+scan", self.redlock("list", status=69)[1])
+
+    def test_watch_prints_the_holder_and_each_change(self):
+        watch = self.start([*self.REDLOCK, "watch", "--json", "k"])
+
+        def await_line(verdict, owner=None):
+            while ((line := json.loads(watch.stdout.readline()))["verdict"], line["owner"]) != (verdict, owner):
+                self.assertEqual(line["verdict"], "contended")
+
+        await_line("free")
+        holder = self.hold("--owner", "alice", "k")
+        await_line("held", "alice")
+        self.assertRegex(self.start([*self.REDLOCK, "watch", "k"]).stdout.readline(), r'^\S+Z  k: held: "alice"')
+        self.finish(holder, 0, "\n")
+        await_line("free")
+        stop(self.nodes[0].process)
+        stop(self.nodes[1].process)
+        await_line("no quorum")
+
+    def test_break_stops_the_job_and_the_next_one_waits_until_it_is_gone(self):
+        script = "trap 'echo ending; read line <&3; echo first >>order; exit' TERM; exec 3<&0; echo; while :; do sleep 0.01; done"
+        holder, _ = self.run_script(script, "--owner", "alice", "--ttl", "9s")
+        waiter = self.start([*self.REDLOCK, "run", "k", "--", "sh", "-c", "echo second >>order"])
+        self.assertIn('another owner, "alice"', self.redlock("break", "--owner", "bob", "k", status=75)[0])
+        self.redlock("break", "--owner", "", "k", status=64)
+        self.assertRegex(self.redlock("break", "--owner", "alice", "k")[0], r'broke the lock of "alice".* frees in \d')
+        self.assertEqual(holder.stdout.readline(), "ending\n")
+        self.assertEqual((self.status()["verdict"], self.status()["owner"]), ("broken", "alice"))
+        self.assertIn("it was broken", self.finish(holder, 70, "\n")[1])
+        self.finish(waiter)
+        self.assertEqual((self.directory / "order").read_text(), "first\nsecond\n")
+        self.assertIn("already free", self.redlock("break", "k")[0])
+
+    def test_force_frees_at_once_and_says_what_that_risks(self):
+        self.hold("k")
+        self.assertIn("two holders", self.redlock("break", "--force", "k")[1])
+        self.redlock("run", "-n", "k", "--", "true")
+        for node in self.nodes:
+            node.set("k", "data")
+        self.assertIn("never expire", self.redlock("break", "--force", "k", status=75)[0])
+        self.assertEqual(self.nodes[0].get("k"), b"data")
+
+    def test_status_and_break_know_a_semaphore_by_its_name(self):
+        holders = [self.hold("--slots", "2", "--owner", owner, "pool") for owner in ("alice", "bob")]
+        self.start([*self.REDLOCK, "run", "--slots", "2", "pool", "--", "true"])
+        wait_for(lambda: self.status("pool")["waiters"] == 1)
+        report = self.status("pool")
+        self.assertEqual((report["verdict"], report["slots"]), ("held", 2))
+        self.assertEqual({slot["owner"] for slot in report["holders"]}, {"alice", "bob"})
+        self.assertIn("2 of 2 slots are taken", self.redlock("status", "pool")[0])
+        self.redlock("break", "--owner", "carol", "pool", status=75)
+        self.assertEqual(self.redlock("break", "--owner", "bob", "pool")[0].count("broke"), 1)
+        self.assertEqual({slot["owner"]: slot["verdict"] for slot in self.status("pool")["holders"]}, {"alice": "held", "bob": "broken"})
+        self.finish(holders[0], 0, "\n")
+
+        self.hold("job#1")
+        self.assertEqual(self.status("job")["verdict"], "free")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,44 @@
+// The C++ wrapper, on the nodes of its argument.
+#include <cstdio>
+#include <cstdlib>
+#include <type_traits>
+
+#include <redlock/redlock.hpp>
+
+#define CHECK(condition) ((condition) ? (void)0 : (std::puts("not so: " #condition), std::exit(1)))
+
+static_assert(!std::is_copy_constructible<redlock::lock>::value && !std::is_copy_constructible<redlock::client>::value, "move-only");
+
+template <typename Call> static redlock_status thrown_by(Call call) {
+    try {
+        call();
+    } catch (const redlock::error &error) {
+        return error.status();
+    }
+    return REDLOCK_OK;
+}
+
+int main(int argc, char **argv) {
+    using std::chrono::minutes;
+    redlock_client_options settings = REDLOCK_CLIENT_OPTIONS_INIT;
+    settings.nodes = argv[argc - 1];
+    settings.timeout_ms = 30000;
+    settings.restart_guard_off = true;
+    redlock::client opened(settings);
+    redlock::client client = std::move(opened);
+    {
+        redlock::lock first = client.acquire("k", redlock::options().ttl(minutes(10)).fence().owner("me"));
+        redlock::lock moved = std::move(first);
+        CHECK(moved && !first && moved.fence() > 0 && moved.remaining() > minutes(9));
+        CHECK(!client.acquire_all({"j", "k"}));
+        moved.extend(minutes(20));
+        CHECK(moved.remaining() > minutes(19));
+        CHECK(thrown_by([&] { first.extend(minutes(1)); }) == REDLOCK_EXPIRED);
+    }
+    redlock::lock both = client.acquire_all({"j", "k"}, redlock::options().ttl(minutes(10)).wait(std::chrono::hours::max()));
+    CHECK(both && both.release() == REDLOCK_OK && !both);
+    CHECK(thrown_by([&] { client.acquire("k", redlock::options().shared().fence()); }) == REDLOCK_BAD_ARGUMENT);
+    CHECK(thrown_by([] { redlock::options().ttl(minutes(-1)); }) == REDLOCK_BAD_ARGUMENT);
+    CHECK(thrown_by([] { redlock::client("a;b"); }) == REDLOCK_BAD_ARGUMENT);
+    std::puts("all checks hold");
+}

@@ -1,0 +1,338 @@
+/* Owners, watches and breaks. */
+#include "timeline.h"
+
+static struct {
+    char log[256]; /* each summary's verdict and owner */
+    redlock_summary latest;
+    int64_t at_ms;
+    uint32_t count;
+    bool is_over;
+    redlock_status result;
+} seen;
+
+static void on_summary(const redlock_summary *summary, redlock_status status, void *data) {
+    (void)data;
+    seen.is_over = summary == NULL;
+    seen.result = status;
+    if (summary != NULL) {
+        struct text text = text_in(seen.log + strlen(seen.log), sizeof seen.log - strlen(seen.log));
+        text_add(&text, "%s %s;", redlock_verdict_name(summary->verdict), summary->owner);
+        seen.latest = *summary;
+        seen.at_ms = now_ms();
+        seen.count++;
+    }
+}
+
+static void start_break(const redlock_break_options *options) {
+    memset(&seen, 0, sizeof seen);
+    assert_status(redlock_break(world.hosts[C].client, "k", options, on_summary, NULL), REDLOCK_OK);
+}
+
+static redlock_status finish_break(void) {
+    while (!seen.is_over) {
+        pass_ms(1);
+    }
+    return seen.result;
+}
+
+#define BREAK(...) (start_break(REDLOCK_BREAK_OPTIONS(__VA_ARGS__)), finish_break())
+
+static redlock_watcher *watch(uint32_t host, const char *name) {
+    redlock_watcher *watcher = NULL;
+    assert_status(redlock_watch(world.hosts[host].client, name, 0, on_summary, NULL, &watcher),
+                  REDLOCK_OK);
+    return watcher;
+}
+
+TEST(a_broken_holder_is_told_and_its_release_frees_the_name) {
+    begin(3, 3);
+    struct actor *a = START(A, .renew = true, .owner = "alice");
+    struct actor *b = START(B, WAITING);
+    assert_contains(redlock_describe(b->lock), "busy, held by \"alice\"");
+    assert_status(BREAK(), REDLOCK_OK);
+    assert_string_equal(seen.log, "held alice;");
+    assert_in_range(seen.latest.ttl_ms, 9980, 10000);
+    until_ms(3400);
+    assert_string_equal(a->events, "AL");
+    assert_status(redlock_lock_status(a->lock), REDLOCK_BROKEN);
+    assert_contains(redlock_describe(b->lock), "broken but not yet let go by \"alice\"");
+    release(a);
+    assert_in_range(delay_of(b), 0, 2);
+}
+
+TEST(a_broken_holder_that_is_cut_off_keeps_the_name_closed_while_it_is_valid) {
+    begin(3, 3);
+    struct actor *a = START(A, .renew = true);
+    struct actor *b = START(B, WAITING);
+    for (uint32_t node = 0; node < 3; node++) {
+        cut(A, node, 99000);
+    }
+    assert_status(BREAK(), REDLOCK_OK);
+    assert_in_range(delay_of(b), 9980, 10030);
+    assert_string_equal(a->events, "ARL");
+}
+
+/* A's key on n0 is about to expire, and the break cannot reach n2. */
+static void break_on_a_bare_majority(const char *left_on_n0_ms) {
+    begin(3, 3);
+    struct actor *a = START(A, .ttl_ms = 10000);
+    char token[TOKEN_LENGTH + 1];
+    span_copy(token, sizeof token, span_of(node_look(&world, 0, "k").value));
+    NODE_RUN(&world, 0, left_on_n0_ms != NULL ? "PEXPIRE" : "DEL", "k", left_on_n0_ms);
+    cut(C, 2, 99000);
+    cut(A, 1, 99000);
+    assert_status(BREAK(), REDLOCK_OK);
+    until_ms(5000);
+    /* Its heal, from a round long past, lands late. */
+    NODE_RUN(&world, 0, "SET", "k", token, "NX", "PX", "10000");
+    assert_status(redlock_extend(a->lock, 10000, NULL, NULL), REDLOCK_OK);
+    until_ms(10000);
+    assert_int_equal(redlock_remaining_ms(a->lock), 0);
+}
+
+TEST(a_seal_that_would_expire_is_lengthened_against_a_late_heal) {
+    break_on_a_bare_majority("2000");
+}
+
+TEST(a_free_node_is_sealed_against_a_late_heal) {
+    break_on_a_bare_majority(NULL);
+}
+
+TEST(a_former_holders_release_does_not_open_a_name_that_is_broken) {
+    begin(3, 3);
+    struct actor *a = START(A, .ttl_ms = 100);
+    until_ms(200);
+    struct actor *b = START(B, .ttl_ms = 5000);
+    assert_status(BREAK(), REDLOCK_OK);
+    release(a);
+    assert_string_equal(START(C, .ttl_ms = 5000)->events, "F");
+    assert_true(redlock_remaining_ms(b->lock) > 0);
+}
+
+TEST(a_release_at_any_moment_of_a_break_leaves_the_name_free) {
+    for (int64_t release_ms = 0; release_ms < 70; release_ms += 3) {
+        begin(3, 3);
+        struct actor *a = START(A, .ttl_ms = 60000);
+        for (uint32_t node = 0; node < 3; node++) {
+            world.hosts[C].delay_ns[node] = (5 + 3 * node) * NS_PER_MS;
+        }
+        start_break(NULL);
+        pass_ms(release_ms);
+        release(a);
+        assert_status(finish_break(), REDLOCK_OK);
+        pass_ms(50);
+        assert_string_equal(START(B, .ttl_ms = 60000)->events, "A");
+        teardown(NULL);
+    }
+}
+
+TEST(a_break_keeps_to_its_owner_and_to_keys_that_expire) {
+    begin(3, 3);
+    assert_status(BREAK(), REDLOCK_OK);
+    assert_string_equal(seen.log, "free ;");
+    struct actor *a = START(A, .ttl_ms = 300, .renew = true, .owner = "alice");
+    assert_status(BREAK(.owner = "alic"), REDLOCK_BUSY);
+    assert_status(BREAK(.owner = "bob", .force = true), REDLOCK_BUSY);
+    pass_ms(1000);
+    assert_string_equal(a->events, "A");
+    assert_status(BREAK(.owner = "alice", .force = true), REDLOCK_OK);
+    assert_null(node_leftover(&world, 0));
+
+    NODE_RUN(&world, 0, "SET", "k", "data");
+    NODE_RUN(&world, 1, "HSET", "k", "field", "data");
+    assert_status(BREAK(.force = true), REDLOCK_BUSY);
+    assert_string_equal(node_look(&world, 0, "k").value, "data");
+}
+
+TEST(an_offer_on_one_node_does_not_hide_the_holder_from_a_break) {
+    begin(3, 3);
+    NODE_RUN(&world, 0, "SET", "k", OFFER_PREFIX "1:someone+", "PX", "500");
+    struct actor *a = START(A, .renew = true);
+    node_deny(2, "PTTL");
+    assert_status(BREAK(), REDLOCK_OK);
+    pass_ms(4000);
+    assert_string_equal(a->events, "AL");
+}
+
+static void ignore_receipt(const char *receipt, redlock_status status, void *data) {
+    (void)receipt, (void)data;
+    assert_status(status, REDLOCK_OK);
+}
+
+TEST(a_break_follows_a_lock_that_is_detached_under_it) {
+    begin(3, 3);
+    struct actor *a = START(A);
+    for (uint32_t node = 0; node < 3; node++) {
+        world.hosts[C].delay_ns[node] = 10 * NS_PER_MS;
+    }
+    start_break(NULL);
+    pass_ms(15);
+    cut(A, 0, 99000);
+    assert_status(redlock_detach(a->lock, ignore_receipt, NULL), REDLOCK_OK);
+    a->lock = NULL;
+    finish_break();
+    assert_contains(node_look(&world, 1, "k").value, SEAL_PREFIX);
+    pass_ms(1000);
+}
+
+TEST(another_programs_odd_values_are_locks_like_any_other) {
+    static const char *const values[] = {
+        "worker 7 on host-a.example.com.",
+        "0123456789012345678901--------1:redlock:99999999999999999999:0:0:x"};
+    begin(1, 3);
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        NODE_RUN(&world, 0, "SET", "k", values[i], "PX", "9000");
+        assert_status(BREAK(.force = true), REDLOCK_OK);
+        assert_null(node_leftover(&world, 0));
+    }
+}
+
+TEST(of_many_readers_all_are_counted_and_a_few_are_named) {
+    begin(1, 3);
+    for (int i = 0; i < 40; i++) {
+        START(A, .shared = true, .owner = "a");
+    }
+    assert_status(BREAK(.owner = "a"), REDLOCK_BUSY);
+    assert_string_equal(seen.log, "shared a, ...;");
+    assert_int_equal(seen.latest.readers, 40);
+}
+
+TEST(a_break_without_a_quorum_says_so) {
+    begin(3, 3);
+    START(A, .ttl_ms = 10000);
+    node_deny(0, "SET");
+    node_deny(1, "SET");
+    assert_status(BREAK(), REDLOCK_UNCONFIRMED);
+    node_kill(&world, 0);
+    node_kill(&world, 1);
+    assert_status(BREAK(), REDLOCK_NO_QUORUM);
+}
+
+TEST(a_break_ends_readers_groups_and_other_libraries_locks) {
+    begin(3, 3);
+    struct actor *first = START(A, .ttl_ms = 900, .renew = true, .shared = true, .owner = "b");
+    struct actor *second = START(B, .ttl_ms = 900, .renew = true, .shared = true, .owner = "a");
+    assert_status(BREAK(.owner = "a"), REDLOCK_BUSY);
+    assert_status(BREAK(), REDLOCK_OK);
+    assert_string_equal(seen.log, "shared a, b;");
+    pass_ms(400);
+    assert_status(redlock_lock_status(first->lock), REDLOCK_BROKEN);
+    release(first);
+    release(second);
+    struct actor *group =
+        start_all(A, "j k", REDLOCK_OPTIONS(.ttl_ms = 900, .renew = true, WAITING));
+    assert_in_range(delay_of(group), 450, 520);
+
+    assert_status(BREAK(), REDLOCK_OK);
+    pass_ms(400);
+    assert_string_equal(group->events, "AL");
+    assert_status(redlock_lock_status(group->lock), REDLOCK_BROKEN);
+    release(group);
+    pass_ms(3);
+
+    block(0, "700");
+    block(1, "700");
+    assert_status(BREAK(), REDLOCK_OK);
+    assert_in_range(delay_of(START(B, .ttl_ms = 900, WAITING)), 680, 730);
+}
+
+TEST(a_stale_key_on_one_node_is_not_blamed) {
+    begin(5, 2);
+    NODE_RUN(&world, 0, "SET", "k", "0123456789012345678901--------1:redlock:1:0:0:ghost", "PX",
+             "9000");
+    START(A, .owner = "alice\n");
+    for (uint32_t node = 1; node < 5; node++) {
+        world.hosts[B].delay_ns[node] = 300 * NS_PER_US;
+    }
+    assert_contains(redlock_describe(START(B, .owner = "bob")->lock), "held by \"alice\\x0a\"");
+}
+
+TEST(a_watch_tells_each_change_within_half_a_second) {
+    begin(3, 3);
+    memset(&seen, 0, sizeof seen);
+    redlock_watcher *watcher = watch(C, "k");
+    pass_ms(5);
+    struct actor *a = START(A, .ttl_ms = 900, .renew = true, .owner = "alice");
+    struct actor *b = START(B, .ttl_ms = 900, .renew = true, .owner = "bob", WAITING);
+    pass_ms(5000);
+    release(a);
+    pass_ms(320);
+    assert_string_equal(seen.log, "free ;held alice;held bob;");
+    world.nodes[0].frozen_until_ns = 99 * NS_PER_S;
+    release(b);
+    pass_ms(320);
+    assert_string_equal(seen.log, "free ;held alice;held bob;free ;");
+    node_kill(&world, 1);
+    pass_ms(600);
+    assert_int_equal(seen.latest.verdict, REDLOCK_VERDICT_NO_QUORUM);
+    redlock_unwatch(watcher);
+    node_start(&world, 1);
+    pass_ms(3000);
+    assert_int_equal(seen.count, 5);
+    assert_false(seen.is_over);
+}
+
+TEST(ten_thousand_watches_share_calls_and_endanger_no_lock) {
+    begin(3, 1);
+    memset(&seen, 0, sizeof seen);
+    struct actor *a = START(A, .ttl_ms = 300, .renew = true);
+    for (uint32_t i = 0; i < 10000; i++) {
+        char name[16];
+        (void)snprintf(name, sizeof name, "w%u", i);
+        watch(A, name);
+    }
+    pass_ms(900);
+    const uint64_t before = world.commands;
+    pass_ms(300);
+    assert_int_equal(seen.count, 10000);
+    assert_in_range(world.commands - before, 3 * 40, 3 * 100);
+    assert_string_equal(a->events, "A");
+}
+
+TEST(the_histograms_count_what_happened) {
+    begin(3, 2);
+    struct actor *a = START(A, .ttl_ms = 900);
+    struct actor *group = start_all(B, "j k", REDLOCK_OPTIONS(.ttl_ms = 900, WAITING));
+    until_ms(700);
+    release(a);
+    pass_ms(2000);
+    redlock_stats stats = {.size = sizeof stats};
+    redlock_client_stats(world.hosts[B].client, &stats);
+    assert_string_equal(group->events, "ARL");
+    assert_int_equal(stats.acquired + stats.lost + stats.at_risk + stats.live_locks, 4);
+    assert_in_range(stats.wait_time.sum_us, 690000, 700000);
+    assert_in_range(stats.hold_time.sum_us, 870000, 900000);
+    assert_int_equal(stats.acquire_time.buckets[11].bound_us, 500000);
+    assert_int_equal(stats.acquire_time.buckets[11].count, 0);
+    assert_int_equal(stats.acquire_time.buckets[REDLOCK_BUCKETS - 1].count, 1);
+
+    redlock_client_stats(world.hosts[A].client, &stats);
+    assert_int_equal(stats.wait_time.count, 0);
+    assert_int_equal(stats.acquire_time.buckets[3].count, 1);
+    redlock_node_stats node = {.size = sizeof node};
+    redlock_client_node_stats(world.hosts[A].client, 0, &node);
+    assert_int_equal(node.round_trips.buckets[3].count, 3);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TIMELINE(a_broken_holder_is_told_and_its_release_frees_the_name),
+        TIMELINE(a_broken_holder_that_is_cut_off_keeps_the_name_closed_while_it_is_valid),
+        TIMELINE(a_seal_that_would_expire_is_lengthened_against_a_late_heal),
+        TIMELINE(a_free_node_is_sealed_against_a_late_heal),
+        TIMELINE(a_former_holders_release_does_not_open_a_name_that_is_broken),
+        TIMELINE(a_release_at_any_moment_of_a_break_leaves_the_name_free),
+        TIMELINE(a_break_keeps_to_its_owner_and_to_keys_that_expire),
+        TIMELINE(an_offer_on_one_node_does_not_hide_the_holder_from_a_break),
+        TIMELINE(a_break_follows_a_lock_that_is_detached_under_it),
+        TIMELINE(another_programs_odd_values_are_locks_like_any_other),
+        TIMELINE(of_many_readers_all_are_counted_and_a_few_are_named),
+        TIMELINE(a_break_without_a_quorum_says_so),
+        TIMELINE(a_break_ends_readers_groups_and_other_libraries_locks),
+        TIMELINE(a_stale_key_on_one_node_is_not_blamed),
+        TIMELINE(a_watch_tells_each_change_within_half_a_second),
+        TIMELINE(ten_thousand_watches_share_calls_and_endanger_no_lock),
+        TIMELINE(the_histograms_count_what_happened),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,187 @@
+/* Minimum holds, and locks that are detached and adopted. */
+#include "timeline.h"
+
+static char receipt[REDLOCK_RECEIPT_SIZE];
+static redlock_status detached;
+
+static void on_receipt(const char *text, redlock_status status, void *data) {
+    (void)data;
+    span_copy(receipt, sizeof receipt, span_of(text != NULL ? text : ""));
+    detached = status;
+}
+
+static redlock_status detach(struct actor *actor) {
+    detached = REDLOCK_PENDING;
+    assert_status(redlock_detach(actor->lock, on_receipt, NULL), REDLOCK_OK);
+    assert_int_equal(redlock_remaining_ms(actor->lock), 0);
+    actor->lock = NULL;
+    while (detached == REDLOCK_PENDING) {
+        pass_ms(1);
+    }
+    return detached;
+}
+
+static struct actor *adopt(uint32_t host) {
+    struct actor *actor = actor_create();
+    assert_status(
+        redlock_adopt(world.hosts[host].client, receipt, NULL, actor_on_event, actor, &actor->lock),
+        REDLOCK_OK);
+    return actor;
+}
+
+static redlock_status outcome_of(const struct actor *actor) {
+    while (actor->events[0] == '\0') {
+        pass_ms(1);
+    }
+    return redlock_lock_status(actor->lock);
+}
+
+TEST(an_early_release_leaves_the_name_resting_even_beyond_the_ttl) {
+    begin(3, 2);
+    release(START(A, .ttl_ms = 1000, .min_hold_ms = 30000, .owner = "alice"));
+    pass_ms(300);
+    assert_contains(redlock_describe(START(B, .owner = "bob")->lock),
+                    "busy, resting after a hold by \"alice\"");
+    assert_in_range(delay_of(START(B, .ttl_ms = 1000, WAITING)), 29650, 29750);
+    assert_string_equal(world.hosts[B].client->locks.uncovered, "");
+}
+
+TEST(a_late_release_and_a_failed_try_leave_no_rest) {
+    begin(3, 2);
+    struct actor *a = START(A, .min_hold_ms = 1000);
+    release(start_all(B, "j k", REDLOCK_OPTIONS(.min_hold_ms = 5000)));
+    pass_ms(1000);
+    release(a);
+    pass_ms(2100);
+    assert_null(node_leftover(&world, 0));
+    release(start_all(B, "j k", REDLOCK_OPTIONS(.min_hold_ms = 5000)));
+    assert_string_equal(start(A, "j", NULL)->events, "F");
+}
+
+TEST(an_adopted_lock_was_held_throughout_and_keeps_what_it_had) {
+    begin(3, 3);
+    struct actor *a =
+        START(A, .ttl_ms = 1000, .fence = true, .owner = "alice", .min_hold_ms = 5000);
+    const uint64_t fence = redlock_fence(a->lock);
+    struct actor *waiter = START(C, .ttl_ms = 1000, WAITING);
+    pass_ms(900);
+    assert_status(detach(a), REDLOCK_OK);
+    pass_ms(900);
+    struct actor *b = adopt(B);
+    assert_status(outcome_of(b), REDLOCK_OK);
+    assert_int_equal(redlock_fence(b->lock), fence);
+    assert_in_range(redlock_remaining_ms(b->lock), 980, 990);
+    assert_contains(node_look(&world, 0, "k").value, ":alice");
+    assert_status(outcome_of(adopt(A)), REDLOCK_EXPIRED);
+    assert_string_equal(b->events, "A");
+    release(b);
+    delay_of(waiter);
+    assert_in_range(now_ms(), 4990, 5040);
+}
+
+TEST(of_two_who_adopt_at_once_at_most_one_holds) {
+    begin(3, 3);
+    assert_status(detach(START(A)), REDLOCK_OK);
+    world.hosts[B].delay_ns[0] = world.hosts[C].delay_ns[1] = world.hosts[C].delay_ns[2] =
+        5 * NS_PER_MS;
+    struct actor *b = adopt(B);
+    struct actor *c = adopt(C);
+    assert_status(outcome_of(b), REDLOCK_OK);
+    assert_status(outcome_of(c), REDLOCK_EXPIRED);
+}
+
+TEST(a_node_that_did_not_confirm_the_detach_cannot_back_an_adoption) {
+    begin(3, 3);
+    struct actor *a = START(A, .fence = true);
+    cut(A, 0, 99000);
+    assert_status(detach(a), REDLOCK_OK);
+    /* Another has held the lock on n0 and n1. Then a heal and the swap land late on n0. */
+    const struct sight swapped = node_look(&world, 2, "k");
+    NODE_RUN(&world, 1, "DEL", "k");
+    NODE_RUN(&world, 0, "SET", "k", swapped.value, "PX", "10000");
+    assert_status(outcome_of(adopt(B)), REDLOCK_EXPIRED);
+}
+
+TEST(an_adoption_without_a_quorum_sends_nothing_and_can_be_repeated) {
+    begin(3, 2);
+    node_kill(&world, 0);
+    assert_status(detach(START(A)), REDLOCK_OK);
+    node_start(&world, 0);
+    world.nodes[1].refuses_connections = true;
+    world.hosts[C].delay_ns[1] = 50 * NS_PER_MS;
+    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS());
+    assert_status(outcome_of(adopt(C)), REDLOCK_NO_QUORUM);
+    assert_status(outcome_of(adopt(B)), REDLOCK_OK);
+}
+
+TEST(a_detach_that_is_too_late_releases) {
+    begin(3, 2);
+    struct actor *a = START(A, .ttl_ms = 1000);
+    cut(A, 0, 900);
+    cut(A, 1, 900);
+    assert_status(detach(a), REDLOCK_NO_QUORUM);
+    until_ms(950);
+    assert_null(node_leftover(&world, 0));
+    assert_null(node_leftover(&world, 2));
+}
+
+TEST(a_detach_that_is_confirmed_after_the_validity_gives_no_receipt) {
+    begin(3, 1);
+    struct actor *a = START(A, .ttl_ms = 1000);
+    detached = REDLOCK_PENDING;
+    world.hosts[A].reply_delay_ns[0] = world.hosts[A].reply_delay_ns[1] = 5 * NS_PER_MS;
+    assert_status(redlock_detach(a->lock, on_receipt, NULL), REDLOCK_OK);
+    a->lock = NULL;
+    pass_ms(1);
+    world.hosts[A].paused_until_ns = 995 * NS_PER_MS;
+    until_ms(1000);
+    assert_status(detached, REDLOCK_EXPIRED);
+}
+
+TEST(a_receipt_with_any_byte_changed_or_missing_is_refused) {
+    begin(3, 2);
+    assert_status(detach(START(A, .fence = true, .owner = "alice")), REDLOCK_OK);
+    redlock_client *client = world.hosts[B].client;
+    for (size_t at = 0; receipt[at] != '\0'; at++) {
+        const char sound = receipt[at];
+        for (const char *wrong = (const char[]){sound == '1' ? '2' : '1', '\0'}, *end = wrong + 2;
+             wrong < end; wrong++) {
+            receipt[at] = *wrong;
+            assert_status(redlock_adopt(client, receipt, NULL, actor_on_event, NULL, NULL),
+                          REDLOCK_BAD_ARGUMENT);
+        }
+        receipt[at] = sound;
+    }
+    client = host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.prefix = "p"));
+    assert_status(redlock_adopt(client, receipt, NULL, actor_on_event, NULL, NULL),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_contains(redlock_client_error(client), "another prefix");
+    host_open(&world.hosts[3], REDLOCK_CLIENT_OPTIONS(.nodes = "n2,n0,n1"));
+    memcpy(receipt + strlen(receipt), "\r\n", 3);
+    assert_status(outcome_of(adopt(3)), REDLOCK_OK);
+}
+
+TEST(only_an_exclusive_lock_of_one_name_is_detached) {
+    begin(1, 1);
+    assert_status(redlock_detach(START(A, .shared = true)->lock, on_receipt, NULL),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_status(redlock_detach(START(A, .slots = 2)->lock, on_receipt, NULL),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_status(redlock_detach(START(A, WAITING)->lock, on_receipt, NULL), REDLOCK_EXPIRED);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TIMELINE(an_early_release_leaves_the_name_resting_even_beyond_the_ttl),
+        TIMELINE(a_late_release_and_a_failed_try_leave_no_rest),
+        TIMELINE(an_adopted_lock_was_held_throughout_and_keeps_what_it_had),
+        TIMELINE(of_two_who_adopt_at_once_at_most_one_holds),
+        TIMELINE(a_node_that_did_not_confirm_the_detach_cannot_back_an_adoption),
+        TIMELINE(an_adoption_without_a_quorum_sends_nothing_and_can_be_repeated),
+        TIMELINE(a_detach_that_is_too_late_releases),
+        TIMELINE(a_detach_that_is_confirmed_after_the_validity_gives_no_receipt),
+        TIMELINE(a_receipt_with_any_byte_changed_or_missing_is_refused),
+        TIMELINE(only_an_exclusive_lock_of_one_name_is_detached),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
