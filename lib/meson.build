@@ -13,7 +13,7 @@ layers = {
   'protocol': ['encode', 'errors', 'handshake', 'health', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session'],
   'quorum': ['clock', 'concerns', 'nodes', 'round', 'scheduler'],
   'lock': ['acquiring', 'attempt', 'describe', 'detaching', 'handle', 'healing', 'holding', 'line', 'lock', 'plain', 'receipt', 'releasing', 'rival', 'settling', 'waiting'],
-  'kinds': ['compound', 'group', 'semaphore'],
+  'kinds': ['compound', 'group', 'semaphore', 'vacancies'],
   'observe': ['audit', 'breaking', 'inspect', 'listing', 'marks', 'note', 'observer', 'scan', 'sights', 'summary', 'watch'],
   'client': ['alarms', 'chores', 'client', 'endpoint', 'link', 'warnings'],
   'host': ['loop'],

@@ -67,7 +67,7 @@ redlock_status redlock_acquire(redlock_client *client, const char *name,
     }
     return hand_out(client, &checked, checked_name,
                     checked.slots != 0
-                        ? semaphore_acquire(&request, checked_name, &client->links.gates)
+                        ? semaphore_acquire(&request, checked_name, &client->links.semaphores)
                         : plain_acquire(&request, checked_name),
                     lock);
 }

@@ -123,7 +123,7 @@ static bool on_greeted(void *context, struct fault *fault) {
     if (link->role == LINK_OFFERS) {
         link->logged = REDLOCK_NODE_OK;
         waiting_listening(link->endpoint->shared->locks);
-        gates_listening(&link->endpoint->shared->gates);
+        semaphores_listening(&link->endpoint->shared->semaphores);
     } else if (link->role == LINK_SPARE) {
         /* A server that wakes answers both connections at once, in any order. By the time that it
          * answers a ping as well, the other answers would be here. */
@@ -144,7 +144,7 @@ static void on_answered(void *context, const struct command *command, const stru
 static void on_offered(void *context, struct span key) {
     const struct endpoint *endpoint = ((struct link *)context)->endpoint;
     waiting_offered(endpoint->shared->locks, endpoint->node, key);
-    gates_hear(&endpoint->shared->gates, endpoint->node, key);
+    semaphores_hear(&endpoint->shared->semaphores, endpoint->node, key);
 }
 
 static const struct session_listener listener = {on_greeted, on_answered, on_offered, on_ponged};

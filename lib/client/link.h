@@ -11,7 +11,7 @@
 struct links {
     struct host host;
     struct locks *locks;
-    struct gates gates;
+    struct semaphores semaphores;
     struct chores chores;
     struct keyspace keyspace;
     char client_name[CLIENT_NAME_MAX + 1];

@@ -13,29 +13,36 @@ static void on_part_event(redlock_lock *part, redlock_event event, void *compoun
     task_notify(compound);
 }
 
-redlock_lock *compound_request(struct compound *compound, struct lock_request request,
-                               struct span name) {
-    request.locks = compound->locks;
-    request.on_event = on_part_event;
-    request.data = compound;
-    request.is_part = true;
-    return plain_acquire(&request, name);
+bool compound_request(struct compound *compound, uint32_t index, struct span name, uint64_t wait_ms,
+                      int64_t now_ns) {
+    compound->options.wait_ms = wait_ms;
+    const struct lock_request request = {.locks = compound->locks,
+                                         .prefix = compound->prefix,
+                                         .options = &compound->options,
+                                         .on_event = on_part_event,
+                                         .data = compound,
+                                         .now_ns = now_ns,
+                                         .is_part = true,
+                                         .group_names = compound->count > 1 ? compound->count : 0};
+    compound->parts[index] = plain_acquire(&request, name);
+    return compound->parts[index] != NULL;
 }
 
-static void release_part(struct compound *compound, redlock_lock **part, redlock_done_cb on_done,
+static void release_part(struct compound *compound, uint32_t index, redlock_done_cb on_done,
                          int64_t now_ns) {
-    const bool was_held = (*part)->told_anything && (*part)->told != REDLOCK_FAILED;
-    handle_release(*part, compound->locks, on_done, compound, now_ns);
-    *part = NULL;
-    if (was_held && part == compound->parts && compound->seeker->vacated != NULL) {
+    redlock_lock *part = compound->parts[index];
+    if (part == NULL) {
+        return;
+    }
+    compound->parts[index] = NULL;
+    handle_release(part, compound->locks, on_done, compound, now_ns);
+    if (part->told != REDLOCK_FAILED && compound->seeker->vacated != NULL) {
         compound->seeker->vacated(compound);
     }
 }
 
-void compound_drop(struct compound *compound, redlock_lock **part, int64_t now_ns) {
-    if (*part != NULL) {
-        release_part(compound, part, NULL, now_ns);
-    }
+void compound_drop(struct compound *compound, uint32_t index, int64_t now_ns) {
+    release_part(compound, index, NULL, now_ns);
 }
 
 static void on_part_done(redlock_lock *part, redlock_status status, void *data) {
@@ -96,7 +103,7 @@ int64_t compound_fail(struct compound *compound, redlock_status status, int64_t 
     for (uint32_t i = 0; i < compound->count; i++) {
         /* One that has failed holds nothing, and can say why. */
         if (compound->parts[i] != NULL && compound->parts[i]->told != REDLOCK_FAILED) {
-            compound_drop(compound, &compound->parts[i], now_ns);
+            compound_drop(compound, i, now_ns);
         }
     }
     compound->state = COMPOUND_FAILED;
@@ -255,9 +262,7 @@ static void release(redlock_lock *handle, int64_t now_ns) {
     compound->state = COMPOUND_RELEASING;
     compound->awaited = was_held ? compound->count : 0;
     for (uint32_t i = 0; i < compound->count; i++) {
-        if (compound->parts[i] != NULL) {
-            release_part(compound, &compound->parts[i], was_held ? on_part_done : NULL, now_ns);
-        }
+        release_part(compound, i, was_held ? on_part_done : NULL, now_ns);
     }
     task_notify(&handle->task);
 }
@@ -305,7 +310,7 @@ bool compound_begin(struct compound *compound, const struct seeker *seeker,
     /* A part that is in hand must last while the others are sought. */
     compound->options = *options;
     compound->options.renew = true;
-    compound->options.max_hold_ms = compound->options.min_hold_ms = compound->options.wait_ms = 0;
+    compound->options.max_hold_ms = compound->options.min_hold_ms = 0;
     if (options->owner != NULL) {
         span_copy(compound->owner, sizeof compound->owner, span_of(options->owner));
         compound->options.owner = compound->owner;

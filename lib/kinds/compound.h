@@ -16,7 +16,7 @@ struct compound {
     redlock_lock handle; /* comes first */
     const struct seeker *seeker;
     struct locks *locks;
-    struct span prefix;
+    struct span prefix;      /* of its parts' names */
     redlock_options options; /* of its parts */
     char owner[REDLOCK_OWNER_MAX + 1];
     int64_t give_up_ns;
@@ -46,7 +46,7 @@ struct seeker {
     void (*answered)(struct compound *compound, uint32_t node, const struct answer *answer);
     /* Lets go of all that it has but the parts. */
     void (*stop)(struct compound *compound, int64_t now_ns);
-    /* The release of a part that it held has just been sent. */
+    /* The release of a part that it may have held has just been sent. */
     void (*vacated)(struct compound *compound);
 };
 
@@ -54,12 +54,12 @@ struct seeker {
 bool compound_begin(struct compound *compound, const struct seeker *seeker,
                     const struct lock_request *request, struct span key);
 
-/* Asks for a plain lock whose events make the compound seek again. NULL without memory. */
-redlock_lock *compound_request(struct compound *compound, struct lock_request request,
-                               struct span name);
+/* Asks for a part, whose events make the compound seek again. False without memory. */
+bool compound_request(struct compound *compound, uint32_t index, struct span name, uint64_t wait_ms,
+                      int64_t now_ns);
 
-/* Releases `*part`, unless it is NULL, and makes it so. */
-void compound_drop(struct compound *compound, redlock_lock **part, int64_t now_ns);
+/* Releases a part, if it is there. */
+void compound_drop(struct compound *compound, uint32_t index, int64_t now_ns);
 
 /* Counts a part's extend or raise as awaited if it has `started`, and else as its result. */
 void compound_await(struct compound *compound, redlock_lock *part, redlock_status started);

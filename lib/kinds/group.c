@@ -16,23 +16,16 @@ struct group {
 
 static bool ask(struct group *group, uint32_t index, uint64_t wait_ms, int64_t now_ns) {
     struct compound *compound = &group->compound;
-    redlock_options options = compound->options;
-    options.wait_ms = wait_ms;
-    compound->parts[index] = compound_request(compound,
-                                              (struct lock_request){.prefix = compound->prefix,
-                                                                    .options = &options,
-                                                                    .now_ns = now_ns,
-                                                                    .group_names = compound->count},
-                                              group->names[index]);
+    const bool is_asked = compound_request(compound, index, group->names[index], wait_ms, now_ns);
     group->waiter = wait_ms != 0 ? compound->parts[index] : NULL;
-    return compound->parts[index] != NULL;
+    return is_asked;
 }
 
 static void drop_from(struct group *group, uint32_t first, int64_t now_ns) {
     struct compound *compound = &group->compound;
     for (uint32_t i = 0; i < compound->count; i++) {
         if (i >= first) {
-            compound_drop(compound, &compound->parts[i], now_ns);
+            compound_drop(compound, i, now_ns);
         } else {
             compound->parts[i]->on_done = NULL;
         }

@@ -2,16 +2,18 @@
  * admit too many, since holders can have different majorities.
  *
  * A caller tries a slot at random. If that is taken, it looks for those that are free, and tries
- * each. Callers that must wait queue for the *gate*, another plain lock, and only its holder looks
- * for a slot. Whoever gives a slot up *rings* that holder. A caller that may wait reads the gate as
- * it makes its first try, and gives the slot back if others were there before it. */
+ * each. Callers that must wait stand in one queue for all slots, and whoever gives up a slot or the
+ * first place *rings* the first of them. A caller that may wait reads the queue as it makes its
+ * first try, and gives the slot back if others were there before it. Exclusion rests on the plain
+ * locks alone. */
 #pragma once
 
 #include "lock/handle.h"
 
-/* A client's semaphores that hold their gate. */
-struct gates {
-    void *holders; /* a tsearch tree, by the gate's key */
+/* What a client's semaphores share. */
+struct semaphores {
+    void *lines;                  /* a tsearch tree of each semaphore's first local waiter */
+    int64_t crowded_until_ns[64]; /* by a hash of the name: a first try would only be in the way */
 };
 
 /* A slot's name is this much longer than its semaphore's, at most. */
@@ -19,10 +21,10 @@ enum { SLOT_SUFFIX_MAX = sizeof "#1023" - 1 };
 
 /* NULL without memory. */
 redlock_lock *semaphore_acquire(const struct lock_request *request, struct span name,
-                                struct gates *gates);
+                                struct semaphores *semaphores);
 
 /* Takes any message from a node, and acts on a ring. */
-void gates_hear(struct gates *gates, uint32_t node, struct span message);
+void semaphores_hear(struct semaphores *semaphores, uint32_t node, struct span message);
 
 /* We have begun to hear a node's rings, and may have missed some. */
-void gates_listening(struct gates *gates);
+void semaphores_listening(struct semaphores *semaphores);

@@ -4,7 +4,6 @@
 
 #include "lock/attempt.h"
 #include "lock/holding.h"
-#include "lock/line.h"
 #include "lock/rival.h"
 #include "lock/settling.h"
 #include "lock/waiting.h"
@@ -82,7 +81,7 @@ static void become_failed(struct lock *lock, redlock_status status) {
 }
 
 const struct lock *acquiring_leader(const struct lock *lock) {
-    return lock->state == LOCK_BEHIND ? line_first(lock->locks, TOPIC(lock)->key) : lock;
+    return lock->state == LOCK_BEHIND ? waiting_first(lock->locks, TOPIC(lock)->key) : lock;
 }
 
 /* A short wait is never worse than none: it lets the first attempt finish. */
@@ -142,7 +141,7 @@ static bool settles(struct lock *lock, int64_t now_ns) {
 static int64_t adoption_ns(const struct lock *lock, int64_t now_ns) {
     const struct nodes *nodes = ROUND(lock)->nodes;
     const nodeset named = ~lock->acquiring.barred;
-    const int64_t guard_ns = lock->is_guarded ? lock_guard_ns(lock) : -NS_PER_S;
+    const int64_t guard_ns = lock->locks->guard_off ? -NS_PER_S : lock_guard_ns(lock);
     const bool can_vote = nodes_guard_end_ns(nodes, nodes->usable & named, guard_ns) <= now_ns;
     return can_vote || (nodes->connecting & named) == 0 ? now_ns : now_ns + NS_PER_MS;
 }

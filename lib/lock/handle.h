@@ -43,7 +43,6 @@ struct lock_request {
     void *data;
     int64_t now_ns;
     bool is_part;
-    bool is_advisory;              /* exclusion does not rest on it, so it needs no restart guard */
     uint32_t group_names;          /* for its label */
     const struct receipt *receipt; /* of the lock to adopt, or NULL */
 };

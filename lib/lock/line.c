@@ -2,40 +2,35 @@
 
 #include <search.h>
 
-/* The tree holds locks, whose topic comes first. */
-struct lock *line_join(struct lock *lock) {
-    struct lock **first = tsearch(lock, &lock->locks->lines, topic_compare);
-    list_init(&lock->acquiring.waiting.line);
-    lock->acquiring.waiting.is_first = first != NULL && *first == lock;
-    if (first != NULL && *first != lock) {
-        list_append(&(*first)->acquiring.waiting.line, &lock->acquiring.waiting.line);
+static int compare_keys(const void *left, const void *right) {
+    return span_compare(*((const struct place *)left)->key, *((const struct place *)right)->key);
+}
+
+struct place *line_join(void **lines, struct place *place, const struct span *key) {
+    place->key = key;
+    list_init(&place->link);
+    struct place **first = tsearch(place, lines, compare_keys);
+    place->is_first = first != NULL && *first == place;
+    if (first != NULL && *first != place) {
+        list_append(&(*first)->link, &place->link);
     }
     return first != NULL ? *first : NULL;
 }
 
-struct lock *line_leave(struct lock *lock) {
-    struct list *link = &lock->acquiring.waiting.line;
-    struct lock *next = NULL;
-    if (list_alone(link)) {
-        tdelete(lock, &lock->locks->lines, topic_compare);
-    } else if (lock->acquiring.waiting.is_first) {
-        next = line_next(lock);
-        next->acquiring.waiting.is_first = true;
-        *(struct lock **)tfind(lock, &lock->locks->lines, topic_compare) = next;
+struct place *line_leave(void **lines, struct place *place) {
+    struct place *next = NULL;
+    if (list_alone(&place->link)) {
+        tdelete(place, lines, compare_keys);
+    } else if (place->is_first) {
+        next = CONTAINER_OF(place->link.next, struct place, link);
+        next->is_first = true;
+        *(struct place **)tfind(place, lines, compare_keys) = next;
     }
-    list_remove(link);
+    list_remove(&place->link);
     return next;
 }
 
-struct lock *line_first(const struct locks *locks, struct span key) {
-    struct lock *const *first = tfind(&(struct topic){.key = key}, &locks->lines, topic_compare);
+struct place *line_first(void *const *lines, struct span key) {
+    struct place *const *first = tfind(&(struct place){.key = &key}, lines, compare_keys);
     return first != NULL ? *first : NULL;
-}
-
-struct lock *line_previous(const struct lock *lock) {
-    return CONTAINER_OF(lock->acquiring.waiting.line.previous, struct lock, acquiring.waiting.line);
-}
-
-struct lock *line_next(const struct lock *lock) {
-    return CONTAINER_OF(lock->acquiring.waiting.line.next, struct lock, acquiring.waiting.line);
 }

@@ -46,7 +46,7 @@ int64_t lock_guard_ns(const struct lock *lock) {
 }
 
 int64_t lock_born_before_ns(const struct lock *lock, int64_t start_ns) {
-    return lock->is_guarded ? start_ns - lock_guard_ns(lock) : NEVER;
+    return lock->locks->guard_off ? NEVER : start_ns - lock_guard_ns(lock);
 }
 
 int64_t lock_guard_end_ns(const struct lock *lock) {
@@ -70,7 +70,7 @@ redlock_status lock_why_gone(const struct lock *lock, int64_t now_ns) {
 void lock_meet_key(const struct lock *lock, uint64_t left_ms) {
     struct locks *locks = lock->locks;
     /* What has no more left than an offer may be one. */
-    if (left_ms > OFFER_MS && ms_to_ns(left_ms) > lock_guard_ns(lock) && lock->is_guarded &&
+    if (left_ms > OFFER_MS && ms_to_ns(left_ms) > lock_guard_ns(lock) && !locks->guard_off &&
         locks->uncovered[0] == '\0') {
         struct text text = TEXT_IN(locks->uncovered);
         add_key(&text, "lock", TOPIC(lock)->key);

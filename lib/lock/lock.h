@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lock/handle.h"
+#include "lock/line.h"
 #include "lock/validity.h"
 #include "protocol/keys.h"
 
@@ -45,8 +46,7 @@ struct acquiring {
         uint32_t rival_lead; /* over all the others */
     } attempt;
     struct waiting {
-        struct list line;
-        bool is_first;
+        struct place place;
         bool newcomers;        /* someone has joined the line since it last took tickets */
         bool steps_aside;      /* if its next claim fails */
         uint32_t false_offers; /* claims that have followed an offer, none of which has won */
@@ -108,7 +108,6 @@ struct lock {
     uint32_t min_hold_ms;
     bool renews;
     bool fenced;
-    bool is_guarded;
     bool is_broken;
 
     enum lock_state state;

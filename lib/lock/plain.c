@@ -188,8 +188,7 @@ redlock_lock *plain_acquire(const struct lock_request *request, struct span name
                           .max_hold_ms = options->max_hold_ms,
                           .min_hold_ms = (uint32_t)options->min_hold_ms,
                           .renews = options->renew,
-                          .fenced = options->fence,
-                          .is_guarded = !request->locks->guard_off && !request->is_advisory};
+                          .fenced = options->fence};
     memcpy(mempcpy(lock->key, prefix.bytes, prefix.length), name.bytes, name.length);
     const struct span key = {lock->key, prefix.length + name.length};
     if (!handle_begin(&lock->handle, &kind, &task_type, request, key)) {

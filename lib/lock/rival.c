@@ -32,7 +32,7 @@ void rival_copy(struct lock *lock, const struct lock *leader) {
 }
 
 bool rival_holds(const struct answer *answer) {
-    struct span text = answer->rival;
+    struct span text = answer->text;
     uint64_t verdict = REDLOCK_VERDICT_HELD;
     return text.length == 0 || !span_take_numbers(&text, &verdict, 1) ||
            verdict == REDLOCK_VERDICT_HELD || verdict == REDLOCK_VERDICT_SHARED;
@@ -41,7 +41,7 @@ bool rival_holds(const struct answer *answer) {
 /* Boyer and Moore's majority vote, so that a stale key on one node does not get the blame. */
 void rival_note(struct lock *lock, const struct answer *answer) {
     struct attempt *attempt = &lock->acquiring.attempt;
-    const uint32_t hash = fnv_hash(answer->rival);
+    const uint32_t hash = fnv_hash(answer->text);
     if (attempt->rival_lead > 0) {
         attempt->rival_lead = attempt->rival_lead + 2 * (hash == attempt->rival_hash) - 1;
         if (attempt->rival_lead == 0) {
@@ -51,7 +51,7 @@ void rival_note(struct lock *lock, const struct answer *answer) {
     }
     attempt->rival_hash = hash;
     attempt->rival_lead = 1;
-    struct span owner = answer->rival;
+    struct span owner = answer->text;
     uint64_t numbers[2];
     if (owner.length == 0 || !span_take_numbers(&owner, numbers, 2) ||
         (owner.length == 0 && numbers[0] == REDLOCK_VERDICT_HELD)) {

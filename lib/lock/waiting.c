@@ -3,7 +3,6 @@
 #include <search.h>
 
 #include "base/jitter.h"
-#include "lock/line.h"
 #include "protocol/keys.h"
 
 /* An offer lasts for twice the longest pause, so a waiter that hears none keeps its turn. */
@@ -14,6 +13,24 @@ enum { FREE_FALSE_OFFERS = 2, FALSE_OFFERS_MAX = 12 };
 
 /* A claim sees only so far into a queue, and other clients have readers too. */
 enum { READERS_AT_ONCE = 64 };
+
+static struct lock *lock_at(struct place *place) {
+    return place != NULL ? CONTAINER_OF(place, struct lock, acquiring.waiting.place) : NULL;
+}
+
+static struct lock *line_previous(const struct lock *lock) {
+    return CONTAINER_OF(lock->acquiring.waiting.place.link.previous, struct lock,
+                        acquiring.waiting.place.link);
+}
+
+static struct lock *line_next(const struct lock *lock) {
+    return CONTAINER_OF(lock->acquiring.waiting.place.link.next, struct lock,
+                        acquiring.waiting.place.link);
+}
+
+struct lock *waiting_first(const struct locks *locks, struct span key) {
+    return lock_at(line_first(&locks->lines, key));
+}
 
 /* Those without a ticket are always at the end of the line. */
 static bool line_needs_tickets(const struct lock *first) {
@@ -36,7 +53,8 @@ static void become_active(struct lock *lock, const struct lock *before) {
 }
 
 bool waiting_begin(struct lock *lock) {
-    struct lock *first = line_join(lock);
+    struct lock *first =
+        lock_at(line_join(&lock->locks->lines, &lock->acquiring.waiting.place, &TOPIC(lock)->key));
     if (first == NULL) {
         return false;
     }
@@ -53,7 +71,8 @@ bool waiting_begin(struct lock *lock) {
 }
 
 void waiting_bring_readers(struct lock *lock) {
-    if (!TOPIC(lock)->is_reader || !lock->acquiring.in_line || !lock->acquiring.waiting.is_first) {
+    if (!TOPIC(lock)->is_reader || !lock->acquiring.in_line ||
+        !lock->acquiring.waiting.place.is_first) {
         return;
     }
     uint32_t count = 0;
@@ -67,11 +86,11 @@ void waiting_bring_readers(struct lock *lock) {
 
 void waiting_fall_back(struct lock *lock) {
     struct acquiring *acquiring = &lock->acquiring;
-    if (acquiring->in_line && !acquiring->waiting.is_first && acquiring->tried) {
+    if (acquiring->in_line && !acquiring->waiting.place.is_first && acquiring->tried) {
         acquiring->tried = false;
         acquiring->settle_end_ns = acquiring->waiting.retry_ns = 0;
         waiting_leave_queues(lock);
-        become_behind(lock, line_first(lock->locks, TOPIC(lock)->key));
+        become_behind(lock, waiting_first(lock->locks, TOPIC(lock)->key));
     }
 }
 
@@ -80,7 +99,10 @@ void waiting_leave_queues(struct lock *lock) {
 }
 
 void waiting_end(struct lock *lock) {
-    struct lock *next = lock->acquiring.in_line ? line_leave(lock) : NULL;
+    struct lock *next =
+        lock->acquiring.in_line
+            ? lock_at(line_leave(&lock->locks->lines, &lock->acquiring.waiting.place))
+            : NULL;
     lock->acquiring.in_line = false;
     if (next != NULL) {
         become_active(next, lock);
@@ -191,7 +213,7 @@ int64_t waiting_pause_end_ns(const struct lock *lock) {
 }
 
 void waiting_offered(struct locks *locks, uint32_t node, struct span key) {
-    struct lock *first = line_first(locks, key);
+    struct lock *first = waiting_first(locks, key);
     if (first != NULL && TOPIC(first)->ticket != 0) {
         first->acquiring.waiting.offers |= nodeset_of(node);
         task_changed(TASK(first));
@@ -201,7 +223,7 @@ void waiting_offered(struct locks *locks, uint32_t node, struct span key) {
 /* Claiming again finds a missed offer, and tells the queue that this waiter now listens. */
 static void claim_again(const void *entry, VISIT visit, int depth) {
     (void)depth;
-    struct lock *first = *(struct lock *const *)entry;
+    struct lock *first = lock_at(*(struct place *const *)entry);
     if ((visit == postorder || visit == leaf) && TOPIC(first)->ticket != 0) {
         first->acquiring.waiting.offers = ROUND(first)->nodes->all;
         first->acquiring.waiting.false_offers = 0;

@@ -10,6 +10,9 @@
 /* Leaves the lock in LOCK_BEHIND unless it is the first of its line. False without memory. */
 bool waiting_begin(struct lock *lock);
 
+/* The first of its line, or NULL if nobody waits for the key. */
+struct lock *waiting_first(const struct locks *locks, struct span key);
+
 /* A reader that comes right after another does not stand behind it, but tries at the same time:
  * when both are new, and when that one has won. If it fails, it falls back to its place. */
 void waiting_bring_readers(struct lock *lock);

@@ -8,7 +8,6 @@
 
 #define QUEUE_SUFFIX ":redlock:queue"
 #define STATE_SUFFIX ":redlock:state" /* it names a key's readers; after MARKS_NAME, the notes */
-#define GATE_SUFFIX ":redlock:queue:redlock:state"
 #define TRIAL_SUFFIX ":redlock:state:redlock:state"
 #define LABEL_START ":redlock:"
 #define SEAL_PREFIX "redlock:broken:"
@@ -35,7 +34,7 @@ enum {
     PROMOTION_UNNOTED = 2,
     OFFER_MS = 500,
     QUEUE_MS = 2000,
-    TRIAL_MS = 1000,      /* for which a waiter that readers wait behind may show no sign of life */
+    TRIAL_MS = 1000, /* for which a first waiter that gets no offers may show no sign of life */
     EXTENSION_SEALED = 2, /* the answer to an extension of a lock that has been broken */
 };
 

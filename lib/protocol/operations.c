@@ -53,12 +53,21 @@ static bool read_grant(struct answer *answer) {
     const struct value *value = answer->reply.values;
     struct span refusal = value->text;
     if (value->type == VALUE_STRING && span_take_numbers(&refusal, &answer->left_ms, 1)) {
-        answer->rival = refusal;
+        answer->text = refusal;
     } else if (value->type != VALUE_INTEGER) {
         return read_number(answer, value, MARK_MAX);
     }
     answer->cause = REDLOCK_NODE_TAKEN;
     return value->integer == 0;
+}
+
+/* The number is a ticket, or 0 if nobody waits. */
+static bool read_vacancies(struct answer *answer) {
+    answer->text = answer->reply.values->text;
+    if (!span_take_numbers(&answer->text, &answer->number, 1) || answer->number > ticket_max) {
+        answer->cause = REDLOCK_NODE_ERROR;
+    }
+    return answer->reply.values->type == VALUE_STRING;
 }
 
 static bool read_text(struct answer *answer) {
@@ -147,8 +156,12 @@ const struct operation operations[] = {
     [OP_SHARE_RELEASE] = {SCRIPT(SHARE_RELEASE), .read = read_flag, .cleans_up = true,
                           .item = {FIELD_KEY, FIELD_READER}},
 
-    [OP_VACANCY] = {SCRIPT(VACANCY), .read = read_text, .batch_max = 4, .item = {FIELD_KEY, FIELD_NUMBER}},
-    [OP_RING]    = {SCRIPT(RING), .read = read_flag, .item = {FIELD_KEY, FIELD_NUMBER}},
+    [OP_VACANCY] = {SCRIPT(VACANCY), .read = read_vacancies, .batch_max = 4,
+                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_FLAG}},
+    [OP_JOIN]    = {SCRIPT(JOIN), .read = read_vacancies, .batch_max = 4, .leaves = {[RESIDUE_WAITER] = true},
+                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_FLAG, FIELD_WAITER, FIELD_TICKET}},
+    [OP_RING]    = {SCRIPT(RING), .read = read_flag, .batch_max = 4, .cleans_up = true,
+                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_WAITER}},
 
     [OP_INSPECT] = {SCRIPT(INSPECT), .read = read_inspection, .load = 4, .item = {FIELD_KEY}},
     [OP_GLANCE]  = {SCRIPT(GLANCE), .read = read_text, .load = 1, .item = {FIELD_KEY}},

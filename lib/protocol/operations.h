@@ -28,9 +28,10 @@ enum op {
     OP_SHARE_HEAL,
     OP_SHARE_RELEASE,
 
-    /* These have a semaphore's gate for their key. */
-    OP_VACANCY, /* read whether the gate is taken, and which of so many slots are free */
-    OP_RING,    /* tell the gate's holder that the slot of this number has been given up */
+    /* These are for a semaphore's queue, and their number is its count of slots. */
+    OP_VACANCY, /* take a ticket if anyone waits, and else or with the flag, read the free slots */
+    OP_JOIN,    /* join, and read those if we are first; with the flag, try the first waiter */
+    OP_RING,    /* leave, and tell the first waiter of any that are free */
 
     OP_INSPECT,
     OP_GLANCE, /* read just enough to tell a change of holder */
@@ -95,7 +96,7 @@ struct answer {
     uint64_t number;    /* see the operation's `read` */
     uint64_t left_ms;   /* of another's key that it met, or 0 if unknown */
     uint32_t digest;    /* of the value that a look saw, or 0 if the key is open */
-    struct span rival;  /* of a refusal: "VERDICT SINCE OWNER", or nothing */
+    struct span text;   /* a refusal's "VERDICT SINCE OWNER", or the signs of free slots */
     struct reply reply; /* of a yes or a no; it lasts for the call */
 };
 

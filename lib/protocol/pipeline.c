@@ -80,10 +80,6 @@ void topic_add_label(struct topic *topic, size_t size, struct span text) {
     memcpy(topic->label->text, text.bytes, text.length);
 }
 
-int topic_compare(const void *left, const void *right) {
-    return span_compare(((const struct topic *)left)->key, ((const struct topic *)right)->key);
-}
-
 void topic_drop(struct topic *topic) {
     assert(topic->references > 0);
     if (--topic->references == 0) {

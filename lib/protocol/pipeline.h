@@ -61,9 +61,6 @@ void pipeline_destroy(struct pipeline *pipeline);
 size_t label_end(size_t size, size_t text_length);
 void topic_add_label(struct topic *topic, size_t size, struct span text);
 
-/* Orders topics by key, for tsearch. */
-int topic_compare(const void *left, const void *right);
-
 /* Frees the topic's allocation with its last reference. */
 void topic_drop(struct topic *topic);
 

@@ -29,8 +29,8 @@ static const struct {
     {"swap", "", "kvlt"},        {"share", "", "kvL"},       {"share_claim", "", "kvLrnn"},
     {"share_extend", "", "kvL"}, {"share_heal", "", "kvLr"}, {"share_release", "", "kv"},
     {"seal", "", "kdoxb"},       {"evict", "", "kdo"},       {"glance", "", "k"},
-    {"list", "p0", ""},          {"slots", "S0", ""},        {"vacancy", "", "gs"},
-    {"ring", "", "gs"},
+    {"list", "p0", ""},          {"slots", "S0", ""},        {"vacancy", "", "gsb"},
+    {"join", "", "gsbwn"},       {"ring", "", "gsw"},
 };
 
 static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
@@ -38,7 +38,8 @@ static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
 static const char dump[] =
     "local all = {redis.call('DBSIZE')} "
     "for _, key in ipairs({'a', 'b', 'a:redlock:queue', 'b:redlock:queue', 'redlock:fences', "
-    "  'a:redlock:state', 'b:redlock:state', 'a:redlock:state:redlock:state'}) do "
+    "  'c#2:redlock:state:redlock:queue', 'a:redlock:state', 'b:redlock:state', "
+    "'a:redlock:state:redlock:state'}) do "
     "  all[#all + 1] = {key, redis.call('PTTL', key), redis.pcall('GET', key), "
     "    redis.pcall('ZRANGE', key, '0', '-1', 'WITHSCORES'), redis.pcall('HLEN', key), "
     "    redis.pcall('HMGET', key, '1', '2', 'about')} "
@@ -92,7 +93,7 @@ static const char *draw_word(char letter) {
     case 'S':
         return "c";
     case 'g':
-        return "c#2" GATE_SUFFIX;
+        return "c#2" STATE_SUFFIX;
     case 'w':
         return PICK(LISTENER "--------3+", LISTENER "--------3-", LISTENER "--------4+",
                     ABSENTEE "--------5+", ABSENTEE "--------6-");
@@ -228,7 +229,7 @@ static bool meddle(void) {
     case 2:
         return BOTH_RUN("DEL", key);
     case 3:
-        return BOTH_RUN("SET", PICK("c#0", "c#2" GATE_SUFFIX),
+        return BOTH_RUN("SET", PICK("c#0", "c#1"),
                         PICK(LISTENER "--------1", LISTENER "--------1:redlock:7:2:0:"), "PX",
                         "60600");
     default:

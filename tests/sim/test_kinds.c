@@ -182,15 +182,15 @@ TEST(a_semaphores_waiters_are_woken_in_order_whatever_its_size) {
     assert_in_range(queue_behind(100), 20, 80);
 }
 
-TEST(a_semaphore_outlives_a_dead_holder_and_a_dead_waiter) {
+TEST(a_semaphore_outlives_a_dead_holder_and_a_frozen_waiter) {
     begin(3, 3);
     START(A, .slots = 1, .ttl_ms = 1000, .renew = true);
     START(B, .slots = 1, WAITING);
     struct actor *last = START(C, .slots = 1, WAITING);
     pass_ms(20);
     host_crash(&world.hosts[A]);
-    host_crash(&world.hosts[B]);
-    assert_in_range(delay_of(last), 1000, 2050);
+    world.hosts[B].paused_until_ns = 99 * NS_PER_S;
+    assert_in_range(delay_of(last), 970, 1600);
 }
 
 TEST(a_slot_that_only_looks_free_is_not_tried_without_a_pause) {
@@ -215,10 +215,11 @@ TEST(a_thousand_waiting_readers_claim_about_once_each) {
     assert_in_range(world.hosts[B].client->locks.serial - serial, 1000, 1100);
 }
 
-TEST(a_short_wait_at_the_gate_is_no_worse_than_none) {
+TEST(a_short_wait_behind_a_dead_waiter_is_no_worse_than_none) {
     begin(3, 1);
     for (uint32_t node = 0; node < 3; node++) {
-        NODE_RUN(&world, node, "SET", "k#2" GATE_SUFFIX, "a dead waiter's", "PX", "2000");
+        NODE_RUN(&world, node, "ZADD", "k#2" STATE_SUFFIX QUEUE_SUFFIX, "1", "dead-", "1", "~");
+        NODE_RUN(&world, node, "PEXPIRE", "k#2" STATE_SUFFIX QUEUE_SUFFIX, "2000");
     }
     assert_in_range(delay_of(START(A, .slots = 2, .wait_ms = 50)), 45, 55);
 }
@@ -381,10 +382,10 @@ int main(void) {
         TIMELINE(ten_callers_who_try_once_fill_three_slots),
         TIMELINE(the_last_of_many_slots_is_found),
         TIMELINE(a_semaphores_waiters_are_woken_in_order_whatever_its_size),
-        TIMELINE(a_semaphore_outlives_a_dead_holder_and_a_dead_waiter),
+        TIMELINE(a_semaphore_outlives_a_dead_holder_and_a_frozen_waiter),
         TIMELINE(a_slot_that_only_looks_free_is_not_tried_without_a_pause),
         TIMELINE(a_thousand_waiting_readers_claim_about_once_each),
-        TIMELINE(a_short_wait_at_the_gate_is_no_worse_than_none),
+        TIMELINE(a_short_wait_behind_a_dead_waiter_is_no_worse_than_none),
         TIMELINE(a_waiting_writer_stops_new_readers_but_not_renewals),
         TIMELINE(readers_that_are_next_enter_together_and_a_later_writer_waits),
         TIMELINE(a_dead_reader_holds_a_writer_up_only_for_its_own_ttl),

@@ -20,9 +20,7 @@ return each(1, 1, function(key)
     local found = holder(key, value, left_ms)
     local is_offered = found.verdict == REDLOCK_VERDICT_OFFERED
     if found.slots > 0 then
-        -- The first of a semaphore's waiters holds its gate, and the others wait for that.
-        local gate = key:gsub('%d+$', '') .. found.slots .. GATE_SUFFIX
-        waiters = waiters + waiters_for(gate) + (redis.pcall('MGET', gate)[1] and 1 or 0)
+        waiters = waiters + waiters_for(key:gsub('%d+$', '') .. found.slots .. STATE_SUFFIX)
     end
     return {is_offered and REDLOCK_KEY_OFFERED or REDLOCK_KEY_HELD, number(left_ms), waiters + (is_offered and 1 or 0),
             found.digest, found.verdict, found.since, found.slots, found.names, found.readers, found.token,

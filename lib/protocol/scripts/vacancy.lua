@@ -1,17 +1,15 @@
--- Looks at a semaphore's gate, and at so many of its slots.
--- ARGV: {gate, count}...  Answers "1" if the gate is taken and "0" if not. Then follows, for each slot up to
--- the last that is free, "1" if it is and "0" if not.
+-- Gives out a ticket for a semaphore that has waiters, and otherwise looks at so many of its slots.
+-- ARGV: {pool, count, "1" to look whoever waits}...  Answers "TICKET SIGNS", with 0 for no ticket.
 --#include each
+--#include signs
 
-return each(1, 2, function(gate, count)
-    local stem, keys = gate:sub(1, -#GATE_SUFFIX - 1):match('^.*#'), {gate}
-    for slot = 0, count - 1 do
-        keys[slot + 2] = stem .. slot
+return each(1, 3, function(pool, count, ignores_queue)
+    local queue = pool .. QUEUE_SUFFIX
+    local highest = ignores_queue == '0' and redis.call('ZRANGE', queue, '-1', '-1', 'WITHSCORES')[2]
+    if not highest then
+        return '0 ' .. signs(pool, count)
     end
-    local signs, last = redis.call('MGET', unpack(keys)), 1
-    signs[1] = signs[1] and '1' or '0'
-    for i = 2, #signs do
-        signs[i], last = signs[i] and '0' or '1', signs[i] and last or i
-    end
-    return table.concat(signs, '', 1, last)
+    local ticket = ('%.0f'):format(highest + 1)
+    redis.call('ZADD', queue, ticket, '~')
+    return ticket .. ' '
 end)
