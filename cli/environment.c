@@ -71,6 +71,9 @@ const char *password_from_file(const char *path) {
     char *password = text + (strncmp(text, byte_order_mark, 3) == 0 ? 3 : 0);
     password += strspn(password, "\r\n");
     char *end = password + strcspn(password, "\r\n");
+    while (end > password && strchr(space, end[-1]) != NULL) {
+        end--;
+    }
     if (size == sizeof text - 1 || end == password || end[strspn(end, space)] != '\0') {
         REFUSE("the password file %s %s", path,
                end == password ? "is empty"

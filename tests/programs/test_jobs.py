@@ -2,10 +2,11 @@
 
 import json
 import re
+import shlex
 import stat
 import unittest
 
-from support import SOURCE, Command, stop, wait_for
+from support import SOURCE, Command, code_blocks, stop, wait_for
 
 REDLOCK = Command.REDLOCK
 
@@ -149,6 +150,26 @@ class Steps(Command):
         self.assertIn("broken", self.redlock("extend", "receipt", status=70)[1])
 
 
+class Recipes(Command):
+    def test_each_works_as_written(self):
+        for name in ("backup", "build", "upload", "render"):
+            (self.directory / f"{name}.sh").write_text(f'#!/bin/sh\necho {name} "$@"\n')
+            (self.directory / f"{name}.sh").chmod(0o755)
+
+        def follow(script):
+            return self.call("sh", "-c", f'redlock() {{ {shlex.join(map(str, REDLOCK))} "$@"; }}\n{script}', env={"OWNER": "alice"})
+
+        cron, pipeline, pool, find, break_it = code_blocks(SOURCE / "docs/recipes.md", "sh")
+        stuck = self.hold("--owner", "alice", "nightly")
+        self.assertEqual(follow(find).count("alice"), 2)
+        self.assertIn("broke", follow(break_it))
+        self.finish(stuck, 0, "\n")
+        self.assertEqual([follow(cron), follow(cron)], ["backup\n", ""])
+        self.assertRegex(follow(pipeline), r"^build\nupload \d+\n$")
+        self.assertRegex(follow(pool), r"^render --licence [012]\n$")
+        self.assertEqual(self.redlock("list")[0].count("\n"), 2)
+
+
 class Settings(Command):
     def locks(self, *words, status=0, **env):
         return self.redlock("run", *words, "k", "--", "true", status=status, env=env)[1]
@@ -172,7 +193,7 @@ class Settings(Command):
         for node in self.nodes:
             node.config_set("requirepass", "pa ss#é")
         path = self.directory / "password"
-        for content in ("pa ss#é", "pa ss#é\n", "\ufeffpa ss#é\r\n\r\n"):
+        for content in ("pa ss#é", "pa ss#é \t\n", "\ufeffpa ss#é\r\n\r\n"):
             path.write_bytes(content.encode())
             self.locks("--password-file", path, REDLOCK_PASSWORD="wrong")
         self.assertNotIn("pa ss", self.redlock("run", "k", "--", "env", env={"REDLOCK_PASSWORD_FILE": str(path)})[0])
