@@ -24,7 +24,8 @@ static void on_slot(const redlock_summary *summary, redlock_status result, void 
         end_call(result);
     } else if (summary->name_length == length) {
         breaking->is_free = summary->verdict == REDLOCK_VERDICT_FREE;
-    } else if (summary->slots != 0 && breaking->slot_count < REDLOCK_SLOTS_MAX) {
+    } else if (summary->slots != 0 && summary->name_length > length &&
+               breaking->slot_count < REDLOCK_SLOTS_MAX) {
         char number[8];
         (void)snprintf(number, sizeof number, "%.*s", (int)(summary->name_length - length - 1),
                        summary->name + length + 1);

@@ -23,5 +23,5 @@ struct redlock_blocking_lock {
 redlock_blocking_lock *blocking_lock_create(redlock_blocking *client);
 void blocking_lock_destroy(redlock_blocking_lock *lock);
 
-/* The callback for its inner lock. */
-void blocking_lock_on_event(redlock_lock *inner, redlock_event event, void *lock);
+/* The callback for its inner lock, whose data it is. */
+void blocking_lock_on_event(redlock_lock *inner, redlock_event event, void *data);

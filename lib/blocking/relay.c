@@ -5,7 +5,7 @@
 
 /* A copy, with all that it points to behind it. */
 struct report {
-    struct list in_reports;
+    struct report *next;
     union {
         redlock_finding finding;
         redlock_summary summary;
@@ -30,8 +30,9 @@ static void pass_on(struct relay *relay, struct report *report) {
     pthread_mutex_lock(&client->mutex);
     relay->has_lost_some |= report == NULL;
     if (report != NULL) {
-        list_init(&report->in_reports);
-        list_append(&relay->reports, &report->in_reports);
+        report->next = NULL;
+        *(relay->first == NULL ? &relay->first : &relay->last->next) = report;
+        relay->last = report;
         pthread_cond_signal(&relay->call.finished);
     }
     pthread_mutex_unlock(&client->mutex);
@@ -106,7 +107,8 @@ void relay_advice(const redlock_advice *advice, redlock_status status, void *rel
 
 static void deliver_one(struct relay *relay) {
     pthread_mutex_t *mutex = &relay->call.client->mutex;
-    struct report *report = CONTAINER_OF(list_shift(&relay->reports), struct report, in_reports);
+    struct report *report = relay->first;
+    relay->first = report->next;
     pthread_mutex_unlock(mutex);
     if (relay->on_finding != NULL) {
         relay->on_finding(&report->finding, REDLOCK_OK, relay->data);
@@ -123,8 +125,8 @@ static redlock_status deliver_all(struct relay *relay) {
     struct call *call = &relay->call;
     struct timespec end =
         thread_deadline(relay->give_up != NULL ? relay->timeout_ms : REDLOCK_FOREVER);
-    while (!call->is_finished || !list_alone(&relay->reports)) {
-        if (!list_alone(&relay->reports)) {
+    while (!call->is_finished || relay->first != NULL) {
+        if (relay->first != NULL) {
             deliver_one(relay);
         } else if (pthread_cond_timedwait(&call->finished, &call->client->mutex, &end) != 0 &&
                    relay->give_up != NULL) {
@@ -142,7 +144,6 @@ redlock_status relay_run(struct relay *relay) {
     if (relay->on_finding == NULL && relay->on_summary == NULL && relay->on_advice == NULL) {
         return refuse(call->error, REDLOCK_BAD_ARGUMENT, "the callback is NULL");
     }
-    list_init(&relay->reports);
     call->finishes_later = true;
     const int cancel_state = thread_enter(call->client);
     redlock_status status = call_post(call);

@@ -10,7 +10,8 @@ struct relay {
     redlock_summary_cb on_summary;
     redlock_advice_cb on_advice;
     void *data;
-    struct list reports;
+    struct report *first; /* of those that the caller has yet to get */
+    struct report *last;
     bool has_lost_some;
 
     /* For a call that has a timeout, and else NULL. It makes the call finish, unless it has. */

@@ -121,7 +121,7 @@ static void on_found(const redlock_finding *finding, redlock_status status, void
     } else if (finding->state == REDLOCK_KEY_UNKNOWN) {
         listing->unscanned |= nodeset_of(finding->node);
         listing->denying |= finding->cause == REDLOCK_NODE_DENIED ? nodeset_of(finding->node) : 0;
-    } else if (finding->name_length > 0 &&
+    } else if (finding->name_length > 0 && finding->name_length <= REDLOCK_NAME_MAX &&
                !add_name(listing, (struct span){finding->name, finding->name_length})) {
         listing->result = REDLOCK_NO_MEMORY;
     }

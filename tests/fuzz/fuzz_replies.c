@@ -11,7 +11,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-enum { LOCKS = 4 };
+enum { LOCKS = 8 };
 
 static int64_t clock_ns;
 static redlock_lock *locks[LOCKS];
@@ -75,6 +75,14 @@ static void on_advice(const redlock_advice *advice, redlock_status status, void 
     on_log(REDLOCK_LOG_INFO, advice != NULL ? advice->line : "", data);
 }
 
+static void on_summary(const redlock_summary *summary, redlock_status status, void *data) {
+    (void)status, (void)data;
+    surveys -= summary == NULL;
+    assert(summary == NULL ||
+           (summary->verdict <= REDLOCK_VERDICT_NO_QUORUM && summary->tenure != 0 &&
+            strlen(summary->owner) <= REDLOCK_OWNER_MAX));
+}
+
 static void settle(redlock_client *client) {
     while (client_turn(client).at_once) {
     }
@@ -90,13 +98,23 @@ static void act(redlock_client *client, uint8_t choice) {
         surveys += redlock_copy_marks(client, true, on_finding, NULL) == REDLOCK_OK;
     } else if (choice == 'a') {
         surveys += redlock_audit(client, on_advice, NULL) == REDLOCK_OK;
+    } else if (choice == 'l') {
+        surveys += redlock_list(client, NULL, on_summary, NULL) == REDLOCK_OK;
+    } else if (choice == 'w') {
+        surveys += redlock_watch(client, "k", 0, on_summary, NULL, NULL) == REDLOCK_OK;
+    } else if (choice == 'b' || choice == 'f') {
+        surveys += redlock_break(client, "k", REDLOCK_BREAK_OPTIONS(.force = choice == 'f'),
+                                 on_summary, NULL) == REDLOCK_OK;
     } else if (choice == 't') {
         clock_ns += 400 * NS_PER_MS;
     } else if (choice >= '0' && choice < '0' + LOCKS && *lock == NULL) {
-        redlock_acquire(client, "k",
-                        REDLOCK_OPTIONS(.ttl_ms = 1000, .renew = true, .fence = (choice & 1) != 0,
-                                        .wait_ms = (choice & 2) != 0 ? REDLOCK_FOREVER : 0),
-                        on_event, NULL, lock);
+        redlock_acquire_all(
+            client, (const char *[]){"k", "j"}, choice == '7' ? 2 : 1,
+            REDLOCK_OPTIONS(.ttl_ms = 1000, .renew = true, .fence = (choice & 1) != 0,
+                            .wait_ms = (choice & 2) != 0 ? REDLOCK_FOREVER : 0,
+                            .shared = choice == '4', .owner = choice == '5' ? "us" : NULL,
+                            .slots = choice == '6' ? 3 : 0),
+            on_event, NULL, lock);
     } else if (choice >= '0' && choice < '0' + LOCKS) {
         redlock_release(*lock, NULL, NULL);
         *lock = NULL;

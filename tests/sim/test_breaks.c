@@ -146,7 +146,7 @@ TEST(a_break_keeps_to_its_owner_and_to_keys_that_expire) {
 
 TEST(an_offer_on_one_node_does_not_hide_the_holder_from_a_break) {
     begin(3, 3);
-    NODE_RUN(&world, 0, "SET", "k", OFFER_PREFIX "1:someone+", "PX", "500");
+    NODE_RUN(&world, 0, "SET", "k", "redlock:offer:1:someone+", "PX", "500");
     struct actor *a = START(A, .renew = true);
     node_deny(2, "PTTL");
     assert_status(BREAK(), REDLOCK_OK);

@@ -216,10 +216,11 @@ TEST(a_thousand_waiting_readers_claim_about_once_each) {
 }
 
 TEST(a_short_wait_behind_a_dead_waiter_is_no_worse_than_none) {
+    static const char queue[] = "k#2" STATE_SUFFIX QUEUE_SUFFIX;
     begin(3, 1);
     for (uint32_t node = 0; node < 3; node++) {
-        NODE_RUN(&world, node, "ZADD", "k#2" STATE_SUFFIX QUEUE_SUFFIX, "1", "dead-", "1", "~");
-        NODE_RUN(&world, node, "PEXPIRE", "k#2" STATE_SUFFIX QUEUE_SUFFIX, "2000");
+        NODE_RUN(&world, node, "ZADD", queue, "1", "dead-", "1", "~");
+        NODE_RUN(&world, node, "PEXPIRE", queue, "2000");
     }
     assert_in_range(delay_of(START(A, .slots = 2, .wait_ms = 50)), 45, 55);
 }

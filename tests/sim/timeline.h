@@ -40,7 +40,7 @@ struct actor *start_all(uint32_t host, const char *names, const redlock_options 
 
 /* For a test that makes the call itself. */
 struct actor *actor_create(void);
-void actor_on_event(redlock_lock *lock, redlock_event event, void *actor);
+void actor_on_event(redlock_lock *lock, redlock_event event, void *data);
 void release(struct actor *actor);
 
 /* How long after now the actor gets the lock. */

@@ -141,7 +141,9 @@ static void adopt(struct user *user, uint32_t name) {
                                &user->lock) == REDLOCK_OK,
                  user, "an adoption was refused");
     user->in_call = false;
-    saved->text[0] = one_in(&story->world, 2) ? '\0' : saved->text[0];
+    if (one_in(&story->world, 2)) {
+        saved->text[0] = '\0';
+    }
 }
 
 static void on_receipt(const char *receipt, redlock_status status, void *data) {
