@@ -1,52 +1,16 @@
 /* redlock break: takes a name from its holder, or a semaphore's slots from theirs. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "summary.h"
 
+/* Only the next summary, or the result, says how the break of the latest one has gone. */
 struct breaking {
-    const struct settings *settings;
-    redlock_client *client;
-    bool is_free;
-    uint32_t slot_count;
-    uint32_t slots[REDLOCK_SLOTS_MAX];
-
-    /* What the latest break has found. */
-    redlock_summary found;
+    bool is_forced;
+    bool has_deleted;
+    redlock_summary found; /* with no name until there is one */
+    char name[REDLOCK_NAME_MAX + 16];
     char owner[REDLOCK_OWNER_MAX + 1];
 };
-
-static void on_slot(const redlock_summary *summary, redlock_status result, void *data) {
-    struct breaking *breaking = data;
-    const char *owner = breaking->settings->lock.owner;
-    const size_t length = strlen(breaking->settings->operands[0]);
-    if (summary == NULL) {
-        end_call(result);
-    } else if (summary->name_length == length) {
-        breaking->is_free = summary->verdict == REDLOCK_VERDICT_FREE;
-    } else if (summary->slots != 0 && summary->name_length > length &&
-               breaking->slot_count < REDLOCK_SLOTS_MAX) {
-        char number[8];
-        (void)snprintf(number, sizeof number, "%.*s", (int)(summary->name_length - length - 1),
-                       summary->name + length + 1);
-        /* If no slot is that owner's, the one that is kept shows whose it is. */
-        const bool is_wanted = owner == NULL || strcmp(owner, summary->owner) == 0;
-        breaking->slots[breaking->slot_count] = (uint32_t)strtoul(number, NULL, 10);
-        breaking->slot_count += is_wanted;
-        breaking->found.slots = summary->slots;
-    }
-}
-
-static void on_broken(const redlock_summary *summary, redlock_status result, void *data) {
-    struct breaking *breaking = data;
-    if (summary == NULL) {
-        end_call(result);
-        return;
-    }
-    breaking->found = *summary;
-    breaking->found.owner = breaking->owner;
-    (void)snprintf(breaking->owner, sizeof breaking->owner, "%s", summary->owner);
-}
 
 static void print_success(const redlock_summary *found, bool is_forced) {
     const struct duration_text left = duration_text(found->ttl_ms);
@@ -70,57 +34,61 @@ static void print_success(const redlock_summary *found, bool is_forced) {
     }
 }
 
-static int break_one(struct breaking *breaking, const char *name) {
-    const struct settings *settings = breaking->settings;
+static void print_outcome(struct breaking *breaking, redlock_status result) {
     const redlock_summary *found = &breaking->found;
-    const redlock_break_options *options =
-        REDLOCK_BREAK_OPTIONS(.owner = settings->lock.owner, .force = settings->force);
-    const redlock_status result = await_call(
-        breaking->client, redlock_break(breaking->client, name, options, on_broken, breaking));
-    if (result != REDLOCK_OK && result != REDLOCK_BUSY) {
-        say("%s", result == REDLOCK_NO_QUORUM ? "no quorum: nothing was broken"
-                                              : "too few nodes took the break, so the holder may "
-                                                "go on; see redlock status, and try again");
-        return exit_status_of(result);
+    if (found->name == NULL || (result != REDLOCK_OK && result != REDLOCK_BUSY)) {
+        return;
     }
-    print_name(name, strlen(name));
+    print_name(found->name, found->name_length);
     printf(": ");
     if (result == REDLOCK_OK) {
-        print_success(found, settings->force);
+        print_success(found, breaking->is_forced);
+        breaking->has_deleted |= breaking->is_forced && found->verdict != REDLOCK_VERDICT_FREE &&
+                                 found->verdict != REDLOCK_VERDICT_OFFERED &&
+                                 found->verdict != REDLOCK_VERDICT_RESTING;
     } else if (found->verdict == REDLOCK_VERDICT_BLOCKED) {
         puts("not broken: its keys never expire, or are not locks; see redlock status and redlock "
              "sweep");
     } else {
-        printf("not broken: it has another owner, ");
+        printf("not broken: %s, ",
+               found->readers > 1 ? "readers are broken all together" : "it has another owner");
         summary_print_holder(found);
         putchar('\n');
     }
-    if (result == REDLOCK_OK && settings->force && found->verdict != REDLOCK_VERDICT_FREE &&
-        found->verdict != REDLOCK_VERDICT_OFFERED && found->verdict != REDLOCK_VERDICT_RESTING) {
-        (void)fflush(stdout);
+}
+
+static void on_summary(const redlock_summary *summary, redlock_status result, void *data) {
+    struct breaking *breaking = data;
+    print_outcome(breaking, result);
+    if (summary == NULL) {
+        end_call(result);
+        return;
+    }
+    breaking->found = *summary;
+    breaking->found.name = memcpy(breaking->name, summary->name, summary->name_length);
+    breaking->found.owner = breaking->owner;
+    (void)snprintf(breaking->owner, sizeof breaking->owner, "%s", summary->owner);
+}
+
+int break_lock(const struct settings *settings) {
+    struct breaking breaking = {.is_forced = settings->force};
+    redlock_client *client = open_client(&settings->client);
+    const redlock_break_options *options =
+        REDLOCK_BREAK_OPTIONS(.owner = settings->lock.owner, .force = settings->force);
+    const redlock_status result = await_call(
+        client, redlock_break(client, settings->operands[0], options, on_summary, &breaking));
+    (void)fflush(stdout);
+    if (breaking.has_deleted) {
         say("--force risks two holders at once: one that is alive goes on until its next renewal, "
             "or its "
             "TTL is over. Only a store that checks fences is safe from it");
     }
-    return exit_status_of(result);
-}
-
-int break_lock(const struct settings *settings) {
-    static struct breaking breaking;
-    const char *name = settings->operands[0];
-    breaking = (struct breaking){.settings = settings, .client = open_client(&settings->client)};
-    await_call(breaking.client, redlock_who(breaking.client, name, 0, on_slot, &breaking));
-    int exit_status = EX_OK;
-    if (!breaking.is_free || breaking.found.slots == 0) {
-        exit_status = break_one(&breaking, name);
-    } else {
-        for (uint32_t i = 0; i == 0 || i < breaking.slot_count; i++) {
-            char slot[REDLOCK_NAME_MAX + 16];
-            (void)snprintf(slot, sizeof slot, "%s#%u", name, breaking.slots[i]);
-            const int each = break_one(&breaking, slot);
-            exit_status = exit_status != EX_OK ? exit_status : each;
-        }
+    if (result != REDLOCK_OK && result != REDLOCK_BUSY) {
+        explain_outage(client);
+        say("%s: the holder may go on; see redlock status, and try again",
+            result == REDLOCK_UNCONFIRMED ? "too few nodes took the break"
+                                          : redlock_status_name(result));
     }
-    close_client(breaking.client);
-    return exit_status;
+    close_client(client);
+    return exit_status_of(result);
 }

@@ -65,6 +65,9 @@ void close_client(redlock_client *client);
 uint32_t node_count(redlock_client *client);
 redlock_node_stats node_stats(redlock_client *client, uint32_t node);
 
+/* Says why each node that is not usable is not. */
+void explain_outage(redlock_client *client);
+
 /* The width of the column of addresses. */
 int address_width(redlock_client *client);
 

@@ -1,4 +1,6 @@
 /* redlock list: a row for each name, printed as it comes. */
+#include <string.h>
+
 #include "summary.h"
 
 struct listing {
@@ -16,6 +18,7 @@ static void on_summary(const redlock_summary *summary, redlock_status result, vo
         summary_print_json(listing->client, summary);
         printf("}");
     } else {
+        listing->rows++;
         summary_print_row(summary);
     }
 }
@@ -34,10 +37,14 @@ int list(const struct settings *settings) {
         printf("],\"complete\":%s}\n", result == REDLOCK_OK ? "true" : "false");
     }
     if (result != REDLOCK_OK) {
-        (void)fflush(stdout);
+        explain_outage(client);
         say("names may be missing: %s", result == REDLOCK_BAD_CONFIG
                                             ? "the nodes deny SCAN; grant +scan and +strlen"
                                             : redlock_status_name(result));
+    } else if (listing.rows == 0 && !settings->json && settings->operand_count > 0 &&
+               strpbrk(settings->operands[0], "*?[") == NULL) {
+        (void)fflush(stdout);
+        say("a pattern matches whole names; add * to match those that start with it");
     }
     close_client(client);
     return exit_status_of(result);

@@ -89,6 +89,16 @@ redlock_node_stats node_stats(redlock_client *client, uint32_t node) {
     return stats;
 }
 
+void explain_outage(redlock_client *client) {
+    (void)fflush(stdout);
+    for (uint32_t node = 0; node < node_count(client); node++) {
+        const redlock_node_stats stats = node_stats(client, node);
+        if (stats.state != REDLOCK_NODE_OK) {
+            say("%s: %s: %s", stats.address, redlock_cause_name(stats.state), stats.detail);
+        }
+    }
+}
+
 int address_width(redlock_client *client) {
     size_t width = strlen("NODE");
     for (uint32_t node = 0; node < node_count(client); node++) {

@@ -35,7 +35,7 @@ static void read_start(int fd, const char *path, char text[REDLOCK_RECEIPT_SIZE]
     }
 }
 
-void receipt_file_check(const char *path) {
+bool receipt_file_check(const char *path) {
     char text[REDLOCK_RECEIPT_SIZE] = "";
     const int old = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (old >= 0) {
@@ -54,6 +54,7 @@ void receipt_file_check(const char *path) {
     }
     close(fd);
     unlink(temporary);
+    return text[0] != '\0';
 }
 
 void receipt_file_read(const char *path, char receipt[REDLOCK_RECEIPT_SIZE]) {

@@ -4,8 +4,9 @@
 
 #include "cli.h"
 
-/* That a receipt can be saved there, and that nothing else would be replaced. */
-void receipt_file_check(const char *path);
+/* That a receipt can be saved there, and that nothing else would be replaced. Returns whether a
+ * receipt would. */
+bool receipt_file_check(const char *path);
 
 /* Other commands wait for the file from then on, until this process ends. */
 void receipt_file_read(const char *path, char receipt[REDLOCK_RECEIPT_SIZE]);

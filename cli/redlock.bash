@@ -19,7 +19,8 @@ _redlock() {
     run) choices="$taking --shared --slots --max-hold --wait-children" ;;
     acquire) choices="$taking --save" ;;
     extend) choices=--ttl ;;
-    status | list | watch) choices=--json ;;
+    status | list) choices=--json ;;
+    watch) choices='--json --slots' ;;
     break) choices='--owner --force' ;;
     doctor) choices='--json --ttl --wait --ready --strict' ;;
     sweep) choices='--json --expire' ;;

@@ -35,7 +35,9 @@ static uint32_t drift_of(const char *text) {
     const double number = strtod(text, &unit);
     const double ppm = is_word(unit, "%") ? number * 1e4 : is_word(unit, "ppm") ? number : 0;
     if (!(ppm >= 1 && ppm <= 250000)) {
-        REFUSE("--drift must be from 1ppm to 25%%, with its unit, as in 10%%, not \"%s\"", text);
+        REFUSE("--drift (or REDLOCK_DRIFT) must be from 1ppm to 25%%, with its unit, as in 10%%, "
+               "not \"%s\"",
+               text);
     }
     return (uint32_t)(ppm + 0.999);
 }
@@ -66,7 +68,9 @@ static void apply_to_client(redlock_client_options *client, const char *const *g
     client->prefix = given[OPTION_PREFIX] != NULL ? given[OPTION_PREFIX] : environment_prefix();
     client->user = given_or(given[OPTION_USER], "REDLOCK_USER");
     client->password = has_file ? password_from_file(password_file) : getenv("REDLOCK_PASSWORD");
-    client->timeout_ms = optional_duration("--timeout", given[OPTION_TIMEOUT]);
+    client->timeout_ms = optional_duration(
+        "--timeout, which is for the nodes' replies while --wait and -w are for the lock,",
+        given[OPTION_TIMEOUT]);
     client->tls_ca_file = given[OPTION_TLS_CA];
     client->tls_cert_file = given[OPTION_TLS_CERT];
     client->tls_key_file = given[OPTION_TLS_KEY];
@@ -160,6 +164,10 @@ void settings_apply(struct settings *settings, const char *const given[OPTIONS])
     }
     if (settings->action == acquire && (settings->save == NULL || settings->save[0] == '\0')) {
         REFUSE("acquire needs --save FILE");
+    }
+    if (settings->action == acquire && settings->busy_exit == 0) {
+        REFUSE(
+            "acquire cannot exit with 0 when it is busy: the next step would run without the lock");
     }
     apply_to_client(&settings->client, given);
     apply_to_lock(settings, given);

@@ -8,6 +8,7 @@ struct report {
     const struct settings *settings;
     redlock_client *client;
     uint32_t slots_taken;
+    uint64_t soonest_ms; /* until one of those is free */
 
     /* The name's own summary comes first, and is printed last. */
     redlock_summary summary;
@@ -46,6 +47,9 @@ static void print_slot(struct report *report, const redlock_summary *slot) {
         }
         summary_print_row(slot);
     }
+    report->soonest_ms = report->slots_taken == 0 || slot->ttl_ms < report->soonest_ms
+                             ? slot->ttl_ms
+                             : report->soonest_ms;
     report->slots_taken++;
 }
 
@@ -86,7 +90,10 @@ int status(const struct settings *settings) {
         await_call(client, redlock_who(client, settings->operands[0], 0, on_summary, &report));
     const bool is_semaphore =
         report.slots_taken > 0 && report.summary.verdict == REDLOCK_VERDICT_FREE;
-    report.summary.verdict = is_semaphore ? REDLOCK_VERDICT_HELD : report.summary.verdict;
+    if (is_semaphore) {
+        report.summary.verdict = REDLOCK_VERDICT_HELD;
+        report.summary.ttl_ms = report.slots_taken >= report.summary.slots ? report.soonest_ms : 0;
+    }
     if (report.summary.nodes == 0) {
         say("%s", redlock_status_name(result));
     } else if (settings->json) {

@@ -1,6 +1,7 @@
 /* redlock acquire, extend and release: a lock that outlives the process, in a receipt. */
 #include <inttypes.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "receipts.h"
@@ -45,13 +46,19 @@ static int exit_status_for(redlock_status status) {
 }
 
 /* The caller releases `*lock` whatever the result. */
-static redlock_status adopt(redlock_client *client, redlock_lock **lock) {
-    const redlock_status status =
-        await_call(client, redlock_adopt(client, receipt, NULL, on_event, NULL, lock));
+static redlock_status adopt(redlock_client *client, const char *path, redlock_lock **lock) {
+    if (redlock_adopt(client, receipt, NULL, on_event, NULL, lock) != REDLOCK_OK) {
+        say("%s: %s; if it was a lock's, that ends with its TTL", path,
+            redlock_client_error(client));
+        exit(EX_USAGE);
+    }
+    const redlock_status status = await_call(client, REDLOCK_OK);
     if (status != REDLOCK_OK) {
-        say("%s%s",
-            status == REDLOCK_EXPIRED ? "the receipt is stale, so the lock is no longer yours: "
-                                      : "",
+        say("%s: %s: %s", path,
+            status == REDLOCK_EXPIRED
+                ? "the receipt is stale: its lock has expired, or a copy of it has been used"
+            : status == REDLOCK_BROKEN ? "the lock is no longer yours"
+                                       : "the receipt may still be good, so try again",
             redlock_describe(*lock));
     }
     return status;
@@ -70,7 +77,7 @@ static int save(redlock_client *client, redlock_lock *lock, const char *path) {
         return EXIT_LOST;
     }
     if (!receipt_file_write(path, receipt)) {
-        adopt(client, &lock);
+        adopt(client, path, &lock);
         redlock_release(lock, NULL, NULL);
         return EX_IOERR;
     }
@@ -87,11 +94,15 @@ static void on_failed(struct taking *taking, int exit_status) {
 
 int acquire(const struct settings *settings) {
     static struct taking taking = {.on_event = on_event, .on_failed = on_failed};
-    receipt_file_check(settings->save);
+    const bool replaces = receipt_file_check(settings->save);
     taking.settings = settings;
     taking_begin(&taking);
     if (await_call(taking.client, REDLOCK_OK) == REDLOCK_OK) {
         const uint64_t fence = redlock_fence(taking.lock);
+        if (replaces) {
+            say("%s held a receipt that was never released; its lock, if any, ends with its TTL",
+                settings->save);
+        }
         defer_signals();
         taking_status = save(taking.client, taking.lock, settings->save);
         if (taking_status == EX_OK && fence != 0) {
@@ -121,7 +132,7 @@ int extend(const struct settings *settings) {
     defer_signals();
     redlock_client *client = open_client(&settings->client);
     redlock_lock *lock = NULL;
-    int exit_status = exit_status_for(adopt(client, &lock));
+    int exit_status = exit_status_for(adopt(client, path, &lock));
     if (exit_status == EX_OK) {
         const redlock_status extended =
             settings->extend_ms != 0 ? extend_to(client, lock, settings->extend_ms) : REDLOCK_OK;
@@ -139,12 +150,15 @@ int release(const struct settings *settings) {
     defer_signals();
     redlock_client *client = open_client(&settings->client);
     redlock_lock *lock = NULL;
-    redlock_status status = adopt(client, &lock);
+    redlock_status status = adopt(client, settings->operands[0], &lock);
     if (status == REDLOCK_OK) {
         status = await_call(client, redlock_release(lock, on_done, NULL));
-        unlink(settings->operands[0]);
     } else {
         redlock_release(lock, NULL, NULL);
+    }
+    if (status == REDLOCK_OK || status == REDLOCK_UNCONFIRMED ||
+        exit_status_for(status) == EXIT_LOST) {
+        unlink(settings->operands[0]);
     }
     close_client(client);
     return exit_status_for(status);

@@ -64,8 +64,8 @@ void summary_print_json(redlock_client *client, const redlock_summary *summary) 
     print_json_number("held_ms", summary->held_ms, summary->held_ms != 0);
     print_json_number("ttl_ms", summary->ttl_ms, summary->ttl_ms != REDLOCK_FOREVER);
     printf(",\"waiters\":%" PRIu64 ",\"readers\":%" PRIu64 ",\"slots\":%" PRIu32
-           ",\"group_names\":%" PRIu32,
-           summary->waiters, summary->readers, summary->slots, summary->group_names);
+           ",\"group_size\":%" PRIu32,
+           summary->waiters, summary->readers, summary->slots, summary->group_size);
     for (uint32_t node = 0; node < summary->nodes; node++) {
         const redlock_finding *finding = summary->findings[node];
         print_json(node == 0 ? ",\"nodes\":[{\"address\":" : ",{\"address\":",
@@ -119,8 +119,8 @@ void summary_print_holder(const redlock_summary *summary) {
     if (summary->held_ms != 0) {
         printf(", taken %s ago", duration_text(summary->held_ms).text);
     }
-    if (summary->group_names != 0) {
-        printf(" in a group of %" PRIu32 " names", summary->group_names);
+    if (summary->group_size != 0) {
+        printf(" in a group of %" PRIu32 " names", summary->group_size);
     }
 }
 

@@ -12,7 +12,7 @@ static const char help[] =
     "       redlock release FILE\n"
     "       redlock status [--json] NAME\n"
     "       redlock list [--json] [PATTERN]\n"
-    "       redlock watch [--json] NAME\n"
+    "       redlock watch [--json] [--slots K] NAME\n"
     "       redlock break [--owner TEXT] [--force] NAME\n"
     "       redlock doctor [--json] [--ttl D] [--strict] [--ready [--wait D]]\n"
     "       redlock sweep [--json] PATTERN [--expire D]\n"
@@ -71,6 +71,8 @@ static const char help[] =
 static const char short_options[] = "-c:E:hnqsvw:x";
 
 static const struct option options[] = {
+    {"password", optional_argument, NULL,
+     OPTION_PASSWORD}, /* or it would pass for --password-file */
     {"ttl", required_argument, NULL, OPTION_TTL},
     {"wait", required_argument, NULL, OPTION_WAIT},
     {"fence", no_argument, NULL, OPTION_FENCE},
@@ -104,6 +106,10 @@ static const struct option options[] = {
     {"verbose", no_argument, NULL, OPTION_VERBOSE},
     {"help", no_argument, NULL, OPTION_HELP},
     {"version", no_argument, NULL, OPTION_VERSION},
+    /* As flock spells them. */
+    {"nonblock", no_argument, NULL, OPTION_NO_WAIT},
+    {"exclusive", no_argument, NULL, OPTION_EXCLUSIVE},
+    {"conflict-exit-code", required_argument, NULL, OPTION_BUSY_EXIT},
     {0},
 };
 
@@ -126,7 +132,7 @@ static const struct action {
     {"release", release, "FILE", {0}},
     {"status", status, "NAME", {OPTION_JSON}},
     {"list", list, "PATTERN", {OPTION_JSON}},
-    {"watch", watch, "NAME", {OPTION_JSON}},
+    {"watch", watch, "NAME", {OPTION_JSON, OPTION_SLOTS}},
     {"break", break_lock, "NAME", {OPTION_OWNER, OPTION_FORCE}},
     {"doctor", doctor, NULL, {OPTION_JSON, OPTION_TTL, OPTION_WAIT, OPTION_READY, OPTION_STRICT}},
     {"sweep", sweep, "PATTERN", {OPTION_JSON, OPTION_EXPIRE}},
@@ -230,6 +236,9 @@ void settings_read(struct settings *settings, int argc, char **argv) {
             say("%ssee redlock --help",
                 settings->operand_count > 1 ? "a command comes after NAME --; " : "");
             exit(EX_USAGE);
+        } else if (id == OPTION_PASSWORD) {
+            REFUSE("others can read a command line, so there is no --password; give "
+                   "--password-file, or set REDLOCK_PASSWORD");
         } else if (id == 1 && name != NULL) {
             add_operand(settings, optarg);
         } else {

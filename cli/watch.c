@@ -1,4 +1,5 @@
 /* redlock watch: a line for the present holder, and one for each change, until it is ended. */
+#include <string.h>
 #include <time.h>
 
 #include "summary.h"
@@ -6,6 +7,8 @@
 struct watching {
     redlock_client *client;
     bool json;
+    uint32_t slots; /* of the semaphore that it watches, or 0 */
+    const char *name;
 };
 
 static void on_summary(const redlock_summary *summary, redlock_status result, void *data) {
@@ -31,13 +34,37 @@ static void on_summary(const redlock_summary *summary, redlock_status result, vo
     }
     if (putchar('\n') == EOF || fflush(stdout) != 0) {
         end_call(REDLOCK_CLOSED);
+    } else if (summary->verdict == REDLOCK_VERDICT_NO_QUORUM && !watching->json) {
+        explain_outage(watching->client);
+    }
+}
+
+static void on_slot(const redlock_summary *summary, redlock_status result, void *data) {
+    struct watching *watching = data;
+    if (summary == NULL) {
+        end_call(result);
+    } else if (summary->slots > watching->slots && summary->slots <= REDLOCK_SLOTS_MAX &&
+               summary->name_length > strlen(watching->name)) {
+        watching->slots = summary->slots;
     }
 }
 
 int watch(const struct settings *settings) {
-    struct watching watching = {open_client(&settings->client), settings->json};
-    await_call(watching.client, redlock_watch(watching.client, settings->operands[0], 0, on_summary,
-                                              &watching, NULL));
-    close_client(watching.client);
+    redlock_client *client = open_client(&settings->client);
+    struct watching watching = {client, settings->json, settings->lock.slots,
+                                settings->operands[0]};
+    if (watching.slots == 0) {
+        await_call(client, redlock_who(client, watching.name, 0, on_slot, &watching));
+    }
+    if (watching.slots == 0) {
+        check_call(client, redlock_watch(client, watching.name, 0, on_summary, &watching, NULL));
+    }
+    for (uint32_t slot = 0; slot < watching.slots; slot++) {
+        char name[REDLOCK_NAME_MAX + 16];
+        (void)snprintf(name, sizeof name, "%s#%u", watching.name, slot);
+        check_call(client, redlock_watch(client, name, 0, on_summary, &watching, NULL));
+    }
+    await_call(client, REDLOCK_OK);
+    close_client(client);
     return EX_IOERR;
 }

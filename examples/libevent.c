@@ -57,8 +57,8 @@ int main(int argc, char **argv) {
         REDLOCK_OPTIONS(.ttl_ms = 2000, .wait_ms = 10000, .renew = true);
     if (redlock_blocking_open(REDLOCK_CLIENT_OPTIONS(.nodes = argc > 1 ? argv[1] : ""), &client,
                               &error) != REDLOCK_OK ||
-        redlock_blocking_start(client, (const char *[]){"service"}, 1, options, &service.lock,
-                               &error) != REDLOCK_OK) {
+        redlock_blocking_acquire_start(client, (const char *[]){"service"}, 1, options,
+                                       &service.lock, &error) != REDLOCK_OK) {
         puts(error.message);
         redlock_blocking_free(client);
         return 1;
@@ -71,7 +71,7 @@ int main(int argc, char **argv) {
     event_base_dispatch(service.base);
 
     event_free(events); /* before its descriptor goes */
-    redlock_blocking_drop(service.lock);
+    redlock_blocking_release_nowait(service.lock);
     event_free(service.tick);
     event_base_free(service.base);
     redlock_blocking_free(client);

@@ -19,7 +19,7 @@ static void print_number(const char *name, const char *type, const char *help, u
 /* `labels` is "" or ends with a comma. */
 static void print_buckets(const char *name, const char *labels,
                           const redlock_histogram *histogram) {
-    for (size_t i = 0; i < REDLOCK_BUCKETS; i++) {
+    for (size_t i = 0; i < REDLOCK_HISTOGRAM_BUCKETS; i++) {
         printf("redlock_%s_bucket{%sle=\"%g\"} %" PRIu64 "\n", name, labels,
                (double)histogram->buckets[i].bound_us / 1e6, histogram->buckets[i].count);
     }

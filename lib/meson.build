@@ -14,7 +14,7 @@ layers = {
   'quorum': ['clock', 'concerns', 'nodes', 'round', 'scheduler'],
   'lock': ['acquiring', 'attempt', 'describe', 'detaching', 'handle', 'healing', 'holding', 'line', 'lock', 'plain', 'receipt', 'releasing', 'rival', 'settling', 'waiting'],
   'kinds': ['compound', 'group', 'semaphore', 'vacancies'],
-  'observe': ['audit', 'breaking', 'inspect', 'listing', 'marks', 'note', 'observer', 'scan', 'sights', 'summary', 'watch'],
+  'observe': ['audit', 'breaks', 'inspect', 'listing', 'marks', 'note', 'observer', 'scan', 'sealing', 'sights', 'summary', 'watch'],
   'client': ['alarms', 'chores', 'client', 'endpoint', 'link', 'warnings'],
   'host': ['loop'],
   'api': ['clients', 'locks', 'observers', 'options', 'sized'],

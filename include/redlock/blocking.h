@@ -3,7 +3,7 @@
  * A blocking client runs the async one on a thread of its own, which has all signals blocked, so
  * locks are renewed while their holders compute. Any thread may make any of these calls.
  *
- * `error` may be NULL everywhere; it is written only on failure. The options' callbacks
+ * A parameter named `error` may be NULL, and is written only on failure. The options' callbacks
  * run on the client's thread, where calls that would wait for that thread are refused
  * or do nothing. No call is a cancellation point.
  *
@@ -55,15 +55,14 @@ REDLOCK_API redlock_status redlock_blocking_node_stats(redlock_blocking *client,
  * the caller owns `*lock` and must release it once; otherwise `*lock` is NULL.
  * With the option `reentrant`, a thread that has taken the name that way gets the same handle
  * again, at once, and must release it once more. That returns REDLOCK_EXPIRED if the lock has been
- * lost, and REDLOCK_BAD_ARGUMENT if it asks for more than it has: a fence, a slot, or to write
- * while it reads. */
+ * lost, and REDLOCK_BAD_ARGUMENT if it asks for more than it has: a fence, a slot, renewal, a
+ * longer TTL without renewal, or to write while it reads. */
 REDLOCK_API redlock_status redlock_blocking_acquire(redlock_blocking *client, const char *name,
                                                     const redlock_options *options,
                                                     redlock_blocking_lock **lock,
                                                     redlock_error *error);
 
-/* Since 1.1. As redlock_acquire_all and redlock_adopt, but that they return as the call above does.
- */
+/* Since 1.1. As redlock_acquire_all and redlock_adopt, but they return as the call above does. */
 REDLOCK_API redlock_status redlock_blocking_acquire_all(redlock_blocking *client,
                                                         const char *const *names, size_t count,
                                                         const redlock_options *options,
@@ -76,11 +75,11 @@ REDLOCK_API redlock_status redlock_blocking_adopt(redlock_blocking *client, cons
 
 /* Since 1.1. As redlock_acquire_all: it does not wait for the nodes. On REDLOCK_OK the caller owns
  * `*lock` and must release it once, whatever becomes of it. */
-REDLOCK_API redlock_status redlock_blocking_start(redlock_blocking *client,
-                                                  const char *const *names, size_t count,
-                                                  const redlock_options *options,
-                                                  redlock_blocking_lock **lock,
-                                                  redlock_error *error);
+REDLOCK_API redlock_status redlock_blocking_acquire_start(redlock_blocking *client,
+                                                          const char *const *names, size_t count,
+                                                          const redlock_options *options,
+                                                          redlock_blocking_lock **lock,
+                                                          redlock_error *error);
 
 /* Since 1.1. Waits until the acquire is over, for at most `timeout_ms`, which may be 0 or
  * REDLOCK_FOREVER. Returns REDLOCK_OK if the lock is held, REDLOCK_PENDING if it is still awaited,
@@ -107,10 +106,12 @@ REDLOCK_API uint64_t redlock_blocking_remaining_ms(const redlock_blocking_lock *
 REDLOCK_API uint64_t redlock_blocking_fence(const redlock_blocking_lock *lock);
 REDLOCK_API uint32_t redlock_blocking_slot(const redlock_blocking_lock *lock);
 
+/* Since 1.1. It is no member of the enum, so that a switch over the events stays complete. */
+#define REDLOCK_NO_EVENT ((redlock_event)255)
+
 /* Returns the lock's latest event as soon as that is not `seen`, or when `timeout_ms` is over,
  * which may be 0 or REDLOCK_FOREVER. REDLOCK_FAILED and REDLOCK_LOST are returned at once whatever
- * was seen. A lock that is still awaited has had no event, so for that it returns `seen` in the
- * end. */
+ * was seen. A lock that is still awaited has had no event, which is REDLOCK_NO_EVENT. */
 REDLOCK_API redlock_event redlock_blocking_watch(redlock_blocking_lock *lock, redlock_event seen,
                                                  uint64_t timeout_ms);
 
@@ -124,10 +125,10 @@ REDLOCK_API redlock_status redlock_blocking_release(redlock_blocking_lock *lock,
                                                     redlock_error *error);
 
 /* Since 1.1. The same, without waiting for the nodes: for a thread that runs an event loop. */
-REDLOCK_API void redlock_blocking_drop(redlock_blocking_lock *lock);
+REDLOCK_API void redlock_blocking_release_nowait(redlock_blocking_lock *lock);
 
 /* Since 1.1. As redlock_detach, and returns its result. Whatever that is, it frees the handle, and
- * a lock that could not be detached is released. */
+ * a lock that could not be detached is released. An inner entry of a re-entrant lock cannot be. */
 REDLOCK_API redlock_status redlock_blocking_detach(redlock_blocking_lock *lock,
                                                    char receipt[REDLOCK_RECEIPT_SIZE],
                                                    redlock_error *error);
@@ -135,8 +136,8 @@ REDLOCK_API redlock_status redlock_blocking_detach(redlock_blocking_lock *lock,
 /* ---- Looking and mending, since 1.1 ------------------------------------------------------
  *
  * Each does what its namesake in redlock.h does, and returns the result in place of the last
- * callback. The callbacks run on the calling thread before the call returns, and may take their
- * time. */
+ * callback. The callbacks run on the calling thread before the call returns. They may take
+ * their time, and may be NULL. */
 
 REDLOCK_API redlock_status redlock_blocking_who(redlock_blocking *client, const char *name,
                                                 size_t name_length, redlock_summary_cb on_summary,
@@ -162,14 +163,14 @@ REDLOCK_API redlock_status redlock_blocking_copy_marks(redlock_blocking *client,
                                                        redlock_finding_cb on_finding, void *data,
                                                        redlock_error *error);
 
-/* As redlock_watch, for one change: it reports `name` as soon as its tenure is not `seen`, which is
- * 0 at first. Returns REDLOCK_PENDING if `timeout_ms`, which may be REDLOCK_FOREVER, is over before
- * that. */
-REDLOCK_API redlock_status redlock_blocking_watch_name(redlock_blocking *client, const char *name,
-                                                       size_t name_length, uint64_t seen,
-                                                       uint64_t timeout_ms,
-                                                       redlock_summary_cb on_summary, void *data,
-                                                       redlock_error *error);
+/* As redlock_watch, for one change: it reports `name` as soon as its change_id is not `seen`, which
+ * is 0 at first. It looks at least once, and returns REDLOCK_PENDING if `timeout_ms`, which may be
+ * 0 or REDLOCK_FOREVER, is over before a change. */
+REDLOCK_API redlock_status redlock_blocking_await_change(redlock_blocking *client, const char *name,
+                                                         size_t name_length, uint64_t seen,
+                                                         uint64_t timeout_ms,
+                                                         redlock_summary_cb on_summary, void *data,
+                                                         redlock_error *error);
 
 #ifdef __cplusplus
 }

@@ -234,8 +234,9 @@ typedef struct redlock_options {
                            * Less than the TTL, and with `renew` at most 60% of it */
     size_t name_length;   /* for a name that holds NUL bytes; default: strlen(name) */
 
-    /* Since 1.1. Up to 256 bytes that tell others who holds the lock; default: the client's owner.
-     * A lock that has one, or that waits, learns who is in its way: see redlock_describe. */
+    /* Since 1.1. Up to 256 bytes that tell others who holds the lock; default: the client's owner;
+     * "" for none. A lock that has one, or that waits, learns who is in its way: see
+     * redlock_describe. */
     const char *owner;
     /* A release before this much has passed since the grant leaves the name resting until then, so
      * that nobody repeats the work. At most 30 days. A crash or a restart can cut it short. */
@@ -332,7 +333,7 @@ REDLOCK_API const char *redlock_describe(const redlock_lock *lock);
 
 /* ---- Monitoring ------------------------------------------------------------------------- */
 
-#define REDLOCK_BUCKETS 24
+#define REDLOCK_HISTOGRAM_BUCKETS 24
 
 /* Since 1.1. As in Prometheus, a bucket counts all times up to its bound, and `count` is the
  * bucket of infinity. The bounds run from 100 us to 5,000 s. */
@@ -342,7 +343,7 @@ typedef struct redlock_histogram {
     struct {
         uint64_t bound_us;
         uint64_t count;
-    } buckets[REDLOCK_BUCKETS];
+    } buckets[REDLOCK_HISTOGRAM_BUCKETS];
 } redlock_histogram;
 
 /* Counters run from the opening of the client. */
@@ -475,7 +476,7 @@ typedef struct redlock_summary {
     const char *name; /* any bytes, without the client's prefix and with no final NUL */
     size_t name_length;
     redlock_verdict verdict;
-    uint64_t tenure; /* never 0; it changes when the verdict or the holder does */
+    uint64_t change_id; /* never 0; it changes when the verdict or the holder does */
 
     /* Anyone's text, so escape it before you show it. "" if the holder gave none. For a shared lock
      * it has the owners of the first few readers, separated by ", ". */
@@ -484,8 +485,8 @@ typedef struct redlock_summary {
     uint64_t ttl_ms;  /* until a quorum is free, unless it is renewed; REDLOCK_FOREVER if never */
     uint64_t waiters; /* one for each client that waits */
     uint64_t readers;
-    uint32_t slots;       /* of the semaphore of which the name is a slot, or 0 */
-    uint32_t group_names; /* in the group that holds it, or 0; known only if that has an owner */
+    uint32_t slots;      /* of the semaphore of which the name is a slot, or 0 */
+    uint32_t group_size; /* in the group that holds it, or 0; known only if that has an owner */
 
     uint32_t nodes;
     const redlock_finding *const *findings; /* one for each node */
@@ -496,8 +497,9 @@ typedef struct redlock_summary {
 typedef void (*redlock_summary_cb)(const redlock_summary *summary, redlock_status status,
                                    void *data);
 
-/* Reports `name`, and then, if it is a semaphore's, each slot that is taken. A `name_length` of 0
- * means strlen(name). The result is REDLOCK_OK, or REDLOCK_NO_QUORUM if too few nodes said. */
+/* Reports `name` as a lock of its own, which for a semaphore's name is free, and then each slot of
+ * a semaphore of that name that is taken. A `name_length` of 0 means strlen(name). The result is
+ * REDLOCK_OK, or REDLOCK_NO_QUORUM if too few nodes said. */
 REDLOCK_API redlock_status redlock_who(redlock_client *client, const char *name, size_t name_length,
                                        redlock_summary_cb on_summary, void *data);
 
@@ -509,9 +511,10 @@ REDLOCK_API redlock_status redlock_who(redlock_client *client, const char *name,
 REDLOCK_API redlock_status redlock_list(redlock_client *client, const char *pattern,
                                         redlock_summary_cb on_summary, void *data);
 
-/* Reports `name` now, and within about half a second of each change of its tenure. It can miss a
- * hold that is shorter than that. `*watcher`, unless `watcher` is NULL, lasts until it is passed to
- * redlock_unwatch, or until the last callback, which comes only when the client closes. */
+/* Reports `name` now, and within about half a second of each change of verdict or holder. It can
+ * miss a hold that is shorter than that. For a semaphore, watch its slots: NAME#0, NAME#1 and so
+ * on. `*watcher`, unless `watcher` is NULL, lasts until it is passed to redlock_unwatch, or until
+ * the last callback, which comes only when the client closes. */
 REDLOCK_API redlock_status redlock_watch(redlock_client *client, const char *name,
                                          size_t name_length, redlock_summary_cb on_summary,
                                          void *data, redlock_watcher **watcher);
@@ -535,8 +538,9 @@ typedef struct redlock_break_options {
 /* Takes `name` from its holder, who is LOST at its next renewal. The name stays closed until that
  * holder releases it or its time runs out, so there are never two holders. One that is resting
  * is freed at once. `options` may be NULL.
- * The one summary shows what was found, and its `ttl_ms` by when the name will be free.
- * The result is REDLOCK_OK if the lock is broken or nobody held it, REDLOCK_BUSY if it has another
+ * A summary shows what was found, and its `ttl_ms` by when the name will be free. For a semaphore
+ * it breaks each slot in turn, with a summary for each, and stops at the first that fails. The
+ * result is REDLOCK_OK if the lock is broken or nobody held it, REDLOCK_BUSY if it has another
  * owner or never expires, REDLOCK_NO_QUORUM if too few nodes said, or REDLOCK_UNCONFIRMED if too
  * few took the break, in which case the holder may or may not lose the lock. */
 REDLOCK_API redlock_status redlock_break(redlock_client *client, const char *name,
@@ -545,10 +549,12 @@ REDLOCK_API redlock_status redlock_break(redlock_client *client, const char *nam
 
 /* ---- Maintenance, since 1.1 ------------------------------------------------------------- */
 
+#define REDLOCK_NO_NODE UINT32_MAX
+
 /* The library owns it, and it lasts for the callback. */
 typedef struct redlock_advice {
     redlock_log_level level; /* REDLOCK_LOG_UNSAFE or REDLOCK_LOG_WARNING */
-    uint32_t node;           /* REDLOCK_NODES_MAX if it is about no one node */
+    uint32_t node;           /* REDLOCK_NO_NODE if it is about no one node */
     const char *line;        /* printable; about a node, it goes on from the node's name */
 } redlock_advice;
 

@@ -71,7 +71,7 @@ class options {
     template <typename Duration> options &min_hold(Duration time) {
         return set(raw_.min_hold_ms, detail::to_ms(time));
     }
-    options &wait_for_ever() {
+    options &wait_forever() {
         return set(raw_.wait_ms, std::uint64_t{REDLOCK_FOREVER});
     }
     options &renew(bool on = true) {
@@ -90,13 +90,13 @@ class options {
         return set(raw_.slots, count);
     }
     options &owner(const std::string &text) {
-        return set(owner_, text);
+        return set(has_owner_, true).set(owner_, text);
     }
 
     /* It points into this object. */
     redlock_options get() const noexcept {
         redlock_options raw = raw_;
-        raw.owner = owner_.c_str();
+        raw.owner = has_owner_ ? owner_.c_str() : nullptr;
         return raw;
     }
 
@@ -107,6 +107,7 @@ class options {
     }
 
     redlock_options raw_ = REDLOCK_OPTIONS_INIT;
+    bool has_owner_ = false;
     std::string owner_;
 };
 
@@ -173,8 +174,10 @@ class client {
         open(settings);
     }
 
-    /* These two return an empty lock if a name is busy, and throw for any other failure. */
-    lock acquire(const std::string &name, const options &wanted = options()) {
+    /* These two return an empty lock if a name is busy, and throw for any other failure, such as
+     * the restart guard. */
+    __attribute__((warn_unused_result)) lock acquire(const std::string &name,
+                                                     const options &wanted = options()) {
         redlock_options raw = wanted.get();
         raw.name_length = name.size();
         redlock_blocking_lock *handle = nullptr;
@@ -185,7 +188,8 @@ class client {
         return lock(handle);
     }
 
-    lock acquire_all(const std::vector<std::string> &names, const options &wanted = options()) {
+    __attribute__((warn_unused_result)) lock acquire_all(const std::vector<std::string> &names,
+                                                         const options &wanted = options()) {
         std::vector<const char *> pointers;
         for (const std::string &name : names) {
             pointers.push_back(

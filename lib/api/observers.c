@@ -1,7 +1,7 @@
 /* The public calls that look at keys. */
 #include "api/options.h"
 #include "observe/audit.h"
-#include "observe/breaking.h"
+#include "observe/breaks.h"
 #include "observe/inspect.h"
 #include "observe/listing.h"
 #include "observe/marks.h"
@@ -100,7 +100,7 @@ redlock_status redlock_break(redlock_client *client, const char *name,
     RETURN_UNLESS_OK(options_read_break(&checked, options, &client->error));
     RETURN_UNLESS_OK(options_read_name(&checked_name, name, checked.name_length, client));
     return started(client,
-                   breaking_begin(&client->observers, checked_name, &checked, on_summary, data));
+                   breaks_begin(&client->observers, checked_name, &checked, on_summary, data));
 }
 
 redlock_status redlock_audit(redlock_client *client, redlock_advice_cb on_advice, void *data) {

@@ -166,7 +166,7 @@ redlock_status options_read_lock(redlock_options *options, const redlock_options
     if (options->max_hold_ms != 0 && !options->renew) {
         return refuse(error, REDLOCK_BAD_ARGUMENT, "max_hold_ms limits renewal, and renew is off");
     }
-    options->owner = or_else(options->owner, or_else(owner, NULL));
+    options->owner = or_else(options->owner != NULL ? options->owner : owner, NULL);
     return check_kind(options, error);
 }
 

@@ -79,8 +79,8 @@ uint32_t redlock_blocking_slot(const redlock_blocking_lock *lock) {
 }
 
 /* After a pause of the whole process, the clock knows before the client's thread does. */
-static redlock_event latest_event(const redlock_blocking_lock *lock, redlock_event none) {
-    return !lock->has_event                                              ? none
+static redlock_event latest_event(const redlock_blocking_lock *lock) {
+    return !lock->has_event                                              ? REDLOCK_NO_EVENT
            : lock->held != NULL && redlock_remaining_ms(lock->held) == 0 ? REDLOCK_LOST
                                                                          : lock->event;
 }
@@ -90,7 +90,7 @@ static redlock_event await_event(redlock_blocking_lock *lock, redlock_event seen
                                  uint64_t timeout_ms) {
     const struct timespec end = thread_deadline(timeout_ms);
     for (bool waiting = timeout_ms != 0 && !thread_is_calling_back(lock->client);;) {
-        const redlock_event event = latest_event(lock, seen);
+        const redlock_event event = latest_event(lock);
         const bool is_final = event == REDLOCK_LOST || event == REDLOCK_FAILED;
         if (!waiting || (lock->has_event && (event != seen || is_final))) {
             set_unseen(lock, false);
@@ -131,7 +131,7 @@ redlock_status redlock_blocking_wait(redlock_blocking_lock *lock, uint64_t timeo
     redlock_blocking *client = lock->client;
     RETURN_UNLESS_OK(thread_check_process(client, error));
     const int cancel_state = thread_enter(client);
-    const redlock_event event = await_event(lock, REDLOCK_FAILED, timeout_ms);
+    const redlock_event event = await_event(lock, REDLOCK_NO_EVENT, timeout_ms);
     const redlock_status status = !lock->has_event ? REDLOCK_PENDING
                                   : event != REDLOCK_FAILED && event != REDLOCK_LOST ? REDLOCK_OK
                                   : event == lock->event                             ? lock->status

@@ -76,6 +76,7 @@ redlock_status redlock_blocking_acquire(redlock_blocking *client, const char *na
     if (name != NULL && options_read_lock(&read, options, NULL, NULL) == REDLOCK_OK &&
         read.reentrant) {
         read.reentrant = false;
+        read.owner = options->owner;
         taking.options = &read;
         const size_t length =
             read.name_length != 0 ? read.name_length : strnlen(name, REDLOCK_NAME_MAX + 1);
@@ -92,9 +93,9 @@ redlock_status redlock_blocking_acquire_all(redlock_blocking *client, const char
                 (struct span){0}, lock, error);
 }
 
-redlock_status redlock_blocking_start(redlock_blocking *client, const char *const *names,
-                                      size_t count, const redlock_options *options,
-                                      redlock_blocking_lock **lock, redlock_error *error) {
+redlock_status redlock_blocking_acquire_start(redlock_blocking *client, const char *const *names,
+                                              size_t count, const redlock_options *options,
+                                              redlock_blocking_lock **lock, redlock_error *error) {
     return take(client, (struct taking){.names = names, .count = count, .options = options},
                 (struct span){0}, lock, error);
 }
@@ -221,7 +222,7 @@ redlock_status redlock_blocking_release(redlock_blocking_lock *lock, redlock_err
     return part((struct parting){lock, NULL}, true, error);
 }
 
-void redlock_blocking_drop(redlock_blocking_lock *lock) {
+void redlock_blocking_release_nowait(redlock_blocking_lock *lock) {
     part((struct parting){lock, NULL}, false, NULL);
 }
 

@@ -7,6 +7,8 @@ struct query {
     uint64_t number;
     const redlock_break_options *options;
     redlock_watcher *watcher;
+    bool has_looked;
+    bool is_overdue;
 };
 
 static redlock_status ask(redlock_blocking *client, redlock_status (*run)(struct call *call),
@@ -98,37 +100,42 @@ redlock_status redlock_blocking_copy_marks(redlock_blocking *client, bool forget
                (struct relay){.on_finding = on_finding, .data = data}, error);
 }
 
-static void on_tenure(const redlock_summary *summary, redlock_status status, void *relay) {
-    const struct query *query = ((struct call *)relay)->arguments;
-    if (summary != NULL && summary->tenure == query->number) {
-        return;
-    }
-    if (summary != NULL) {
+static void on_change(const redlock_summary *summary, redlock_status status, void *relay) {
+    struct query *query = ((struct call *)relay)->arguments;
+    query->has_looked = true;
+    if (summary == NULL) {
+        relay_summary(NULL, status, relay);
+    } else if (summary->change_id != query->number) {
         redlock_unwatch(query->watcher);
         relay_summary(summary, REDLOCK_OK, relay);
+        relay_summary(NULL, REDLOCK_OK, relay);
+    } else if (query->is_overdue) {
+        redlock_unwatch(query->watcher);
+        relay_summary(NULL, REDLOCK_PENDING, relay);
     }
-    relay_summary(NULL, status, relay);
 }
 
 static redlock_status run_watch(struct call *call) {
     struct query *query = call->arguments;
-    return redlock_watch(call->client->inner, query->text, query->length, on_tenure, call,
+    return redlock_watch(call->client->inner, query->text, query->length, on_change, call,
                          &query->watcher);
 }
 
 static redlock_status run_unwatch(struct call *call) {
     struct call *watch = call->arguments;
-    if (!watch->is_finished) {
-        redlock_unwatch(((struct query *)watch->arguments)->watcher);
-        call_finish(watch, REDLOCK_PENDING, "nothing has changed");
+    struct query *query = watch->arguments;
+    query->is_overdue = true;
+    if (query->has_looked && !watch->is_finished) {
+        redlock_unwatch(query->watcher);
+        call_finish(watch, REDLOCK_PENDING, redlock_status_name(REDLOCK_PENDING));
     }
     return REDLOCK_OK;
 }
 
-redlock_status redlock_blocking_watch_name(redlock_blocking *client, const char *name,
-                                           size_t name_length, uint64_t seen, uint64_t timeout_ms,
-                                           redlock_summary_cb on_summary, void *data,
-                                           redlock_error *error) {
+redlock_status redlock_blocking_await_change(redlock_blocking *client, const char *name,
+                                             size_t name_length, uint64_t seen, uint64_t timeout_ms,
+                                             redlock_summary_cb on_summary, void *data,
+                                             redlock_error *error) {
     return ask(client, run_watch,
                (struct query){.text = name, .length = name_length, .number = seen},
                (struct relay){.on_summary = on_summary,

@@ -12,8 +12,7 @@ struct reentry {
     struct span name;
     redlock_blocking_lock *lock;
     uint64_t depth;
-    uint32_t slots;
-    bool shared;
+    redlock_options options; /* of the first entry */
     char bytes[];
 };
 
@@ -26,6 +25,21 @@ static int compare_entries(const void *left, const void *right) {
     return order != 0 ? order : span_compare(a->name, b->name);
 }
 
+static const char *lack_of(const redlock_options *held, const redlock_options *wanted) {
+    if (held->slots != wanted->slots) {
+        return "with another number of slots";
+    }
+    if (held->shared && !wanted->shared) {
+        return "as a reader, and a reader cannot become a writer";
+    }
+    if (!held->fence && wanted->fence) {
+        return "without a fence";
+    }
+    const bool needs_longer = wanted->renew || wanted->ttl_ms > held->ttl_ms;
+    return !held->renew && needs_longer ? "without renewal, and for less than this call asks"
+                                        : NULL;
+}
+
 redlock_status reentry_find(redlock_blocking *client, struct span name,
                             const redlock_options *options, redlock_blocking_lock **lock,
                             redlock_error *error) {
@@ -35,11 +49,7 @@ redlock_status reentry_find(redlock_blocking *client, struct span name,
         return REDLOCK_OK;
     }
     struct reentry *entry = *found;
-    const char *lack =
-        entry->slots != options->slots      ? "with another number of slots"
-        : entry->shared && !options->shared ? "as a reader, and a reader cannot become a writer"
-        : options->fence && redlock_fence(entry->lock->inner) == 0 ? "without a fence"
-                                                                   : NULL;
+    const char *lack = lack_of(&entry->options, options);
     if (lack != NULL) {
         return refuse(error, REDLOCK_BAD_ARGUMENT, "this thread holds the name %s", lack);
     }
@@ -55,9 +65,8 @@ redlock_status reentry_find(redlock_blocking *client, struct span name,
 bool reentry_begin(redlock_blocking_lock *lock, struct span name, const redlock_options *options) {
     struct reentry *entry = malloc(sizeof *entry + name.length);
     if (entry != NULL) {
-        *entry =
-            (struct reentry){gettid(),       pthread_self(), {entry->bytes, name.length}, lock, 1,
-                             options->slots, options->shared};
+        *entry = (struct reentry){gettid(), pthread_self(), {entry->bytes, name.length}, lock,
+                                  1,        *options};
         memcpy(entry->bytes, name.bytes, name.length);
     }
     if (entry == NULL || tsearch(entry, &lock->client->entered, compare_entries) == NULL) {

@@ -114,7 +114,7 @@ static void deliver_one(struct relay *relay) {
         relay->on_finding(&report->finding, REDLOCK_OK, relay->data);
     } else if (relay->on_summary != NULL) {
         relay->on_summary(&report->summary, REDLOCK_OK, relay->data);
-    } else {
+    } else if (relay->on_advice != NULL) {
         relay->on_advice(&report->advice, REDLOCK_OK, relay->data);
     }
     free(report);
@@ -141,9 +141,6 @@ static redlock_status deliver_all(struct relay *relay) {
 redlock_status relay_run(struct relay *relay) {
     struct call *call = &relay->call;
     RETURN_UNLESS_OK(thread_check_process(call->client, call->error));
-    if (relay->on_finding == NULL && relay->on_summary == NULL && relay->on_advice == NULL) {
-        return refuse(call->error, REDLOCK_BAD_ARGUMENT, "the callback is NULL");
-    }
     call->finishes_later = true;
     const int cancel_state = thread_enter(call->client);
     redlock_status status = call_post(call);

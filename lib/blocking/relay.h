@@ -6,7 +6,7 @@
 
 struct relay {
     struct call call; /* comes first; its `run` passes the relay to one of the callbacks below */
-    redlock_finding_cb on_finding; /* the caller's own: one of these three */
+    redlock_finding_cb on_finding; /* the caller's own: at most one of these three */
     redlock_summary_cb on_summary;
     redlock_advice_cb on_advice;
     void *data;
@@ -14,7 +14,7 @@ struct relay {
     struct report *last;
     bool has_lost_some;
 
-    /* For a call that has a timeout, and else NULL. It makes the call finish, unless it has. */
+    /* For a call that has a timeout, and else NULL. It is run then, to make the call finish. */
     redlock_status (*give_up)(struct call *call);
     uint64_t timeout_ms;
 };

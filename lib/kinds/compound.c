@@ -23,7 +23,7 @@ bool compound_request(struct compound *compound, uint32_t index, struct span nam
                                          .data = compound,
                                          .now_ns = now_ns,
                                          .is_part = true,
-                                         .group_names = compound->count > 1 ? compound->count : 0};
+                                         .group_size = compound->count > 1 ? compound->count : 0};
     compound->parts[index] = plain_acquire(&request, name);
     return compound->parts[index] != NULL;
 }
@@ -284,7 +284,8 @@ static void describe(const redlock_lock *handle, int64_t now_ns, struct text *te
     const struct lock *part = (const struct lock *)telling_part(compound);
     const redlock_status status = status_of(handle);
     compound->seeker->add_name(compound, text);
-    describe_state(handle, compound->state == COMPOUND_FAILED, now_ns, text);
+    describe_state(handle, compound->state == COMPOUND_FAILED ? "was not acquired" : NULL, now_ns,
+                   text);
     if (part != NULL && status != REDLOCK_OK) {
         add_key(text, ", at", TOPIC(part)->key);
         text->length--; /* the space that a verb would follow */

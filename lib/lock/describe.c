@@ -5,7 +5,7 @@
 #include "lock/acquiring.h"
 #include "lock/rival.h"
 
-void describe_state(const redlock_lock *handle, bool has_failed, int64_t now_ns,
+void describe_state(const redlock_lock *handle, const char *failure, int64_t now_ns,
                     struct text *text) {
     const int64_t left_ns = handle->kind->left_ns(handle, now_ns);
     const bool was_held = handle->told_anything && handle->told != REDLOCK_FAILED;
@@ -15,10 +15,10 @@ void describe_state(const redlock_lock *handle, bool has_failed, int64_t now_ns,
         return;
     }
     text_add(text, "%s",
-             handle->released ? "was released"
-             : was_held       ? "was lost"
-             : has_failed     ? "was not acquired"
-                              : "is awaited");
+             handle->released  ? "was released"
+             : was_held        ? "was lost"
+             : failure != NULL ? failure
+                               : "is awaited");
 }
 
 static void describe_guard(const struct lock *lock, int64_t now_ns, struct text *text) {

@@ -3,7 +3,9 @@
 
 #include "lock/lock.h"
 
-void describe_state(const redlock_lock *handle, bool has_failed, int64_t now_ns, struct text *text);
+/* `failure` is NULL unless it has failed. */
+void describe_state(const redlock_lock *handle, const char *failure, int64_t now_ns,
+                    struct text *text);
 
 /* `lock` is the plain lock that knows more of it, or NULL. */
 void describe_status(redlock_status status, const struct lock *lock, int64_t now_ns,

@@ -43,7 +43,7 @@ struct lock_request {
     void *data;
     int64_t now_ns;
     bool is_part;
-    uint32_t group_names;          /* for its label */
+    uint32_t group_size;           /* for its label */
     const struct receipt *receipt; /* of the lock to adopt, or NULL */
 };
 

@@ -34,10 +34,11 @@ redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns
                               redlock_error *error) {
     /* Other clients' guards cannot be expected to cover more. */
     if (!lock->locks->guard_off && ttl_ms > lock->ttl_ms && ttl_ms > lock->locks->guard_ms) {
-        return refuse(error, REDLOCK_BAD_ARGUMENT,
-                      "%" PRIu32 " ms exceeds both the lock's TTL and the restart guard; set "
-                      "restart_guard_ms to the longest TTL of this name, in every client",
-                      ttl_ms);
+        return refuse(
+            error, REDLOCK_BAD_ARGUMENT,
+            "%" PRIu32 " ms exceeds both the lock's TTL and the restart guard; set "
+            "restart_guard_ms (--restart-guard) to the longest TTL of this name, in every client",
+            ttl_ms);
     }
     if (left_ns(lock, now_ns) == 0) {
         return refuse(error, REDLOCK_EXPIRED, "the lock is not held");
@@ -116,7 +117,9 @@ static void blame_missing_nodes(struct round *round) {
 static void become_lost(struct lock *lock, redlock_status status) {
     atomic_store(&lock->valid_until_ns, 0);
     lock_enter(lock, LOCK_LOST);
-    blame_missing_nodes(ROUND(lock));
+    if (status != REDLOCK_BROKEN) {
+        blame_missing_nodes(ROUND(lock));
+    }
     task_drop_round(TASK(lock));
     finish_extension(lock, status);
     task_notify(TASK(lock));

@@ -124,7 +124,8 @@ static const struct round *round_of(const redlock_lock *handle) {
 static void describe(const redlock_lock *handle, int64_t now_ns, struct text *text) {
     const struct lock *lock = (const struct lock *)handle;
     add_key(text, TOPIC(lock)->is_reader ? "shared lock" : "lock", TOPIC(lock)->key);
-    describe_state(handle, lock->state == LOCK_FAILED, now_ns, text);
+    const char *failure = lock->steps->first == OP_ADOPT ? "was not adopted" : "was not acquired";
+    describe_state(handle, lock->state == LOCK_FAILED ? failure : NULL, now_ns, text);
     describe_status(status_of(handle), lock, now_ns, text);
     describe_causes(round_of(handle), text);
 }
@@ -172,7 +173,7 @@ redlock_lock *plain_acquire(const struct lock_request *request, struct span name
     char label[VALUE_MAX];
     struct text text = TEXT_IN(label);
     if (options->owner != NULL || options->slots != 0) {
-        text_add(&text, "%u:%u:%s", options->slots, request->group_names,
+        text_add(&text, "%u:%u:%s", options->slots, request->group_size,
                  options->owner != NULL ? options->owner : "");
     }
     const size_t size = sizeof(struct lock) + prefix.length + name.length +

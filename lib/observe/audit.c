@@ -126,7 +126,7 @@ static void tell(struct task *task, int64_t now_ns) {
     for (uint32_t slot = 0; slot < LIST_SLOTS; slot++) {
         struct text text = TEXT_IN(line);
         if (audit_list(audit, slot, &text)) {
-            advise(audit, REDLOCK_LOG_UNSAFE, REDLOCK_NODES_MAX, line);
+            advise(audit, REDLOCK_LOG_UNSAFE, REDLOCK_NO_NODE, line);
         }
     }
     uint64_t highest = 0;
@@ -137,7 +137,7 @@ static void tell(struct task *task, int64_t now_ns) {
     const uint64_t wall_us = audit->wall_us + (uint64_t)((now_ns - audit->started_ns) / NS_PER_US);
     if (audit_mark(highest, wall_us, audit->guard_ms, &text)) {
         /* Marks cannot be lowered, so as a failure this would block all maintenance for good. */
-        advise(audit, REDLOCK_LOG_WARNING, REDLOCK_NODES_MAX, line);
+        advise(audit, REDLOCK_LOG_WARNING, REDLOCK_NO_NODE, line);
     }
     observer_finish(&audit->observer,
                     is_quorum(nodes, task->round.yes) ? REDLOCK_OK : REDLOCK_NO_QUORUM);

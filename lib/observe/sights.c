@@ -19,7 +19,7 @@ void sight_read(struct sight *sight, const struct answer *answer) {
     sight->since_ms = part_of(answer, SEEN_SINCE_MS);
     sight->readers = part_of(answer, SEEN_READERS);
     sight->slots = (uint32_t)part_of(answer, SEEN_SLOTS);
-    sight->group_names = (uint32_t)part_of(answer, SEEN_NAMES);
+    sight->group_size = (uint32_t)part_of(answer, SEEN_NAMES);
     span_copy(sight->token, sizeof sight->token, token);
     span_copy(sight->owner, sizeof sight->owner, owner);
 }
@@ -115,7 +115,7 @@ void sights_sum_up(struct sight *sights, const struct observer *observer, nodese
     redlock_summary *summary = &view->summary;
     *summary = (redlock_summary){
         .verdict = verdict,
-        .tenure = 1 + (uint64_t)verdict,
+        .change_id = 1 + (uint64_t)verdict,
         .owner = "",
         .ttl_ms = verdict != REDLOCK_VERDICT_NO_QUORUM ? free_in_ms(sights, round) : 0,
         .nodes = round->nodes->count,
@@ -139,13 +139,13 @@ void sights_sum_up(struct sight *sights, const struct observer *observer, nodese
     view->holder = most_telling(sights, view->holding);
     if (view->holder != NULL) {
         const struct sight *holder = view->holder;
-        summary->tenure |= holder->finding.holder << 8;
+        summary->change_id |= holder->finding.holder << 8;
         summary->owner = holder->owner;
         if (holder->since_ms != 0) {
             summary->held_ms = wall_ms > holder->since_ms ? wall_ms - holder->since_ms : 1;
         }
         summary->readers = holder->readers;
         summary->slots = holder->slots;
-        summary->group_names = holder->group_names;
+        summary->group_size = holder->group_size;
     }
 }

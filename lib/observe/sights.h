@@ -9,7 +9,7 @@ struct sight {
     uint64_t since_ms;
     uint64_t readers;
     uint32_t slots;
-    uint32_t group_names;
+    uint32_t group_size;
     char token[TOKEN_LENGTH + 1]; /* never shown */
     char owner[REDLOCK_OWNER_MAX + 1];
 };

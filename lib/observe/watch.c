@@ -7,11 +7,11 @@ static const int64_t poll_ns = 300 * NS_PER_MS;
 struct redlock_watcher {
     struct observer observer; /* without a callback once it has been ended */
     bool is_summing_up;
-    int64_t due_ns;    /* of the next glance; NEVER during one */
-    uint32_t glimpse;  /* a hash of what the latest glance showed */
-    bool is_stale;     /* no summary has shown that yet */
-    uint64_t tenure;   /* as last told */
-    uint32_t hashes[]; /* of the value, by node */
+    int64_t due_ns;     /* of the next glance; NEVER during one */
+    uint32_t glimpse;   /* a hash of what the latest glance showed */
+    bool is_stale;      /* no summary has shown that yet */
+    uint64_t change_id; /* as last told */
+    uint32_t hashes[];  /* of the value, by node */
 };
 
 static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
@@ -68,9 +68,9 @@ static void on_summed_up(const redlock_summary *summary, redlock_status status, 
         return;
     }
     /* The name may have changed since the glance, and change back before the next. */
-    watcher->is_stale = summary->tenure != watcher->tenure;
-    if (summary->tenure != watcher->tenure && watcher->observer.on_summary != NULL) {
-        watcher->tenure = summary->tenure;
+    watcher->is_stale = summary->change_id != watcher->change_id;
+    if (summary->change_id != watcher->change_id && watcher->observer.on_summary != NULL) {
+        watcher->change_id = summary->change_id;
         watcher->observer.on_summary(summary, REDLOCK_OK, watcher->observer.data);
     }
 }

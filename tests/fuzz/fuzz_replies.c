@@ -79,7 +79,7 @@ static void on_summary(const redlock_summary *summary, redlock_status status, vo
     (void)status, (void)data;
     surveys -= summary == NULL;
     assert(summary == NULL ||
-           (summary->verdict <= REDLOCK_VERDICT_NO_QUORUM && summary->tenure != 0 &&
+           (summary->verdict <= REDLOCK_VERDICT_NO_QUORUM && summary->change_id != 0 &&
             strlen(summary->owner) <= REDLOCK_OWNER_MAX));
 }
 

@@ -25,8 +25,9 @@ static redlock_blocking_lock *take(const redlock_options *options) {
 
 static redlock_blocking_lock *start(const redlock_options *options) {
     redlock_blocking_lock *lock = NULL;
-    assert_status(redlock_blocking_start(client, (const char *[]){"k"}, 1, options, &lock, &error),
-                  REDLOCK_OK);
+    assert_status(
+        redlock_blocking_acquire_start(client, (const char *[]){"k"}, 1, options, &lock, &error),
+        REDLOCK_OK);
     return lock;
 }
 
@@ -57,7 +58,7 @@ static void *wait_for_ever(void *data) {
 
 static struct {
     char log[512];
-    uint64_t tenure;
+    uint64_t change_id;
     pthread_t thread;
 } seen;
 
@@ -71,7 +72,7 @@ static void on_summary(const redlock_summary *summary, redlock_status status, vo
     note(format("%.*s %s %s %u", (int)summary->name_length, summary->name,
                 redlock_verdict_name(summary->verdict), summary->owner,
                 summary->findings[summary->nodes - 1]->node));
-    seen.tenure = summary->tenure;
+    seen.change_id = summary->change_id;
 }
 
 static void on_finding(const redlock_finding *finding, redlock_status status, void *data) {
@@ -120,8 +121,9 @@ TEST(the_descriptor_is_readable_from_each_event_until_it_is_seen) {
     redlock_blocking_lock *lock =
         start(REDLOCK_OPTIONS(.ttl_ms = 6000, .renew = true, .wait_ms = REDLOCK_FOREVER));
     assert_false(is_readable(lock, 0));
+    assert_int_equal(redlock_blocking_watch(lock, REDLOCK_ACQUIRED, 0), REDLOCK_NO_EVENT);
     assert_int_equal(count_descriptors(true), descriptors);
-    redlock_blocking_drop(holder);
+    redlock_blocking_release_nowait(holder);
     assert_true(is_readable(lock, 60000));
     assert_int_equal(redlock_blocking_watch(lock, REDLOCK_LOST, 0), REDLOCK_ACQUIRED);
     assert_false(is_readable(lock, 0));
@@ -170,6 +172,10 @@ TEST(only_the_holding_thread_enters_again_and_each_entry_needs_its_release) {
     assert_ptr_equal(take(REDLOCK_OPTIONS(.reentrant = true, .shared = true)), lock);
     assert_status(redlock_blocking_acquire(client, "k",
                                            REDLOCK_OPTIONS(.reentrant = true, .fence = true),
+                                           &again, &error),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_status(redlock_blocking_acquire(client, "k",
+                                           REDLOCK_OPTIONS(.reentrant = true, .renew = true),
                                            &again, &error),
                   REDLOCK_BAD_ARGUMENT);
     assert_status(redlock_blocking_acquire(client, "k", NULL, &again, &error), REDLOCK_BUSY);
@@ -253,8 +259,8 @@ TEST(observers_call_back_on_the_calling_thread) {
 }
 
 static redlock_status await_change(uint64_t timeout_ms) {
-    return redlock_blocking_watch_name(client, "k", 0, seen.tenure, timeout_ms, on_summary, NULL,
-                                       NULL);
+    return redlock_blocking_await_change(client, "k", 0, seen.change_id, timeout_ms, on_summary,
+                                         NULL, NULL);
 }
 
 static void *watch_for_ever(void *data) {
@@ -264,8 +270,9 @@ static void *watch_for_ever(void *data) {
 
 TEST(a_name_is_watched_until_it_changes_the_time_is_over_or_the_client_closes) {
     open_blocking();
-    seen.tenure = 0;
-    assert_string_equal(logged_by(await_change(REDLOCK_FOREVER), REDLOCK_OK), "k free  2;");
+    seen.change_id = 0;
+    assert_string_equal(logged_by(await_change(0), REDLOCK_OK), "k free  2;");
+    assert_string_equal(logged_by(await_change(0), REDLOCK_PENDING), "");
     assert_string_equal(logged_by(await_change(50), REDLOCK_PENDING), "");
     redlock_blocking_lock *lock = take(REDLOCK_OPTIONS(LONG_TTL));
     assert_string_equal(logged_by(await_change(REDLOCK_FOREVER), REDLOCK_OK), "k held us 2;");
@@ -273,7 +280,7 @@ TEST(a_name_is_watched_until_it_changes_the_time_is_over_or_the_client_closes) {
     pthread_create(&watcher.thread, NULL, watch_for_ever, &watcher);
     redlock_blocking_close(client);
     assert_status(join(&watcher), REDLOCK_CLOSED);
-    redlock_blocking_drop(lock);
+    redlock_blocking_release_nowait(lock);
     redlock_blocking_free(client);
 }
 

@@ -206,10 +206,6 @@ static void live_a_life_of_all_kinds(void) {
     WAIT_FOR(callbacks_owed == 0);
 }
 
-static void ignore_summary(const redlock_summary *summary, redlock_status status, void *data) {
-    (void)summary, (void)status, (void)data;
-}
-
 static void live_a_blocking_life(void) {
     redlock_blocking *client = NULL;
     redlock_blocking_lock *lock = NULL;
@@ -221,7 +217,7 @@ static void live_a_blocking_life(void) {
             redlock_blocking_acquire(client, "k", REDLOCK_OPTIONS(.reentrant = true), &lock, NULL);
     }
     if (status == REDLOCK_OK) {
-        status = redlock_blocking_list(client, NULL, ignore_summary, NULL, NULL);
+        status = redlock_blocking_list(client, NULL, NULL, NULL, NULL);
         redlock_blocking_release(lock, NULL);
     }
     assert_true(status == REDLOCK_OK || has_failed);

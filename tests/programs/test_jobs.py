@@ -67,6 +67,8 @@ class Kinds(Command):
             ([*map(str, range(257)), "--", "true"], "at most 256 names"),
             (["k", "python3", "-c", "pass"], "NAME -c STRING"),
             (["k", "ls", "-l"], "a command comes after NAME --"),
+            (["--password=hunter2", "k", "--", "true"], "no --password;"),
+            (["--timeout", "5", "k", "--", "true"], "-w are for the lock"),
             (["-E", "256", "k", "--", "true"], "from 0 to 255"),
             (["-w", "soon", "k", "--", "true"], "number of seconds"),
             (["--ttl", "30m1h", "k", "--", "true"], "with a unit"),
@@ -118,7 +120,8 @@ class Steps(Command):
         path = self.directory / "receipt"
         self.assertGreater(int(self.acquire("--fence", "--owner", "pipeline", "k")[0]), 0)
         self.assertEqual(stat.S_IMODE(path.stat().st_mode), 0o600)
-        self.acquire("-n", "k", status=75)
+        self.acquire("--nonblock", "k", status=75)
+        self.acquire("-E", "0", "k", status=64)
         (self.directory / "stale").write_text(path.read_text())
         for process in [self.start([*REDLOCK, "extend", "receipt"]) for _ in range(4)]:
             self.finish(process)

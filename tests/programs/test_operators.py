@@ -53,7 +53,7 @@ class Operators(Command):
         rows = self.listed()
         self.assertEqual([(name, row["verdict"], row["owner"]) for name, row in rows.items()],
                          [("cache", "shared", "bob"), ("job:a", "held", "alice"), ("job:b", "held", "alice")])
-        self.assertEqual((rows["cache"]["readers"], rows["job:b"]["group_names"]), (1, 2))
+        self.assertEqual((rows["cache"]["readers"], rows["job:b"]["group_size"]), (1, 2))
         self.assertEqual(rows["cache"].keys(), self.status().keys())
         self.assertEqual(list(self.listed("job:*")), ["job:a", "job:b", "job:theirs"])
         self.assertEqual(list(self.listed("--prefix", "job:")), ["a", "b", "theirs"])
@@ -102,6 +102,13 @@ class Operators(Command):
         self.assertEqual((self.directory / "order").read_text(), "first\nsecond\n")
         self.assertIn("already free", self.redlock("break", "k")[0])
 
+    def test_a_missing_password_is_named(self):
+        for node in self.nodes:
+            node.config_set("requirepass", "right")
+        self.assertIn("NOAUTH", self.redlock("list", status=69)[1])
+        self.assertIn("NOAUTH", self.redlock("break", "k", status=69)[1])
+        self.assertIn("NOAUTH", self.start([*self.REDLOCK, "watch", "k"]).stderr.readline())
+
     def test_force_frees_at_once_and_says_what_that_risks(self):
         self.hold("k")
         self.assertIn("two holders", self.redlock("break", "--force", "k")[1])
@@ -119,6 +126,8 @@ class Operators(Command):
         self.assertEqual((report["verdict"], report["slots"]), ("held", 2))
         self.assertEqual({slot["owner"] for slot in report["holders"]}, {"alice", "bob"})
         self.assertIn("2 of 2 slots are taken", self.redlock("status", "pool")[0])
+        watch = self.start([*self.REDLOCK, "watch", "--json", "pool"])
+        self.assertEqual({json.loads(watch.stdout.readline())["owner"] for _ in range(2)}, {"alice", "bob"})
         self.redlock("break", "--owner", "carol", "pool", status=75)
         self.assertEqual(self.redlock("break", "--owner", "bob", "pool")[0].count("broke"), 1)
         self.assertEqual({slot["owner"]: slot["verdict"] for slot in self.status("pool")["holders"]}, {"alice": "held", "bob": "broken"})

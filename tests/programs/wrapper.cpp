@@ -37,7 +37,7 @@ int main(int argc, char **argv) {
     }
     redlock::lock both = client.acquire_all({"j", "k"}, redlock::options().ttl(minutes(10)).wait(std::chrono::hours::max()));
     CHECK(both && both.release() == REDLOCK_OK && !both);
-    CHECK(thrown_by([&] { client.acquire("k", redlock::options().shared().fence()); }) == REDLOCK_BAD_ARGUMENT);
+    CHECK(thrown_by([&] { return client.acquire("k", redlock::options().shared().fence()); }) == REDLOCK_BAD_ARGUMENT);
     CHECK(thrown_by([] { redlock::options().ttl(minutes(-1)); }) == REDLOCK_BAD_ARGUMENT);
     CHECK(thrown_by([] { redlock::client("a;b"); }) == REDLOCK_BAD_ARGUMENT);
     std::puts("all checks hold");

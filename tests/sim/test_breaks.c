@@ -110,7 +110,7 @@ TEST(a_former_holders_release_does_not_open_a_name_that_is_broken) {
 }
 
 TEST(a_release_at_any_moment_of_a_break_leaves_the_name_free) {
-    for (int64_t release_ms = 0; release_ms < 70; release_ms += 3) {
+    for (int64_t release_ms = 0; release_ms < 120; release_ms += 3) {
         begin(3, 3);
         struct actor *a = START(A, .ttl_ms = 60000);
         for (uint32_t node = 0; node < 3; node++) {
@@ -166,7 +166,8 @@ TEST(a_break_follows_a_lock_that_is_detached_under_it) {
         world.hosts[C].delay_ns[node] = 10 * NS_PER_MS;
     }
     start_break(NULL);
-    pass_ms(15);
+    /* Two round trips look for slots, and the third is on its way back. */
+    pass_ms(55);
     cut(A, 0, 99000);
     assert_status(redlock_detach(a->lock, ignore_receipt, NULL), REDLOCK_OK);
     a->lock = NULL;
@@ -234,6 +235,22 @@ TEST(a_break_ends_readers_groups_and_other_libraries_locks) {
     block(1, "700");
     assert_status(BREAK(), REDLOCK_OK);
     assert_in_range(delay_of(START(B, .ttl_ms = 900, WAITING)), 680, 730);
+}
+
+TEST(a_break_of_a_semaphore_takes_every_slot_or_one_owners) {
+    begin(3, 3);
+    struct actor *a = START(A, .slots = 2, .ttl_ms = 900, .renew = true, .owner = "alice");
+    struct actor *b = START(B, .slots = 2, .ttl_ms = 900, .renew = true, .owner = "bob");
+    assert_status(BREAK(.owner = "carol"), REDLOCK_BUSY);
+    assert_status(BREAK(.owner = "bob"), REDLOCK_OK);
+    pass_ms(400);
+    assert_string_equal(a->events, "A");
+    assert_string_equal(b->events, "AL");
+    assert_lacks(redlock_describe(b->lock), "slow");
+    assert_status(BREAK(), REDLOCK_OK);
+    assert_int_equal(seen.count, 2);
+    pass_ms(400);
+    assert_string_equal(a->events, "AL");
 }
 
 TEST(a_stale_key_on_one_node_is_not_blamed) {
@@ -304,7 +321,7 @@ TEST(the_histograms_count_what_happened) {
     assert_in_range(stats.hold_time.sum_us, 870000, 900000);
     assert_int_equal(stats.acquire_time.buckets[11].bound_us, 500000);
     assert_int_equal(stats.acquire_time.buckets[11].count, 0);
-    assert_int_equal(stats.acquire_time.buckets[REDLOCK_BUCKETS - 1].count, 1);
+    assert_int_equal(stats.acquire_time.buckets[REDLOCK_HISTOGRAM_BUCKETS - 1].count, 1);
 
     redlock_client_stats(world.hosts[A].client, &stats);
     assert_int_equal(stats.wait_time.count, 0);
@@ -329,6 +346,7 @@ int main(void) {
         TIMELINE(of_many_readers_all_are_counted_and_a_few_are_named),
         TIMELINE(a_break_without_a_quorum_says_so),
         TIMELINE(a_break_ends_readers_groups_and_other_libraries_locks),
+        TIMELINE(a_break_of_a_semaphore_takes_every_slot_or_one_owners),
         TIMELINE(a_stale_key_on_one_node_is_not_blamed),
         TIMELINE(a_watch_tells_each_change_within_half_a_second),
         TIMELINE(ten_thousand_watches_share_calls_and_endanger_no_lock),

@@ -1,4 +1,4 @@
-/* Takes a lock from its holder, without letting a second one in.
+/* Takes one key from its holder, without letting a second one in.
  *
  * The holder's value makes way for a *seal*, which keeps its expiry. The holder cannot renew once
  * the nodes without a seal are fewer than a quorum. But a seal that expires, or a node that is
@@ -9,6 +9,5 @@
 #include "observe/observer.h"
 
 /* The options have been checked. False without memory. */
-bool breaking_begin(struct observers *observers, struct span name,
-                    const redlock_break_options *options, redlock_summary_cb on_summary,
-                    void *data);
+bool sealing_begin(struct observers *observers, struct span name,
+                   const redlock_break_options *options, redlock_summary_cb on_summary, void *data);
