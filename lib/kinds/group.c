@@ -62,7 +62,11 @@ static int64_t wait_for(struct group *group, uint32_t index, redlock_status stat
     const redlock_lock *part = compound->parts[index];
     compound->status = status;
     const uint64_t wait_ms = wait_ms_until(wait_end_ns(group, index, now_ns), now_ns);
-    if (wait_ms == 0 || (part == group->waiter && part->told == REDLOCK_FAILED)) {
+    const bool waited_in_vain = part == group->waiter && part->told == REDLOCK_FAILED;
+    /* Where offers go unheard, a wait for a split can end before its first poll. */
+    const bool tries_last =
+        waited_in_vain && wait_end_ns(group, index, now_ns) > compound->give_up_ns;
+    if ((wait_ms == 0 || waited_in_vain) && !tries_last) {
         return compound_fail(compound, status, now_ns);
     }
     compound->handle.has_waited |= now_ns < compound->give_up_ns;

@@ -67,6 +67,20 @@ TEST(of_two_groups_that_try_once_and_split_their_names_one_gets_them) {
     assert_in_range(delay_of(start_all(A, "a b", NULL)), 10, 40);
 }
 
+TEST(a_split_is_settled_where_no_offer_is_heard) {
+    begin(1, 2);
+    world.nodes[0].drops_messages = true;
+    for (int turn = 0; turn < 10; turn++) {
+        struct actor *rival = start(B, "b", NULL);
+        struct actor *group = start_all(A, "a b", NULL);
+        pass_ms(50);
+        release(rival);
+        pass_ms(100);
+        assert_string_equal(group->events, "A");
+        release(group);
+    }
+}
+
 TEST(a_group_is_not_starved_and_starts_with_a_full_ttl) {
     begin(3, 3);
     struct actor *singles[] = {start(A, "a", REDLOCK_OPTIONS(.renew = true)),
@@ -376,6 +390,7 @@ int main(void) {
         TIMELINE(a_group_is_all_or_nothing),
         TIMELINE(groups_that_wait_for_each_others_names_both_get_through),
         TIMELINE(of_two_groups_that_try_once_and_split_their_names_one_gets_them),
+        TIMELINE(a_split_is_settled_where_no_offer_is_heard),
         TIMELINE(a_group_is_not_starved_and_starts_with_a_full_ttl),
         TIMELINE(a_groups_fence_is_valid_for_every_name_also_after_a_heal),
         TIMELINE(a_healed_node_does_not_back_a_groups_fence),
