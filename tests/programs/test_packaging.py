@@ -96,6 +96,11 @@ class Packaging(Case):
         self.call("./a.out", self.node_list)
         self.assertGreaterEqual(sum(node.exists("k") for node in self.nodes), 2)
 
+    def test_the_tutorials_program(self):
+        (self.directory / "report.c").write_text(code_blocks(SOURCE / "docs/tutorial.md", "c")[0])
+        self.call("cc", "report.c", f"-I{SOURCE}/include", f"-L{BUILD}/lib", "-lredlock", f"-Wl,-rpath,{BUILD}/lib")
+        self.assertRegex(self.call("./a.out"), r"^(writing page \d with fence \d+\n){3}$")
+
     def test_the_cxx_wrapper(self):
         link = [f"-L{BUILD}/lib", "-lredlock", f"-Wl,-rpath,{BUILD}/lib"]
         self.call("c++", "-std=c++11", *STRICT, SOURCE / "tests/programs/wrapper.cpp", *link)
