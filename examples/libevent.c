@@ -71,7 +71,7 @@ int main(int argc, char **argv) {
     event_base_dispatch(service.base);
 
     event_free(events); /* before its descriptor goes */
-    redlock_blocking_release_nowait(service.lock);
+    redlock_blocking_release_nowait(service.lock, NULL);
     event_free(service.tick);
     event_base_free(service.base);
     redlock_blocking_free(client);

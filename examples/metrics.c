@@ -55,7 +55,7 @@ static redlock_status print_metrics(redlock_blocking *client, redlock_error *err
         char labels[32];
         status = redlock_blocking_node_stats(client, node, &each, error);
         (void)snprintf(labels, sizeof labels, "node=\"%" PRIu32 "\",", node);
-        print_buckets("round_trip_seconds", labels, &each.round_trips);
+        print_buckets("round_trip_seconds", labels, &each.round_trip_time);
     }
     return status;
 }

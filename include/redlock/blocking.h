@@ -124,8 +124,10 @@ REDLOCK_API redlock_status redlock_blocking_extend(redlock_blocking_lock *lock, 
 REDLOCK_API redlock_status redlock_blocking_release(redlock_blocking_lock *lock,
                                                     redlock_error *error);
 
-/* Since 1.1. The same, without waiting for the nodes: for a thread that runs an event loop. */
-REDLOCK_API void redlock_blocking_release_nowait(redlock_blocking_lock *lock);
+/* Since 1.1. The same, without waiting for the nodes: for a thread that runs an event loop. From a
+ * callback of the client's own it is refused, as that is, and the caller keeps the lock. */
+REDLOCK_API redlock_status redlock_blocking_release_nowait(redlock_blocking_lock *lock,
+                                                           redlock_error *error);
 
 /* Since 1.1. As redlock_detach, and returns its result. Whatever that is, it frees the handle, and
  * a lock that could not be detached is released. An inner entry of a re-entrant lock cannot be. */

@@ -34,7 +34,9 @@ extern "C" {
 
 /* Not for callers. It initialises a struct's `size` and zeroes the rest, with no warning. */
 /* clang-format off */
-#ifdef __cplusplus
+#if defined __cplusplus && __cplusplus < 201103L
+#define REDLOCK_SIZED_(type) {sizeof(type)}
+#elif defined __cplusplus
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 extern "C++" template <typename T> constexpr T redlock_sized_() { return T{sizeof(T)}; }
@@ -318,7 +320,8 @@ REDLOCK_API uint64_t redlock_fence(const redlock_lock *lock);
  * counted from 0. Zero for a lock of another kind. */
 REDLOCK_API uint32_t redlock_slot(const redlock_lock *lock);
 
-/* Why the lock FAILED, was LOST or is still waiting, or how its latest extension went. */
+/* Why the lock FAILED, was LOST or is still waiting, or how its latest extension went. Only this
+ * gives REDLOCK_BROKEN: to redlock_extend and redlock_release, a broken lock has expired. */
 REDLOCK_API redlock_status redlock_lock_status(const redlock_lock *lock);
 
 /* What node number `node`, counted from 0, answered in the lock's latest round. Unless `detail`
@@ -400,7 +403,7 @@ typedef struct redlock_node_stats {
     /* Since 1.1. Its vote counts while its age exceeds the restart guard. */
     uint64_t age_ms;
     redlock_age_source age_source;
-    redlock_histogram round_trips; /* of its pings, one a second */
+    redlock_histogram round_trip_time; /* of its pings, one a second */
 } redlock_node_stats;
 
 /* Both fill in a struct that the caller owns. `node` counts from 0, in the order of the list. */

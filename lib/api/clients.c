@@ -9,7 +9,7 @@ static const struct sized client_stats = {
     {END_OF(redlock_stats, releases_unconfirmed), END_OF(redlock_stats, hold_time)}};
 static const struct sized node_stats = {
     _Alignof(redlock_node_stats),
-    {END_OF(redlock_node_stats, uptime_s), END_OF(redlock_node_stats, round_trips)}};
+    {END_OF(redlock_node_stats, uptime_s), END_OF(redlock_node_stats, round_trip_time)}};
 
 redlock_status redlock_client_open(struct uv_loop_s *loop, const redlock_client_options *options,
                                    redlock_client **client, redlock_error *error) {
@@ -107,8 +107,8 @@ redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
         .age_source = nodeset_has(nodes->hiding_uptime, node) ? REDLOCK_AGE_CONNECTION
                       : nodeset_has(nodes->promoted, node)    ? REDLOCK_AGE_PROMOTION
                                                               : REDLOCK_AGE_UPTIME,
-        .round_trips = endpoint->round_trips,
+        .round_trip_time = endpoint->round_trips,
     };
-    histogram_publish(&ours.round_trips);
+    histogram_publish(&ours.round_trip_time);
     return sized_write(&node_stats, stats, &ours, &client->error);
 }

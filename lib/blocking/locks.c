@@ -222,8 +222,8 @@ redlock_status redlock_blocking_release(redlock_blocking_lock *lock, redlock_err
     return part((struct parting){lock, NULL}, true, error);
 }
 
-void redlock_blocking_release_nowait(redlock_blocking_lock *lock) {
-    part((struct parting){lock, NULL}, false, NULL);
+redlock_status redlock_blocking_release_nowait(redlock_blocking_lock *lock, redlock_error *error) {
+    return part((struct parting){lock, NULL}, false, error);
 }
 
 redlock_status redlock_blocking_detach(redlock_blocking_lock *lock,

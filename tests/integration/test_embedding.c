@@ -123,7 +123,7 @@ TEST(the_descriptor_is_readable_from_each_event_until_it_is_seen) {
     assert_false(is_readable(lock, 0));
     assert_int_equal(redlock_blocking_watch(lock, REDLOCK_ACQUIRED, 0), REDLOCK_NO_EVENT);
     assert_int_equal(count_descriptors(true), descriptors);
-    redlock_blocking_release_nowait(holder);
+    assert_status(redlock_blocking_release_nowait(holder, NULL), REDLOCK_OK);
     assert_true(is_readable(lock, 60000));
     assert_int_equal(redlock_blocking_watch(lock, REDLOCK_LOST, 0), REDLOCK_ACQUIRED);
     assert_false(is_readable(lock, 0));
@@ -280,7 +280,7 @@ TEST(a_name_is_watched_until_it_changes_the_time_is_over_or_the_client_closes) {
     pthread_create(&watcher.thread, NULL, watch_for_ever, &watcher);
     redlock_blocking_close(client);
     assert_status(join(&watcher), REDLOCK_CLOSED);
-    redlock_blocking_release_nowait(lock);
+    redlock_blocking_release_nowait(lock, NULL);
     redlock_blocking_free(client);
 }
 

@@ -112,6 +112,12 @@ class Failover(Assumptions):
         report = self.doctor("--nodes", replica.address, "--restart-guard", "1h", status=69)
         self.assertEqual(report["nodes"][0]["state"], "age unknown")
 
+    def test_doctor_starts_the_guard_ahead_of_an_upgrade(self):
+        replica = self.promote(self.nodes[0])
+        self.doctor("--nodes", replica.address, "--restart-guard", "1h", status=69)
+        self.grow_old(replica.info("server")["uptime_in_seconds"] + 5, replica)
+        self.expect_no_guard(replica)
+
     def test_a_replica_that_never_reached_its_primary(self):
         stop(self.nodes[0].process)
         self.expect_guard(self.promote(self.nodes[0], synced=False))

@@ -92,6 +92,7 @@ class Packaging(Case):
             "}\n"
         )
         self.call("cc", "-std=c11", *STRICT, "-fsyntax-only", "use.c")
+        self.call("c++", "-std=gnu++98", "-w", f"-I{SOURCE}/include", "-fsyntax-only", "-xc++", "use.c")
         self.call("c++", "-std=c++11", *STRICT, "-xc++", "use.c", f"-L{BUILD}/lib", "-lredlock", f"-Wl,-rpath,{BUILD}/lib")
         self.call("./a.out", self.node_list)
         self.assertGreaterEqual(sum(node.exists("k") for node in self.nodes), 2)
