@@ -43,7 +43,8 @@ void rival_note(struct lock *lock, const struct answer *answer) {
     struct attempt *attempt = &lock->acquiring.attempt;
     const uint32_t hash = fnv_hash(answer->text);
     if (attempt->rival_lead > 0) {
-        attempt->rival_lead = attempt->rival_lead + 2 * (hash == attempt->rival_hash) - 1;
+        attempt->rival_lead =
+            hash == attempt->rival_hash ? attempt->rival_lead + 1 : attempt->rival_lead - 1;
         if (attempt->rival_lead == 0) {
             rival_forget(lock);
         }
