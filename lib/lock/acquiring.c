@@ -84,11 +84,14 @@ const struct lock *acquiring_leader(const struct lock *lock) {
     return lock->state == LOCK_BEHIND ? waiting_first(lock->locks, TOPIC(lock)->key) : lock;
 }
 
-/* A short wait is never worse than none: it lets the first attempt finish. */
+/* A short wait is never worse than none: it lets the first attempt finish. So it does with a claim
+ * that callers who settle a split vote may have taken for the winner. */
 static int64_t give_up_ns(const struct lock *lock) {
     const struct acquiring *acquiring = &lock->acquiring;
     if (acquiring->tried || lock->state == LOCK_BEHIND) {
-        return acquiring->give_up_ns;
+        const bool may_be_winning = lock->status == REDLOCK_BUSY && acquiring->settling == NULL &&
+                                    (lock->state == LOCK_ATTEMPTING || lock->state == LOCK_RAISING);
+        return later(acquiring->give_up_ns, may_be_winning ? acquiring->settle_end_ns : 0);
     }
     const int64_t backlog_ns = BACKLOG_TIMEOUTS * TASK(lock)->scheduler->timeout_ns;
     return ROUND(lock)->running ? NEVER

@@ -54,6 +54,27 @@ TEST(of_callers_who_try_at_once_one_wins) {
     }
 }
 
+TEST(one_wins_whenever_a_short_wait_ends) {
+    begin_spread_out(2, 3, 4);
+    for (uint64_t wait_ms = 1; wait_ms < 60; wait_ms++) {
+        /* A mark that is ahead of every proposal makes a fenced claim take two round trips. */
+        char mark[24];
+        (void)snprintf(mark, sizeof mark, "90000000000000%03d00", (int)wait_ms);
+        NODE_RUN(&world, 0, "HSET", "redlock:fences", "234", mark);
+        struct actor *callers[] = {
+            launch(1, "k", NULL), launch(0, "k", NULL),
+            launch(2, "k", REDLOCK_OPTIONS(.wait_ms = wait_ms, .fence = true))};
+        pass_ms(1000);
+        uint32_t winners = 0;
+        for (size_t i = 0; i < COUNT_OF(callers); i++) {
+            winners += redlock_remaining_ms(callers[i]->lock) > 0;
+            release(callers[i]);
+        }
+        assert_int_equal(winners, 1);
+        pass_ms(100);
+    }
+}
+
 TEST(one_wins_when_each_hears_two_refusals_before_its_own_grant) {
     begin_spread_out(3, 3, 15);
     for (uint32_t host = A; host <= C; host++) {
@@ -209,6 +230,7 @@ TEST(a_delete_that_is_held_up_does_not_make_both_callers_give_up) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(of_callers_who_try_at_once_one_wins),
+        TIMELINE(one_wins_whenever_a_short_wait_ends),
         TIMELINE(one_wins_when_each_hears_two_refusals_before_its_own_grant),
         TIMELINE(one_wins_among_new_clients_that_cannot_reach_a_node),
         TIMELINE(a_name_that_is_held_is_refused_in_few_round_trips),
