@@ -18,8 +18,10 @@ static const char help[] =
     "Workloads (default: the first three):\n"
     "  latency      the time to acquire, with one cycle in flight\n"
     "  throughput   cycles per second; a cycle is an acquire and a confirmed release\n"
+    "  threads      the same through the blocking API, with a thread for each cycle in flight\n"
     "  contention   processes that take turns on one name, holding it for a moment\n"
-    "  holding      one client that holds and renews many locks with a 10 s TTL\n"
+    "  holding      one client that holds and renews many locks\n"
+    "  waiters      the time until waiters for many names hold them, when all are released\n"
     "  observing    the time to list many locks, and to see changes while a tenth are watched\n"
     "\n"
     "  --nodes LIST          the nodes ($REDLOCK_NODES, with $REDLOCK_USER, $REDLOCK_PASSWORD)\n"
@@ -27,13 +29,14 @@ static const char help[] =
     "  --tls-ca FILE         trust this CA\n"
     "  --restart-guard off   do not wait 10 s for new nodes ($REDLOCK_RESTART_GUARD)\n"
     "  --duration D          of each workload (3s)\n"
-    "  --in-flight N         for throughput, and while holding acquires its locks (256)\n"
+    "  --in-flight N         for throughput, threads, and while holding acquires (256)\n"
     "  --processes N         for contention (8)\n"
     "  --hold D              for contention (1ms)\n"
     "  --slots K             take a slot of a semaphore\n"
     "  --group N             for latency and throughput: take so many names together\n"
     "  --shared              for those two: take shared locks\n"
-    "  --locks N             for holding and observing (100000)\n"
+    "  --locks N             for holding, waiters and observing (100000)\n"
+    "  --ttl D               for holding (10s)\n"
     "  --burst               holding acquires all its locks at once\n"
     "  --fence               take fencing tokens\n"
     "  --json                print one JSON object; progress goes to stderr\n";
@@ -43,7 +46,8 @@ static const struct workload {
     void (*run)(void);
 } workloads[] = {
     {"latency", run_latency}, {"throughput", run_throughput}, {"contention", run_contention},
-    {"holding", run_holding}, {"observing", run_observing},
+    {"holding", run_holding}, {"observing", run_observing},   {"threads", run_threads},
+    {"waiters", run_waiters},
 };
 
 enum { WORKLOADS = sizeof workloads / sizeof workloads[0], DEFAULT_WORKLOADS = 7 };
@@ -71,12 +75,10 @@ static void on_first_lock(redlock_lock *lock, redlock_event event, void *outcome
 }
 
 redlock_client *open_client(uv_loop_t *loop) {
-    redlock_client *client = NULL;
-    redlock_error error = {"cannot make a loop"};
-    if (uv_loop_init(loop) != 0 ||
-        redlock_client_open(loop, &settings.client, &client, &error) != REDLOCK_OK) {
-        give_up("%s", error.message);
+    if (uv_loop_init(loop) != 0) {
+        give_up("cannot make a loop");
     }
+    redlock_client *client = open_beside(loop);
     char name[32];
     (void)snprintf(name, sizeof name, "bench:%d", getpid());
     for (uint64_t wait_ms = 0;; wait_ms = 12000) {
@@ -90,6 +92,15 @@ redlock_client *open_client(uv_loop_t *loop) {
         }
         progress("the nodes are new: waiting up to 10 s for the restart guard");
     }
+}
+
+redlock_client *open_beside(uv_loop_t *loop) {
+    redlock_client *client = NULL;
+    redlock_error error;
+    if (redlock_client_open(loop, &settings.client, &client, &error) != REDLOCK_OK) {
+        give_up("%s", error.message);
+    }
+    return client;
 }
 
 static bool any_node_is_behind(redlock_client *client) {
@@ -147,6 +158,7 @@ static bool read_options(int argc, char **argv) {
         {"processes", required_argument, NULL, 'p'},
         {"locks", required_argument, NULL, 'l'},
         {"hold", required_argument, NULL, 'H'},
+        {"ttl", required_argument, NULL, 't'},
         {"slots", required_argument, NULL, 'S'},
         {"group", required_argument, NULL, 'G'},
         {"shared", no_argument, NULL, 's'},
@@ -179,12 +191,14 @@ static bool read_options(int argc, char **argv) {
     }
     settings.duration_ns = duration_of(given['d'] != NULL ? given['d'] : "3s");
     settings.hold_ns = duration_of(given['H'] != NULL ? given['H'] : "1ms");
+    settings.ttl_ms = (uint64_t)(duration_of(given['t'] != NULL ? given['t'] : "10s") / NS_PER_MS);
     settings.slots = given['S'] != NULL ? count_of(given['S'], REDLOCK_SLOTS_MAX) : 0;
     settings.names = given['G'] != NULL ? count_of(given['G'], REDLOCK_GROUP_MAX) : 1;
     settings.shared = given['s'] != NULL;
     settings.in_flight = given['i'] != NULL ? count_of(given['i'], 100000) : 256;
     settings.processes = given['p'] != NULL ? count_of(given['p'], PROCESSES_MAX) : 8;
-    settings.locks = given['l'] != NULL ? count_of(given['l'], 900000) : 100000;
+    settings.locks = given['l'] != NULL ? count_of(given['l'], 1000000) : 100000;
+    settings.client.max_locks = 2 * settings.locks + 1000000;
     settings.burst = given['b'] != NULL;
     settings.fence = given['f'] != NULL;
     return given['j'] != NULL;

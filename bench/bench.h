@@ -18,6 +18,7 @@ struct settings {
     uint32_t slots; /* or 0 */
     uint32_t names; /* of a group, or 1 */
     int64_t hold_ns;
+    uint64_t ttl_ms;
     bool shared;
     bool fence;
     bool burst;
@@ -27,6 +28,9 @@ extern struct settings settings;
 
 /* Returns once the nodes grant locks, which new ones do only after the restart guard. */
 redlock_client *open_client(uv_loop_t *loop);
+
+/* Another client, on a loop that has one. */
+redlock_client *open_beside(uv_loop_t *loop);
 
 /* Gives nodes that are behind a moment to catch up, so that no key is left on them. */
 void close_client(uv_loop_t *loop, redlock_client *client);
@@ -38,6 +42,8 @@ void expect(bool as_hoped, const redlock_lock *lock);
 
 void run_latency(void);
 void run_throughput(void);
+void run_threads(void);
+void run_waiters(void);
 void run_contention(void);
 void run_holding(void);
 void run_observing(void);

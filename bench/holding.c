@@ -9,6 +9,8 @@ static redlock_client *client;
 static redlock_lock **locks;
 static uint32_t asked;
 static uint32_t held;
+static int64_t longest_ns;
+static int64_t longest_cpu_ns;
 
 static void on_event(redlock_lock *lock, redlock_event event, void *data);
 
@@ -17,8 +19,8 @@ static void ask_for_next(void) {
         char name[32];
         (void)snprintf(name, sizeof name, "bench:%d:%u", getpid(), asked);
         acquire(client, name,
-                REDLOCK_OPTIONS(.ttl_ms = 10000, .renew = true, .fence = settings.fence), on_event,
-                NULL, &locks[asked++]);
+                REDLOCK_OPTIONS(.ttl_ms = settings.ttl_ms, .renew = true, .fence = settings.fence),
+                on_event, NULL, &locks[asked++]);
     }
 }
 
@@ -40,13 +42,25 @@ static double us_each(int64_t total_ns, uint64_t count) {
     return count == 0 ? 0 : (double)total_ns / (double)NS_PER_US / (double)count;
 }
 
+/* Time asleep in the poll does not count. Time that the system gave to other processes counts for
+ * the first figure. */
+static void run_once(uv_loop_t *loop) {
+    const int64_t start_ns = now_ns() - (int64_t)uv_metrics_idle_time(loop);
+    const int64_t start_cpu_ns = cpu_ns();
+    uv_run(loop, UV_RUN_ONCE);
+    const int64_t took_ns = now_ns() - (int64_t)uv_metrics_idle_time(loop) - start_ns;
+    const int64_t took_cpu_ns = cpu_ns() - start_cpu_ns;
+    longest_ns = took_ns > longest_ns ? took_ns : longest_ns;
+    longest_cpu_ns = took_cpu_ns > longest_cpu_ns ? took_cpu_ns : longest_cpu_ns;
+}
+
 static void renew(uv_loop_t *loop) {
     const int64_t start_ns = now_ns();
     const int64_t start_cpu_ns = cpu_ns();
     redlock_stats stats = {.size = sizeof stats};
     for (int64_t fifths = 1; fifths <= 5; fifths++) {
         while (now_ns() < start_ns + settings.duration_ns * fifths / 5) {
-            uv_run(loop, UV_RUN_ONCE);
+            run_once(loop);
         }
         redlock_client_stats(client, &stats);
         progress("  %d%%, %llu renewals", (int)fifths * 20, (unsigned long long)stats.extended);
@@ -54,11 +68,14 @@ static void renew(uv_loop_t *loop) {
     report("renewals", (double)stats.extended);
     report("cpu_us_per_renewal", us_each(cpu_ns() - start_cpu_ns, stats.extended));
     report("lost", (double)stats.lost);
+    report("longest_iteration_ms", (double)longest_ns / (double)NS_PER_MS);
+    report("longest_iteration_cpu_ms", (double)longest_cpu_ns / (double)NS_PER_MS);
 }
 
 void run_holding(void) {
     uv_loop_t loop;
     client = open_client(&loop);
+    uv_loop_configure(&loop, UV_METRICS_IDLE_TIME);
     locks = allocate(settings.locks, sizeof(redlock_lock *));
     const int64_t start_kb = resident_kb();
     int64_t start_ns = now_ns();
@@ -66,7 +83,7 @@ void run_holding(void) {
         ask_for_next();
     }
     while (held < settings.locks) {
-        uv_run(&loop, UV_RUN_ONCE);
+        run_once(&loop);
     }
     report("locks", settings.locks);
     report("acquire_us_per_lock", us_each(now_ns() - start_ns, settings.locks));

@@ -5,10 +5,14 @@ driver = declare_dependency(
 
 bench = executable(
   'redlock-bench',
-  'bench.c', 'contention.c', 'holding.c', 'observing.c', 'uncontended.c', '../cli/duration.c',
-  dependencies: [driver, redlock_dep],
+  'bench.c', 'contention.c', 'holding.c', 'observing.c', 'threads.c', 'uncontended.c', 'waiters.c',
+  '../cli/duration.c',
+  dependencies: [driver, redlock_dep, dependency('threads')],
 )
-bench_helpers = [executable('delay-proxy', 'delay_proxy.c', dependencies: processes)]
+bench_helpers = [
+  executable('delay-proxy', 'delay_proxy.c', dependencies: processes),
+  executable('renewals', 'renewals.c', dependencies: [driver, redlock_dep]),
+]
 foreach name : ['floor', 'plain']
   bench_helpers += executable(name, 'baselines/main.c', 'baselines' / name + '.c', dependencies: driver)
 endforeach

@@ -108,11 +108,7 @@ void run_observing(void) {
     settings.client.restart_guard_ms = 0;
     settings.client.restart_guard_off = true;
     redlock_client *holder = open_client(&loop);
-    redlock_client *observer = NULL;
-    redlock_error error;
-    if (redlock_client_open(&loop, &settings.client, &observer, &error) != REDLOCK_OK) {
-        give_up("%s", error.message);
-    }
+    redlock_client *observer = open_beside(&loop);
     struct name *names = allocate(settings.locks, sizeof *names);
     for (struct name *name = names; name < names + settings.locks; name++) {
         (void)snprintf(name->text, sizeof name->text, "bench:%d:%td", getpid(), name - names);
