@@ -41,11 +41,15 @@ static bool is_measuring(int64_t at_ns) {
            at_ns < ledger->start_ns + settings.duration_ns;
 }
 
+static uint32_t slot_of(const redlock_lock *lock) {
+    return settings.slots != 0 ? redlock_slot(lock) : 0;
+}
+
 static void on_event(redlock_lock *lock, redlock_event event, void *data) {
     (void)data;
     const int64_t at_ns = now_ns();
     expect(event == REDLOCK_ACQUIRED, lock);
-    if (atomic_exchange(&ledger->held[redlock_slot(lock)], true)) {
+    if (atomic_exchange(&ledger->held[slot_of(lock)], true)) {
         give_up("two processes hold the lock");
     }
     if (is_measuring(at_ns) && ledger->wait_count < SAMPLES_MAX - PROCESSES_MAX) {
@@ -80,7 +84,7 @@ static void on_held_long_enough(uv_poll_t *poll, int status, int events) {
     uint64_t expirations = 0;
     if (read(self.timer, &expirations, sizeof expirations) > 0) {
         ledger->busy_ns += is_measuring(self.granted_ns) ? now_ns() - self.granted_ns : 0;
-        ledger->held[redlock_slot(self.lock)] = false;
+        ledger->held[slot_of(self.lock)] = false;
         redlock_release(self.lock, on_released, NULL);
     }
 }

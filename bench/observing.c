@@ -70,7 +70,8 @@ static void measure_watches(redlock_client *observer, struct name *names, uint32
             on_event, NULL, &short_lock);
     summaries = 0;
     for (struct name *name = names; name < names + count; name++) {
-        check(observer, redlock_watch(observer, name->text, 0, on_summary, name, &name->watcher));
+        check(observer,
+              redlock_watch_holder(observer, name->text, 0, on_summary, name, &name->watcher));
     }
     while (summaries < count) {
         uv_run(&loop, UV_RUN_ONCE);

@@ -13,7 +13,7 @@ struct breaking {
 };
 
 static void print_success(const redlock_summary *found, bool is_forced) {
-    const struct duration_text left = duration_text(found->ttl_ms);
+    const struct duration_text left = duration_text(found->free_in_ms);
     if (found->verdict == REDLOCK_VERDICT_FREE || found->verdict == REDLOCK_VERDICT_OFFERED) {
         puts("already free");
     } else if (found->verdict == REDLOCK_VERDICT_CONTENDED) {
@@ -25,7 +25,7 @@ static void print_success(const redlock_summary *found, bool is_forced) {
                       : is_forced                               ? "deleted the lock of"
                                                                 : "broke the lock of");
         summary_print_holder(found);
-        if (found->ttl_ms == 0) {
+        if (found->free_in_ms == 0) {
             puts("; the name is free");
         } else {
             printf("; the name frees in %s%s\n", left.text,

@@ -19,9 +19,10 @@ static void on_finding(const redlock_finding *finding, redlock_status result, vo
 
 int copy_marks(const struct settings *settings) {
     struct tally tally = {.client = open_client(&settings->client)};
-    const redlock_status result =
-        await_call(tally.client,
-                   redlock_copy_marks(tally.client, settings->forgets_lists, on_finding, &tally));
+    const redlock_status result = await_call(
+        tally.client,
+        redlock_copy_marks(tally.client, settings->forgets_lists ? REDLOCK_FORGET_NODE_LISTS : 0,
+                           on_finding, &tally));
     const uint32_t count = node_count(tally.client);
     if (result != REDLOCK_NO_QUORUM) {
         printf("%u of %u nodes have the fence marks\n", count - tally.failed, count);

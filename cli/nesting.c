@@ -9,7 +9,7 @@
 
 /* Each entry is "HASH:KEEPER:COMMAND ". The last is 0 where the run waits for all its descendants.
  */
-static const char variable[] = "REDLOCK_HELD";
+static const char variable[] = "REDLOCK_NESTING";
 
 static uint64_t hash_of(const struct settings *settings, size_t index) {
     const char *texts[] = {settings->client.nodes, settings->client.prefix,

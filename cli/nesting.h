@@ -1,4 +1,4 @@
-/* A redlock run tells those inside it what it holds, in REDLOCK_HELD. */
+/* A redlock run tells those inside it what it holds, in REDLOCK_NESTING. */
 #pragma once
 
 #include <sys/types.h>

@@ -38,7 +38,7 @@ static void print_slot(struct report *report, const redlock_summary *slot) {
     whole->slots = slot->slots > whole->slots ? slot->slots : whole->slots;
     whole->waiters = slot->waiters > whole->waiters ? slot->waiters : whole->waiters;
     if (report->settings->json) {
-        printf("%s{", report->slots_taken == 0 ? "{\"holders\":[" : ",");
+        printf("%s{", report->slots_taken == 0 ? "{\"taken_slots\":[" : ",");
         summary_print_json(report->client, slot);
         printf("}");
     } else {
@@ -47,8 +47,8 @@ static void print_slot(struct report *report, const redlock_summary *slot) {
         }
         summary_print_row(slot);
     }
-    report->soonest_ms = report->slots_taken == 0 || slot->ttl_ms < report->soonest_ms
-                             ? slot->ttl_ms
+    report->soonest_ms = report->slots_taken == 0 || slot->free_in_ms < report->soonest_ms
+                             ? slot->free_in_ms
                              : report->soonest_ms;
     report->slots_taken++;
 }
@@ -92,7 +92,8 @@ int status(const struct settings *settings) {
         report.slots_taken > 0 && report.summary.verdict == REDLOCK_VERDICT_FREE;
     if (is_semaphore) {
         report.summary.verdict = REDLOCK_VERDICT_HELD;
-        report.summary.ttl_ms = report.slots_taken >= report.summary.slots ? report.soonest_ms : 0;
+        report.summary.free_in_ms =
+            report.slots_taken >= report.summary.slots ? report.soonest_ms : 0;
     }
     if (report.summary.nodes == 0) {
         say("%s", redlock_status_name(result));

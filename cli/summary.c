@@ -62,7 +62,7 @@ void summary_print_json(redlock_client *client, const redlock_summary *summary) 
         printf(",\"owner\":null");
     }
     print_json_number("held_ms", summary->held_ms, summary->held_ms != 0);
-    print_json_number("ttl_ms", summary->ttl_ms, summary->ttl_ms != REDLOCK_FOREVER);
+    print_json_number("free_in_ms", summary->free_in_ms, summary->free_in_ms != REDLOCK_FOREVER);
     printf(",\"waiters\":%" PRIu64 ",\"readers\":%" PRIu64 ",\"slots\":%" PRIu32
            ",\"group_size\":%" PRIu32,
            summary->waiters, summary->readers, summary->slots, summary->group_size);
@@ -101,7 +101,7 @@ void summary_print_row(const redlock_summary *summary) {
     printf("%-9s  ", redlock_verdict_name(summary->verdict));
     print_column(owner, strlen(owner), OWNER_COLUMNS);
     printf("%8s  %9s  %7" PRIu64 "\n", time_or_dash(summary->held_ms).text,
-           time_or_dash(summary->ttl_ms).text, summary->waiters);
+           time_or_dash(summary->free_in_ms).text, summary->waiters);
 }
 
 void summary_print_holder(const redlock_summary *summary) {

@@ -57,12 +57,13 @@ int watch(const struct settings *settings) {
         await_call(client, redlock_who(client, watching.name, 0, on_slot, &watching));
     }
     if (watching.slots == 0) {
-        check_call(client, redlock_watch(client, watching.name, 0, on_summary, &watching, NULL));
+        check_call(client,
+                   redlock_watch_holder(client, watching.name, 0, on_summary, &watching, NULL));
     }
     for (uint32_t slot = 0; slot < watching.slots; slot++) {
         char name[REDLOCK_NAME_MAX + 16];
         (void)snprintf(name, sizeof name, "%s#%u", watching.name, slot);
-        check_call(client, redlock_watch(client, name, 0, on_summary, &watching, NULL));
+        check_call(client, redlock_watch_holder(client, name, 0, on_summary, &watching, NULL));
     }
     await_call(client, REDLOCK_OK);
     close_client(client);

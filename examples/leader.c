@@ -98,7 +98,7 @@ int main(int argc, char **argv) {
         return 1;
     }
     uv_timer_init(uv_default_loop(), &work);
-    if (redlock_watch(client, "leader", 0, on_change, own_name, NULL) == REDLOCK_OK &&
+    if (redlock_watch_holder(client, "leader", 0, on_change, own_name, NULL) == REDLOCK_OK &&
         stand_for_election()) {
         uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     }

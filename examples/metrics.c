@@ -53,7 +53,7 @@ static redlock_status print_metrics(redlock_blocking *client, redlock_error *err
     for (uint32_t node = 0; node < stats.nodes && status == REDLOCK_OK; node++) {
         redlock_node_stats each = {.size = sizeof each};
         char labels[32];
-        status = redlock_blocking_node_stats(client, node, &each, error);
+        status = redlock_blocking_node_stats(client, node, &each, NULL, 0, error);
         (void)snprintf(labels, sizeof labels, "node=\"%" PRIu32 "\",", node);
         print_buckets("round_trip_seconds", labels, &each.round_trip_time);
     }

@@ -151,7 +151,7 @@ static void take_a_turn(uint32_t id, redlock_blocking *client) {
     char receipt[REDLOCK_RECEIPT_SIZE];
     if (kind != ADOPTED) {
         redlock_blocking_release(lock, NULL);
-    } else if (redlock_blocking_detach(lock, receipt, NULL) == REDLOCK_OK) {
+    } else if (redlock_blocking_detach(lock, receipt, sizeof receipt, NULL) == REDLOCK_OK) {
         sleep_ms(draw(draw(16) == 0 ? 2 * TTL_MS : 5));
         if (redlock_blocking_adopt(client, receipt, NULL, &lock, NULL) == REDLOCK_OK) {
             hold_for_a_while(id, lock, ADOPTED, held);

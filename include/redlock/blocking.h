@@ -45,11 +45,11 @@ REDLOCK_API redlock_status redlock_blocking_set_credentials(redlock_blocking *cl
 REDLOCK_API redlock_status redlock_blocking_stats(redlock_blocking *client, redlock_stats *stats,
                                                   redlock_error *error);
 
-/* Since 1.1. As redlock_client_node_stats. On REDLOCK_OK the strings point into `*text`, and
- * otherwise that has the error. It must not be NULL. */
+/* Since 1.1. As redlock_client_node_stats. The strings point into `text`, and are cut to fit
+ * there, which they never need to be in 1,024 bytes. With a `text_size` of 0 they are all "". */
 REDLOCK_API redlock_status redlock_blocking_node_stats(redlock_blocking *client, uint32_t node,
-                                                       redlock_node_stats *stats,
-                                                       redlock_error *text);
+                                                       redlock_node_stats *stats, char *text,
+                                                       size_t text_size, redlock_error *error);
 
 /* Returns when the lock is held or the acquire has failed. `options` may be NULL. On REDLOCK_OK
  * the caller owns `*lock` and must release it once; otherwise `*lock` is NULL.
@@ -97,11 +97,13 @@ REDLOCK_API void redlock_blocking_cancel(redlock_blocking_lock *lock);
  * give. */
 REDLOCK_API int redlock_blocking_fd(redlock_blocking_lock *lock);
 
-/* Since 1.1. As redlock_lock_cause. `detail` may be NULL, and is always written. */
+/* Since 1.1. As redlock_lock_cause. `detail` gets as much of the text as fits, and may be NULL if
+ * `detail_size` is 0. */
 REDLOCK_API redlock_cause redlock_blocking_cause(redlock_blocking_lock *lock, uint32_t node,
-                                                 redlock_error *detail);
+                                                 char *detail, size_t detail_size);
 
-/* As redlock_remaining_ms, redlock_fence and, since 1.1, redlock_slot. They never wait. */
+/* As redlock_remaining_ms, redlock_fence and, since 1.1, redlock_slot. They never wait. Until the
+ * lock has been granted they give 0, 0 and REDLOCK_NO_SLOT. */
 REDLOCK_API uint64_t redlock_blocking_remaining_ms(const redlock_blocking_lock *lock);
 REDLOCK_API uint64_t redlock_blocking_fence(const redlock_blocking_lock *lock);
 REDLOCK_API uint32_t redlock_blocking_slot(const redlock_blocking_lock *lock);
@@ -129,11 +131,12 @@ REDLOCK_API redlock_status redlock_blocking_release(redlock_blocking_lock *lock,
 REDLOCK_API redlock_status redlock_blocking_release_nowait(redlock_blocking_lock *lock,
                                                            redlock_error *error);
 
-/* Since 1.1. As redlock_detach, and returns its result. Whatever that is, it frees the handle, and
- * a lock that could not be detached is released. An inner entry of a re-entrant lock cannot be. */
-REDLOCK_API redlock_status redlock_blocking_detach(redlock_blocking_lock *lock,
-                                                   char receipt[REDLOCK_RECEIPT_SIZE],
-                                                   redlock_error *error);
+/* Since 1.1. As redlock_detach, and returns its result. `receipt_size` is at least
+ * REDLOCK_RECEIPT_SIZE. On REDLOCK_BAD_ARGUMENT, which an inner entry of a re-entrant lock also
+ * gets, nothing has changed and the caller keeps the lock. Any other result frees the handle, and a
+ * lock that could not be detached is released. */
+REDLOCK_API redlock_status redlock_blocking_detach(redlock_blocking_lock *lock, char *receipt,
+                                                   size_t receipt_size, redlock_error *error);
 
 /* ---- Looking and mending, since 1.1 ------------------------------------------------------
  *
@@ -161,14 +164,14 @@ REDLOCK_API redlock_status redlock_blocking_sweep(redlock_blocking *client, cons
 REDLOCK_API redlock_status redlock_blocking_audit(redlock_blocking *client,
                                                   redlock_advice_cb on_advice, void *data,
                                                   redlock_error *error);
-REDLOCK_API redlock_status redlock_blocking_copy_marks(redlock_blocking *client, bool forget_lists,
+REDLOCK_API redlock_status redlock_blocking_copy_marks(redlock_blocking *client, uint32_t flags,
                                                        redlock_finding_cb on_finding, void *data,
                                                        redlock_error *error);
 
-/* As redlock_watch, for one change: it reports `name` as soon as its change_id is not `seen`, which
- * is 0 at first. It looks at least once, and returns REDLOCK_PENDING if `timeout_ms`, which may be
- * 0 or REDLOCK_FOREVER, is over before a change. */
-REDLOCK_API redlock_status redlock_blocking_await_change(redlock_blocking *client, const char *name,
+/* As redlock_watch_holder, for one change: it reports `name` as soon as its change_id is not
+ * `seen`, which is 0 at first. It looks at least once, and returns REDLOCK_PENDING if `timeout_ms`,
+ * which may be 0 or REDLOCK_FOREVER, is over before a change. */
+REDLOCK_API redlock_status redlock_blocking_watch_holder(redlock_blocking *client, const char *name,
                                                          size_t name_length, uint64_t seen,
                                                          uint64_t timeout_ms,
                                                          redlock_summary_cb on_summary, void *data,

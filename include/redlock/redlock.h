@@ -60,6 +60,7 @@ extern "C++" template <typename T> constexpr T redlock_sized_() { return T{sizeo
 #define REDLOCK_GROUP_MAX 256
 #define REDLOCK_SLOTS_MAX 1024
 #define REDLOCK_RECEIPT_SIZE 4096
+#define REDLOCK_NO_SLOT UINT32_MAX
 
 struct uv_loop_s; /* uv_loop_t */
 typedef struct redlock_client redlock_client;
@@ -317,7 +318,7 @@ REDLOCK_API uint64_t redlock_remaining_ms(const redlock_lock *lock);
 REDLOCK_API uint64_t redlock_fence(const redlock_lock *lock);
 
 /* Since 1.1. Any thread, from ACQUIRED until the release. Which slot of its semaphore the lock has,
- * counted from 0. Zero for a lock of another kind. */
+ * counted from 0. REDLOCK_NO_SLOT for a lock of another kind. */
 REDLOCK_API uint32_t redlock_slot(const redlock_lock *lock);
 
 /* Why the lock FAILED, was LOST or is still waiting, or how its latest extension went. Only this
@@ -476,6 +477,7 @@ REDLOCK_API const char *redlock_verdict_name(redlock_verdict verdict);
 /* One name, as the nodes show it together. It is for routing and display, never for exclusion: it
  * may be out of date already. The library owns it, and it lasts for the callback. */
 typedef struct redlock_summary {
+    size_t size;      /* as the running library has it; read no field beyond that */
     const char *name; /* any bytes, without the client's prefix and with no final NUL */
     size_t name_length;
     redlock_verdict verdict;
@@ -484,9 +486,9 @@ typedef struct redlock_summary {
     /* Anyone's text, so escape it before you show it. "" if the holder gave none. For a shared lock
      * it has the owners of the first few readers, separated by ", ". */
     const char *owner;
-    uint64_t held_ms; /* by the holder's wall clock and ours; 0 if the holder did not say */
-    uint64_t ttl_ms;  /* until a quorum is free, unless it is renewed; REDLOCK_FOREVER if never */
-    uint64_t waiters; /* one for each client that waits */
+    uint64_t held_ms;    /* by the holder's wall clock and ours; 0 if the holder did not say */
+    uint64_t free_in_ms; /* unless it is renewed; REDLOCK_FOREVER if never, or unknown */
+    uint64_t waiters;    /* one for each client that waits */
     uint64_t readers;
     uint32_t slots;      /* of the semaphore of which the name is a slot, or 0 */
     uint32_t group_size; /* in the group that holds it, or 0; known only if that has an owner */
@@ -518,9 +520,9 @@ REDLOCK_API redlock_status redlock_list(redlock_client *client, const char *patt
  * miss a hold that is shorter than that. For a semaphore, watch its slots: NAME#0, NAME#1 and so
  * on. `*watcher`, unless `watcher` is NULL, lasts until it is passed to redlock_unwatch, or until
  * the last callback, which comes only when the client closes. */
-REDLOCK_API redlock_status redlock_watch(redlock_client *client, const char *name,
-                                         size_t name_length, redlock_summary_cb on_summary,
-                                         void *data, redlock_watcher **watcher);
+REDLOCK_API redlock_status redlock_watch_holder(redlock_client *client, const char *name,
+                                                size_t name_length, redlock_summary_cb on_summary,
+                                                void *data, redlock_watcher **watcher);
 
 /* No callback of the watcher fires afterwards. */
 REDLOCK_API void redlock_unwatch(redlock_watcher *watcher);
@@ -541,11 +543,11 @@ typedef struct redlock_break_options {
 /* Takes `name` from its holder, who is LOST at its next renewal. The name stays closed until that
  * holder releases it or its time runs out, so there are never two holders. One that is resting
  * is freed at once. `options` may be NULL.
- * A summary shows what was found, and its `ttl_ms` by when the name will be free. For a semaphore
- * it breaks each slot in turn, with a summary for each, and stops at the first that fails. The
- * result is REDLOCK_OK if the lock is broken or nobody held it, REDLOCK_BUSY if it has another
- * owner or never expires, REDLOCK_NO_QUORUM if too few nodes said, or REDLOCK_UNCONFIRMED if too
- * few took the break, in which case the holder may or may not lose the lock. */
+ * A summary shows what was found, and its `free_in_ms` by when the name will be free. For a
+ * semaphore it breaks each slot in turn, with a summary for each, and stops at the first that
+ * fails. The result is REDLOCK_OK if the lock is broken or nobody held it, REDLOCK_BUSY if it has
+ * another owner or never expires, REDLOCK_NO_QUORUM if too few nodes said, or REDLOCK_UNCONFIRMED
+ * if too few took the break, in which case the holder may or may not lose the lock. */
 REDLOCK_API redlock_status redlock_break(redlock_client *client, const char *name,
                                          const redlock_break_options *options,
                                          redlock_summary_cb on_summary, void *data);
@@ -556,6 +558,7 @@ REDLOCK_API redlock_status redlock_break(redlock_client *client, const char *nam
 
 /* The library owns it, and it lasts for the callback. */
 typedef struct redlock_advice {
+    size_t size;             /* as in redlock_summary */
     redlock_log_level level; /* REDLOCK_LOG_UNSAFE or REDLOCK_LOG_WARNING */
     uint32_t node;           /* REDLOCK_NO_NODE if it is about no one node */
     const char *line;        /* printable; about a node, it goes on from the node's name */
@@ -570,13 +573,15 @@ typedef void (*redlock_advice_cb)(const redlock_advice *advice, redlock_status s
 REDLOCK_API redlock_status redlock_audit(redlock_client *client, redlock_advice_cb on_advice,
                                          void *data);
 
+#define REDLOCK_FORGET_NODE_LISTS UINT32_C(1)
+
 /* Raises every node's fence marks to the highest that any has. Call it after a node has lost its
  * data, and with the new list after each change of one node, once the last client of the old list
- * has stopped. `forget_lists` then keeps audits from warning of the lists that clients have used so
- * far. A node that fails gives one REDLOCK_KEY_UNKNOWN finding. The result is REDLOCK_OK if none
- * did, REDLOCK_NO_QUORUM or REDLOCK_CLOSED, or REDLOCK_UNCONFIRMED if only a quorum took part,
- * which is enough after a change of the list but not after a loss. */
-REDLOCK_API redlock_status redlock_copy_marks(redlock_client *client, bool forget_lists,
+ * has stopped. `flags` is 0 or REDLOCK_FORGET_NODE_LISTS, which keeps audits from warning of the
+ * lists that clients have used so far. A node that fails gives one REDLOCK_KEY_UNKNOWN finding. The
+ * result is REDLOCK_OK if none did, REDLOCK_NO_QUORUM or REDLOCK_CLOSED, or REDLOCK_UNCONFIRMED if
+ * only a quorum took part, which is enough after a change of the list but not after a loss. */
+REDLOCK_API redlock_status redlock_copy_marks(redlock_client *client, uint32_t flags,
                                               redlock_finding_cb on_finding, void *data);
 
 #ifdef __cplusplus

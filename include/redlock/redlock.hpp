@@ -15,6 +15,9 @@
 
 namespace redlock {
 
+/* Objects that were built against different releases must not share these classes' code. */
+inline namespace v1_1 {
+
 class error : public std::runtime_error {
   public:
     error(redlock_status status, const char *message)
@@ -134,10 +137,15 @@ class lock {
         return handle_ ? redlock_blocking_fence(get()) : 0;
     }
     std::uint32_t slot() const noexcept {
-        return handle_ ? redlock_blocking_slot(get()) : 0;
+        return handle_ ? redlock_blocking_slot(get()) : REDLOCK_NO_SLOT;
     }
     redlock_blocking_lock *get() const noexcept {
         return handle_.get();
+    }
+
+    /* Leaves it empty, for a call that frees the handle, such as redlock_blocking_detach. */
+    redlock_blocking_lock *disown() noexcept {
+        return handle_.release();
     }
 
     template <typename Duration> void extend(Duration ttl) {
@@ -174,22 +182,44 @@ class client {
         open(settings);
     }
 
-    /* These two return an empty lock if a name is busy, and throw for any other failure, such as
-     * the restart guard. */
+    /* These two return a lock that has been granted, or throw. */
     __attribute__((warn_unused_result)) lock acquire(const std::string &name,
                                                      const options &wanted = options()) {
+        return take(name, wanted, false);
+    }
+    __attribute__((warn_unused_result)) lock acquire_all(const std::vector<std::string> &names,
+                                                         const options &wanted = options()) {
+        return take_all(names, wanted, false);
+    }
+
+    /* These return an empty lock if a name is busy, and throw for any other failure, such as the
+     * restart guard. */
+    __attribute__((warn_unused_result)) lock try_acquire(const std::string &name,
+                                                         const options &wanted = options()) {
+        return take(name, wanted, true);
+    }
+    __attribute__((warn_unused_result)) lock try_acquire_all(const std::vector<std::string> &names,
+                                                             const options &wanted = options()) {
+        return take_all(names, wanted, true);
+    }
+
+    redlock_blocking *get() const noexcept {
+        return handle_.get();
+    }
+
+  private:
+    lock take(const std::string &name, const options &wanted, bool may_be_busy) {
         redlock_options raw = wanted.get();
         raw.name_length = name.size();
         redlock_blocking_lock *handle = nullptr;
         redlock_error text;
         const redlock_status status =
             redlock_blocking_acquire(get(), name.c_str(), &raw, &handle, &text);
-        detail::check(status == REDLOCK_BUSY ? REDLOCK_OK : status, text);
+        detail::check(may_be_busy && status == REDLOCK_BUSY ? REDLOCK_OK : status, text);
         return lock(handle);
     }
 
-    __attribute__((warn_unused_result)) lock acquire_all(const std::vector<std::string> &names,
-                                                         const options &wanted = options()) {
+    lock take_all(const std::vector<std::string> &names, const options &wanted, bool may_be_busy) {
         std::vector<const char *> pointers;
         for (const std::string &name : names) {
             pointers.push_back(
@@ -202,15 +232,10 @@ class client {
         redlock_error text;
         const redlock_status status = redlock_blocking_acquire_all(
             get(), pointers.data(), pointers.size(), &raw, &handle, &text);
-        detail::check(status == REDLOCK_BUSY ? REDLOCK_OK : status, text);
+        detail::check(may_be_busy && status == REDLOCK_BUSY ? REDLOCK_OK : status, text);
         return lock(handle);
     }
 
-    redlock_blocking *get() const noexcept {
-        return handle_.get();
-    }
-
-  private:
     void open(const redlock_client_options &settings) {
         redlock_blocking *handle = nullptr;
         redlock_error text;
@@ -226,6 +251,7 @@ class client {
     std::unique_ptr<redlock_blocking, closer> handle_;
 };
 
+} // namespace v1_1
 } // namespace redlock
 
 #endif

@@ -74,8 +74,9 @@ redlock_status redlock_list(redlock_client *client, const char *pattern,
     return started(client, listing_begin(&client->observers, span_of(pattern), on_summary, data));
 }
 
-redlock_status redlock_watch(redlock_client *client, const char *name, size_t name_length,
-                             redlock_summary_cb on_summary, void *data, redlock_watcher **watcher) {
+redlock_status redlock_watch_holder(redlock_client *client, const char *name, size_t name_length,
+                                    redlock_summary_cb on_summary, void *data,
+                                    redlock_watcher **watcher) {
     struct span checked;
     redlock_watcher *unwanted = NULL;
     watcher = watcher != NULL ? watcher : &unwanted;
@@ -109,8 +110,11 @@ redlock_status redlock_audit(redlock_client *client, redlock_advice_cb on_advice
     return started(client, audit_begin(&client->observers, guard_ms, on_advice, data));
 }
 
-redlock_status redlock_copy_marks(redlock_client *client, bool forget_lists,
+redlock_status redlock_copy_marks(redlock_client *client, uint32_t flags,
                                   redlock_finding_cb on_finding, void *data) {
     RETURN_UNLESS_OK(check_observer(client, on_finding != NULL));
-    return started(client, marks_copy_begin(&client->observers, forget_lists, on_finding, data));
+    if ((flags & ~REDLOCK_FORGET_NODE_LISTS) != 0) {
+        return refuse(&client->error, REDLOCK_BAD_ARGUMENT, "a flag is unknown to this release");
+    }
+    return started(client, marks_copy_begin(&client->observers, flags != 0, on_finding, data));
 }

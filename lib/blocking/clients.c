@@ -29,29 +29,32 @@ redlock_status redlock_blocking_stats(redlock_blocking *client, redlock_stats *s
 struct node_query {
     uint32_t node;
     redlock_node_stats *stats;
+    char *room;
+    size_t room_size;
 };
 
 static redlock_status run_node_stats(struct call *call) {
-    const struct node_query *query = call->arguments;
+    struct node_query *query = call->arguments;
     redlock_node_stats *stats = query->stats;
     RETURN_UNLESS_OK(redlock_client_node_stats(call->client->inner, query->node, stats));
     const char **strings[] = {&stats->address, &stats->detail,          &stats->version,
                               &stats->role,    &stats->eviction_policy, &stats->denied_commands};
-    /* At their longest they take under 800 bytes. */
-    char *room = call->error->message;
     for (size_t i = 0; i < COUNT_OF(strings); i++) {
         const char *original = *strings[i];
-        *strings[i] = room;
-        room = stpcpy(room, original) + 1;
+        *strings[i] = query->room_size > 0 ? query->room : "";
+        if (query->room_size > 0) {
+            span_copy(query->room, query->room_size, span_of(original));
+            query->room_size -= strlen(query->room) + 1;
+            query->room += strlen(query->room) + 1;
+        }
     }
     return REDLOCK_OK;
 }
 
 redlock_status redlock_blocking_node_stats(redlock_blocking *client, uint32_t node,
-                                           redlock_node_stats *stats, redlock_error *text) {
-    struct node_query query = {node, stats};
-    return text == NULL
-               ? REDLOCK_BAD_ARGUMENT
-               : call_make(&(struct call){
-                     .client = client, .run = run_node_stats, .error = text, .arguments = &query});
+                                           redlock_node_stats *stats, char *text, size_t text_size,
+                                           redlock_error *error) {
+    struct node_query query = {node, stats, text, text_size};
+    return call_make(&(struct call){
+        .client = client, .run = run_node_stats, .error = error, .arguments = &query});
 }

@@ -75,7 +75,7 @@ uint64_t redlock_blocking_fence(const redlock_blocking_lock *lock) {
 
 uint32_t redlock_blocking_slot(const redlock_blocking_lock *lock) {
     const redlock_lock *held = lock->held;
-    return held != NULL ? redlock_slot(held) : 0;
+    return held != NULL ? redlock_slot(held) : REDLOCK_NO_SLOT;
 }
 
 /* After a pause of the whole process, the clock knows before the client's thread does. */
@@ -154,11 +154,15 @@ static redlock_status run_cause(struct call *call) {
     return refuse(asked->text, REDLOCK_OK, "%s", detail);
 }
 
-redlock_cause redlock_blocking_cause(redlock_blocking_lock *lock, uint32_t node,
-                                     redlock_error *detail) {
-    struct explanation asked = {lock, detail, node, REDLOCK_NODE_PENDING};
+redlock_cause redlock_blocking_cause(redlock_blocking_lock *lock, uint32_t node, char *detail,
+                                     size_t detail_size) {
+    redlock_error text;
+    struct explanation asked = {lock, &text, node, REDLOCK_NODE_PENDING};
     call_make(&(struct call){
-        .client = lock->client, .run = run_cause, .error = detail, .arguments = &asked});
+        .client = lock->client, .run = run_cause, .error = &text, .arguments = &asked});
+    if (detail_size > 0) {
+        span_copy(detail, detail_size, span_of(text.message));
+    }
     return asked.cause;
 }
 

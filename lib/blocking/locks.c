@@ -45,7 +45,7 @@ static redlock_status take_anew(redlock_blocking *client, struct taking *taking,
         client->references++;
         *lock = taking->lock;
     } else {
-        reentry_leave(taking->lock);
+        reentry_end(taking->lock);
         blocking_lock_destroy(taking->lock);
     }
     return status;
@@ -173,7 +173,9 @@ static redlock_status run_parting(struct call *call) {
         return redlock_release(inner, call->finishes_later ? on_done : NULL, call);
     }
     const redlock_status status = redlock_detach(inner, on_receipt, call);
-    if (status != REDLOCK_OK) {
+    if (status == REDLOCK_BAD_ARGUMENT) {
+        parting->lock->inner = inner;
+    } else if (status != REDLOCK_OK) {
         redlock_release(inner, NULL, NULL);
     }
     return status;
@@ -188,6 +190,10 @@ static redlock_status part_for_good(struct parting parting, bool waits, redlock_
                                                              .finishes_later = waits,
                                                              .error = error,
                                                              .arguments = &parting});
+    if (status == REDLOCK_BAD_ARGUMENT) {
+        return status;
+    }
+    reentry_end(lock);
     if (lock->inner != NULL) {
         /* The client is closed. With its thread gone, the mutex is all that the async client needs.
          */
@@ -207,12 +213,15 @@ static redlock_status part(struct parting parting, bool waits, redlock_error *er
     redlock_status status = REDLOCK_OK;
     if (thread_is_calling_back(client)) {
         status = refuse(error, REDLOCK_BAD_ARGUMENT, "a callback cannot wait for its client");
-    } else if (!reentry_leave(lock)) {
+    } else if (!reentry_is_inner(lock)) {
         status = part_for_good(parting, waits, error);
     } else if (parting.receipt != NULL) {
         status = refuse(error, REDLOCK_BAD_ARGUMENT, "only the outermost entry can detach a lock");
-    } else if (redlock_remaining_ms(lock->inner) == 0) {
-        status = refuse(error, REDLOCK_EXPIRED, "the lock was lost");
+    } else {
+        reentry_leave(lock);
+        status = redlock_remaining_ms(lock->inner) > 0
+                     ? REDLOCK_OK
+                     : refuse(error, REDLOCK_EXPIRED, "the lock was lost");
     }
     thread_leave(client, cancel_state);
     return status;
@@ -226,8 +235,12 @@ redlock_status redlock_blocking_release_nowait(redlock_blocking_lock *lock, redl
     return part((struct parting){lock, NULL}, false, error);
 }
 
-redlock_status redlock_blocking_detach(redlock_blocking_lock *lock,
-                                       char receipt[REDLOCK_RECEIPT_SIZE], redlock_error *error) {
+redlock_status redlock_blocking_detach(redlock_blocking_lock *lock, char *receipt,
+                                       size_t receipt_size, redlock_error *error) {
+    if (receipt_size < REDLOCK_RECEIPT_SIZE) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "a receipt needs %d bytes, not %zu",
+                      REDLOCK_RECEIPT_SIZE, receipt_size);
+    }
     receipt[0] = '\0';
     return part((struct parting){lock, receipt}, true, error);
 }

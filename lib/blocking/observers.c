@@ -90,13 +90,13 @@ redlock_status redlock_blocking_audit(redlock_blocking *client, redlock_advice_c
 
 static redlock_status run_copy_marks(struct call *call) {
     const struct query *query = call->arguments;
-    return redlock_copy_marks(call->client->inner, query->number != 0, relay_finding, call);
+    return redlock_copy_marks(call->client->inner, (uint32_t)query->number, relay_finding, call);
 }
 
-redlock_status redlock_blocking_copy_marks(redlock_blocking *client, bool forget_lists,
+redlock_status redlock_blocking_copy_marks(redlock_blocking *client, uint32_t flags,
                                            redlock_finding_cb on_finding, void *data,
                                            redlock_error *error) {
-    return ask(client, run_copy_marks, (struct query){.number = forget_lists},
+    return ask(client, run_copy_marks, (struct query){.number = flags},
                (struct relay){.on_finding = on_finding, .data = data}, error);
 }
 
@@ -117,8 +117,8 @@ static void on_change(const redlock_summary *summary, redlock_status status, voi
 
 static redlock_status run_watch(struct call *call) {
     struct query *query = call->arguments;
-    return redlock_watch(call->client->inner, query->text, query->length, on_change, call,
-                         &query->watcher);
+    return redlock_watch_holder(call->client->inner, query->text, query->length, on_change, call,
+                                &query->watcher);
 }
 
 static redlock_status run_unwatch(struct call *call) {
@@ -132,7 +132,7 @@ static redlock_status run_unwatch(struct call *call) {
     return REDLOCK_OK;
 }
 
-redlock_status redlock_blocking_await_change(redlock_blocking *client, const char *name,
+redlock_status redlock_blocking_watch_holder(redlock_blocking *client, const char *name,
                                              size_t name_length, uint64_t seen, uint64_t timeout_ms,
                                              redlock_summary_cb on_summary, void *data,
                                              redlock_error *error) {

@@ -1,5 +1,6 @@
 #include "blocking/reentry.h"
 
+#include <assert.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,11 +78,19 @@ bool reentry_begin(redlock_blocking_lock *lock, struct span name, const redlock_
     return true;
 }
 
-bool reentry_leave(redlock_blocking_lock *lock) {
-    if (lock->entry != NULL && --lock->entry->depth == 0) {
+bool reentry_is_inner(const redlock_blocking_lock *lock) {
+    return lock->entry != NULL && lock->entry->depth > 1;
+}
+
+void reentry_leave(redlock_blocking_lock *lock) {
+    assert(reentry_is_inner(lock));
+    lock->entry->depth--;
+}
+
+void reentry_end(redlock_blocking_lock *lock) {
+    if (lock->entry != NULL) {
         tdelete(lock->entry, &lock->client->entered, compare_entries);
         free(lock->entry);
         lock->entry = NULL;
     }
-    return lock->entry != NULL;
 }

@@ -12,5 +12,9 @@ redlock_status reentry_find(redlock_blocking *client, struct span name,
 /* For a lock that this thread is about to take. False without memory. */
 bool reentry_begin(redlock_blocking_lock *lock, struct span name, const redlock_options *options);
 
-/* Returns whether an outer entry remains. Takes any lock. */
-bool reentry_leave(redlock_blocking_lock *lock);
+/* Whether a release would leave an outer entry. Takes any lock, as reentry_end does. */
+bool reentry_is_inner(const redlock_blocking_lock *lock);
+
+/* These leave an inner entry, and the outermost. */
+void reentry_leave(redlock_blocking_lock *lock);
+void reentry_end(redlock_blocking_lock *lock);

@@ -5,6 +5,7 @@
 bool handle_begin(redlock_lock *handle, const struct lock_kind *kind, const struct task_type *type,
                   const struct lock_request *request, struct span key) {
     handle->kind = kind;
+    handle->slot = REDLOCK_NO_SLOT;
     handle->is_part = request->is_part;
     handle->since_ns = request->now_ns;
     handle->on_event = request->on_event;

@@ -107,7 +107,8 @@ static bool audit_list(const struct audit *audit, uint32_t slot, struct text *te
 static void advise(const struct audit *audit, redlock_log_level level, uint32_t node,
                    const char *line) {
     if (!audit->observer.task.scheduler->closing) {
-        audit->on_advice(&(redlock_advice){level, node, line}, REDLOCK_OK, audit->data);
+        audit->on_advice(&(redlock_advice){sizeof(redlock_advice), level, node, line}, REDLOCK_OK,
+                         audit->data);
     }
 }
 

@@ -150,7 +150,7 @@ static bool judge_seals(struct sealing *sealing, int64_t now_ns, redlock_status 
     const bool is_gone = is_quorum(nodes, round->no);
     const bool is_broken =
         !is_quorum(nodes, nodes->all & ~round->yes) && sealing->sealed_to_ns >= sealing->end_ns;
-    summary->ttl_ms = is_gone ? 0 : (uint64_t)(later(sealing->end_ns - now_ns, 0) / NS_PER_MS);
+    summary->free_in_ms = is_gone ? 0 : (uint64_t)(later(sealing->end_ns - now_ns, 0) / NS_PER_MS);
     *result = is_gone || is_broken ? REDLOCK_OK : REDLOCK_UNCONFIRMED;
     return *result != REDLOCK_OK && sealing->sealed != 0 && sealing->seal_rounds < SEAL_ROUNDS_MAX;
 }
@@ -173,7 +173,7 @@ static void tell(struct task *task, int64_t now_ns) {
             return;
         }
     } else if (round->request.op == OP_EVICT) {
-        sealing->view.summary.ttl_ms = 0;
+        sealing->view.summary.free_in_ms = 0;
         result = is_quorum(round->nodes, round->yes | round->no) ? REDLOCK_OK : REDLOCK_UNCONFIRMED;
     } else if (round->request.op == OP_SEAL ? judge_seals(sealing, now_ns, &result)
                                             : judge_look(sealing, &result)) {

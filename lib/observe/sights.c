@@ -113,13 +113,15 @@ void sights_sum_up(struct sight *sights, const struct observer *observer, nodese
                               : largest_party(sights, round->yes);
     const redlock_verdict verdict = judge(sights, round, party, assumed);
     redlock_summary *summary = &view->summary;
-    *summary = (redlock_summary){
-        .verdict = verdict,
-        .change_id = 1 + (uint64_t)verdict,
-        .owner = "",
-        .ttl_ms = verdict != REDLOCK_VERDICT_NO_QUORUM ? free_in_ms(sights, round) : 0,
-        .nodes = round->nodes->count,
-        .findings = view->findings};
+    *summary = (redlock_summary){.size = sizeof *summary,
+                                 .verdict = verdict,
+                                 .change_id = 1 + (uint64_t)verdict,
+                                 .owner = "",
+                                 .free_in_ms = verdict != REDLOCK_VERDICT_NO_QUORUM
+                                                   ? free_in_ms(sights, round)
+                                                   : REDLOCK_FOREVER,
+                                 .nodes = round->nodes->count,
+                                 .findings = view->findings};
     FOR_EACH_NODE (node, round->nodes->all) {
         redlock_finding *finding = &sights[node].finding;
         *finding = observer_finding(observer, node, round->topic.key, *finding);

@@ -95,13 +95,14 @@ static void act(redlock_client *client, uint8_t choice) {
     } else if (choice == 's') {
         surveys += redlock_sweep(client, "k*", 0, on_finding, NULL) == REDLOCK_OK;
     } else if (choice == 'c') {
-        surveys += redlock_copy_marks(client, true, on_finding, NULL) == REDLOCK_OK;
+        surveys +=
+            redlock_copy_marks(client, REDLOCK_FORGET_NODE_LISTS, on_finding, NULL) == REDLOCK_OK;
     } else if (choice == 'a') {
         surveys += redlock_audit(client, on_advice, NULL) == REDLOCK_OK;
     } else if (choice == 'l') {
         surveys += redlock_list(client, NULL, on_summary, NULL) == REDLOCK_OK;
     } else if (choice == 'w') {
-        surveys += redlock_watch(client, "k", 0, on_summary, NULL, NULL) == REDLOCK_OK;
+        surveys += redlock_watch_holder(client, "k", 0, on_summary, NULL, NULL) == REDLOCK_OK;
     } else if (choice == 'b' || choice == 'f') {
         surveys += redlock_break(client, "k", REDLOCK_BREAK_OPTIONS(.force = choice == 'f'),
                                  on_summary, NULL) == REDLOCK_OK;

@@ -145,13 +145,22 @@ TEST(a_failure_has_its_causes_and_a_node_its_stats) {
     run_on_all("CONFIG SET maxmemory 1");
     redlock_blocking_lock *lock = start(NULL);
     assert_status(redlock_blocking_wait(lock, REDLOCK_FOREVER, NULL), REDLOCK_NO_QUORUM);
-    WAIT_FOR(redlock_blocking_cause(lock, 2, &error) == REDLOCK_NODE_OOM);
-    assert_contains(error.message, "OOM");
+    char text[1024];
+    WAIT_FOR(redlock_blocking_cause(lock, 2, NULL, 0) == REDLOCK_NODE_OOM);
+    assert_int_equal(redlock_blocking_cause(lock, 2, text, sizeof "OOM"), REDLOCK_NODE_OOM);
+    assert_string_equal(text, "OOM");
+    assert_int_equal(redlock_blocking_slot(lock), REDLOCK_NO_SLOT);
     redlock_node_stats stats = {.size = sizeof stats};
-    assert_status(redlock_blocking_node_stats(client, 2, &stats, &error), REDLOCK_OK);
+    assert_status(redlock_blocking_node_stats(client, 2, &stats, text, sizeof text, &error),
+                  REDLOCK_OK);
     assert_string_equal(stats.address, nodes[2].address);
     assert_string_equal(stats.role, "master");
-    assert_status(redlock_blocking_node_stats(client, 3, &stats, &error), REDLOCK_BAD_ARGUMENT);
+    assert_status(redlock_blocking_node_stats(client, 2, &stats, text, 4, &error), REDLOCK_OK);
+    assert_string_equal(stats.address, "127");
+    assert_string_equal(stats.role, "");
+    assert_status(redlock_blocking_node_stats(client, 3, &stats, NULL, 0, &error),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_status(redlock_blocking_copy_marks(client, 2, NULL, NULL, &error), REDLOCK_BAD_ARGUMENT);
     redlock_blocking_free(client);
     assert_status(redlock_blocking_release(lock, &error), REDLOCK_CLOSED);
 }
@@ -179,6 +188,9 @@ TEST(only_the_holding_thread_enters_again_and_each_entry_needs_its_release) {
                                            &again, &error),
                   REDLOCK_BAD_ARGUMENT);
     assert_status(redlock_blocking_acquire(client, "k", NULL, &again, &error), REDLOCK_BUSY);
+    char receipt[REDLOCK_RECEIPT_SIZE];
+    assert_status(redlock_blocking_detach(lock, receipt, sizeof receipt, &error),
+                  REDLOCK_BAD_ARGUMENT);
     for (int entries = 3; entries > 0; entries--) {
         struct job other = {0};
         pthread_create(&other.thread, NULL, try_to_enter, &other);
@@ -221,10 +233,14 @@ TEST(groups_slots_and_receipts_work_from_threads) {
     give_up(slots[1]);
 
     char receipt[REDLOCK_RECEIPT_SIZE];
-    assert_status(redlock_blocking_detach(group, receipt, &error), REDLOCK_BAD_ARGUMENT);
+    assert_status(redlock_blocking_detach(group, receipt, sizeof receipt, &error),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_true(redlock_blocking_remaining_ms(group) > 0);
+    give_up(group);
     redlock_blocking_lock *lock = take(REDLOCK_OPTIONS(LONG_TTL, .fence = true));
     const uint64_t fence = redlock_blocking_fence(lock);
-    assert_status(redlock_blocking_detach(lock, receipt, &error), REDLOCK_OK);
+    assert_status(redlock_blocking_detach(lock, receipt, 100, &error), REDLOCK_BAD_ARGUMENT);
+    assert_status(redlock_blocking_detach(lock, receipt, sizeof receipt, &error), REDLOCK_OK);
     assert_status(redlock_blocking_adopt(client, receipt, NULL, &lock, &error), REDLOCK_OK);
     assert_int_equal(redlock_blocking_fence(lock), fence);
     give_up(lock);
@@ -248,10 +264,9 @@ TEST(observers_call_back_on_the_calling_thread) {
         logged_by(redlock_blocking_audit(client, on_advice, NULL, &error), REDLOCK_OK),
         "fsync;fsync;fsync;");
     server_kill(&nodes[2]);
-    assert_string_equal(
-        logged_by(redlock_blocking_copy_marks(client, false, on_finding, NULL, &error),
-                  REDLOCK_UNCONFIRMED),
-        " 2;");
+    assert_string_equal(logged_by(redlock_blocking_copy_marks(client, 0, on_finding, NULL, &error),
+                                  REDLOCK_UNCONFIRMED),
+                        " 2;");
     assert_status(redlock_blocking_sweep(client, "*", 0, on_finding, NULL, &error),
                   REDLOCK_BAD_ARGUMENT);
     assert_contains(error.message, "literal prefix");
@@ -259,7 +274,7 @@ TEST(observers_call_back_on_the_calling_thread) {
 }
 
 static redlock_status await_change(uint64_t timeout_ms) {
-    return redlock_blocking_await_change(client, "k", 0, seen.change_id, timeout_ms, on_summary,
+    return redlock_blocking_watch_holder(client, "k", 0, seen.change_id, timeout_ms, on_summary,
                                          NULL, NULL);
 }
 

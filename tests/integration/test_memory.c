@@ -147,7 +147,7 @@ static void live_an_async_life(void) {
     WAIT_FOR(callbacks_owed == 0 || strlen(server_run(&nodes[0], "PUBSUB CHANNELS")) > 0);
     release_if_any(holder);
     accepted(redlock_inspect(client, "k", 0, on_finding, NULL));
-    accepted(redlock_copy_marks(client, true, on_finding, NULL));
+    accepted(redlock_copy_marks(client, REDLOCK_FORGET_NODE_LISTS, on_finding, NULL));
     accepted(redlock_audit(client, on_advice, NULL));
     accepted(redlock_sweep(client, "stale*", 0, on_finding, NULL));
     server_run(&nodes[0], "SET split one");
@@ -197,7 +197,7 @@ static void live_a_life_of_all_kinds(void) {
     accepted(redlock_list(client, NULL, on_summary, NULL));
     accepted(redlock_who(client, "pool", 0, on_summary, NULL));
     accepted(redlock_break(client, "a", NULL, on_summary, NULL));
-    const uint32_t watches = accepted(redlock_watch(client, "k", 0, on_summary, NULL, NULL));
+    const uint32_t watches = accepted(redlock_watch_holder(client, "k", 0, on_summary, NULL, NULL));
     WAIT_FOR(callbacks_owed == watches);
     for (size_t i = 0; i < 6; i++) {
         release_if_any(locks[i]);

@@ -131,7 +131,7 @@ class Steps(Command):
         self.redlock("extend", "--ttl", "1h", "receipt")
         self.assertIn("stale", self.redlock("release", "stale", status=70)[1])
         report = json.loads(self.redlock("status", "--json", "k")[0])
-        self.assertEqual((report["owner"], report["ttl_ms"] > 3000000), ("pipeline", True))
+        self.assertEqual((report["owner"], report["free_in_ms"] > 3000000), ("pipeline", True))
         self.redlock("release", "receipt")
         self.assertEqual((self.keys(), list(self.directory.glob("receipt*"))), (0, []))
         self.redlock("release", "receipt", status=64)
@@ -212,7 +212,7 @@ class Settings(Command):
     def test_durations(self):
         for text, ms in [("100sec", 100e3), ("1h30m", 5400e3), ("2 Hours 1 min", 7260e3), ("1w", 604800e3)]:
             report = json.loads(self.redlock("run", "--ttl", text, "k", "--", *REDLOCK, "status", "--json", "k")[0])
-            self.assertAlmostEqual(report["ttl_ms"], ms - 25e3, delta=25e3)
+            self.assertAlmostEqual(report["free_in_ms"], ms - 25e3, delta=25e3)
 
     def test_a_password_file_as_editors_save_it(self):
         for node in self.nodes:

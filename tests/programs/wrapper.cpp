@@ -30,13 +30,18 @@ int main(int argc, char **argv) {
         redlock::lock first = client.acquire("k", redlock::options().ttl(minutes(10)).fence().owner("me"));
         redlock::lock moved = std::move(first);
         CHECK(moved && !first && moved.fence() > 0 && moved.remaining() > minutes(9));
-        CHECK(!client.acquire_all({"j", "k"}));
+        CHECK(!client.try_acquire("k") && !client.try_acquire_all({"j", "k"}));
+        CHECK(thrown_by([&] { return client.acquire("k"); }) == REDLOCK_BUSY);
+        CHECK(thrown_by([&] { return client.acquire_all({"j", "k"}); }) == REDLOCK_BUSY);
+        CHECK(first.slot() == REDLOCK_NO_SLOT && moved.slot() == REDLOCK_NO_SLOT);
         moved.extend(minutes(20));
         CHECK(moved.remaining() > minutes(19));
         CHECK(thrown_by([&] { first.extend(minutes(1)); }) == REDLOCK_EXPIRED);
     }
     redlock::lock both = client.acquire_all({"j", "k"}, redlock::options().ttl(minutes(10)).wait(std::chrono::hours::max()));
     CHECK(both && both.release() == REDLOCK_OK && !both);
+    redlock::lock given = client.try_acquire("other", redlock::options().ttl(minutes(10)));
+    CHECK(given && redlock_blocking_release(given.disown(), nullptr) == REDLOCK_OK && !given);
     CHECK(thrown_by([&] { return client.acquire("k", redlock::options().shared().fence()); }) == REDLOCK_BAD_ARGUMENT);
     CHECK(thrown_by([] { redlock::options().ttl(minutes(-1)); }) == REDLOCK_BAD_ARGUMENT);
     CHECK(thrown_by([] { redlock::client("a;b"); }) == REDLOCK_BAD_ARGUMENT);

@@ -149,7 +149,8 @@ void user_check_grant(struct user *user) {
     user_require(user->adopted_at != 0 ? fence == user->adopted_fence
                                        : (fence != 0) == user->options.fence,
                  user, "the fence does not fit the options");
-    user_require(redlock_slot(user->lock) < (user->options.slots != 0 ? user->options.slots : 1),
+    user_require(user->options.slots != 0 ? redlock_slot(user->lock) < user->options.slots
+                                          : redlock_slot(user->lock) == REDLOCK_NO_SLOT,
                  user, "there is no such slot");
     FOR_EACH_PART (part, user) {
         const uint32_t name = name_of(part);

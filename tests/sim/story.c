@@ -157,7 +157,7 @@ static void expire_early(struct story *story, uint32_t first) {
 static void on_broken(const redlock_summary *summary, redlock_status status, void *data) {
     struct story *story = data;
     if (summary != NULL) {
-        story->frees_in_ms = summary->ttl_ms;
+        story->frees_in_ms = summary->free_in_ms;
         return;
     }
     world_trace(&story->world, "the break ends: %s, free in %llu ms", redlock_status_name(status),

@@ -39,8 +39,9 @@ static redlock_status finish_break(void) {
 
 static redlock_watcher *watch(uint32_t host, const char *name) {
     redlock_watcher *watcher = NULL;
-    assert_status(redlock_watch(world.hosts[host].client, name, 0, on_summary, NULL, &watcher),
-                  REDLOCK_OK);
+    assert_status(
+        redlock_watch_holder(world.hosts[host].client, name, 0, on_summary, NULL, &watcher),
+        REDLOCK_OK);
     return watcher;
 }
 
@@ -51,7 +52,7 @@ TEST(a_broken_holder_is_told_and_its_release_frees_the_name) {
     assert_contains(redlock_describe(b->lock), "busy, held by \"alice\"");
     assert_status(BREAK(), REDLOCK_OK);
     assert_string_equal(seen.log, "held alice;");
-    assert_in_range(seen.latest.ttl_ms, 9980, 10000);
+    assert_in_range(seen.latest.free_in_ms, 9980, 10000);
     until_ms(3400);
     assert_string_equal(a->events, "AL");
     assert_status(redlock_lock_status(a->lock), REDLOCK_BROKEN);

@@ -61,7 +61,7 @@ static void on_copied(const redlock_finding *finding, redlock_status status, voi
 static void copy_marks(nodeset list) {
     redlock_status result = REDLOCK_BUSY;
     open_client(C, list);
-    redlock_copy_marks(world.hosts[C].client, true, on_copied, &result);
+    redlock_copy_marks(world.hosts[C].client, REDLOCK_FORGET_NODE_LISTS, on_copied, &result);
     pass_ms(2);
     assert_true(result == REDLOCK_OK || result == REDLOCK_UNCONFIRMED);
     host_crash(&world.hosts[C]);
