@@ -9,7 +9,8 @@ struct encoder {
     struct output *output;
     const struct keyspace *keyspace;
     bool listening;
-    const struct command *last; /* of the batch */
+    const struct pipeline *pipeline;
+    uint32_t count; /* in the batch, which starts with the first that is unsent */
 };
 
 static size_t item_size(const struct command *command) {
@@ -31,6 +32,20 @@ static inline void put_token(const struct encoder *encoder, uint64_t serial) {
     char token[TOKEN_LENGTH];
     keyspace_token(encoder->keyspace, serial, token);
     output_word(encoder->output, (struct span){token, TOKEN_LENGTH});
+}
+
+static const struct command *in_batch(const struct encoder *encoder, uint32_t index) {
+    return pipeline_at(encoder->pipeline, encoder->pipeline->sent + index);
+}
+
+static void put_tokens(const struct encoder *encoder) {
+    char tokens[BATCH_MAX][TOKEN_LENGTH + 1];
+    for (uint32_t i = 0; i < encoder->count; i++) {
+        keyspace_token(encoder->keyspace, in_batch(encoder, i)->token, tokens[i]);
+        tokens[i][TOKEN_LENGTH] = ' ';
+    }
+    output_word(encoder->output,
+                (struct span){(char *)tokens, encoder->count * sizeof tokens[0] - 1});
 }
 
 static void put_waiter(const struct encoder *encoder, const struct topic *topic) {
@@ -85,8 +100,13 @@ static inline void put_field(const struct encoder *encoder, const struct command
         break;
     case FIELD_NUMBER:
     case FIELD_FIRST_NUMBER:
+        output_number(output, command->number);
+        break;
     case FIELD_LAST_NUMBER:
-        output_number(output, (field == FIELD_LAST_NUMBER ? encoder->last : command)->number);
+        output_number(output, in_batch(encoder, encoder->count - 1)->number);
+        break;
+    case FIELD_TOKENS:
+        put_tokens(encoder);
         break;
     case FIELD_TICKET:
     case FIELD_LAST_TICKET:
@@ -153,7 +173,7 @@ static uint32_t put_script(struct encoder *encoder, const struct pipeline *pipel
     if (count == 0) {
         return 0;
     }
-    encoder->last = pipeline_at(pipeline, pipeline->sent + count - 1);
+    encoder->count = count;
     output_command(output,
                    3 + count_fields(operation->head) + count * count_fields(operation->item));
     output_word(output, span_of("EVAL"));
@@ -161,14 +181,14 @@ static uint32_t put_script(struct encoder *encoder, const struct pipeline *pipel
     output_number(output, 0);
     put_fields(encoder, first, operation->head);
     for (uint32_t i = 0; i < count; i++) {
-        put_fields(encoder, pipeline_at(pipeline, pipeline->sent + i), operation->item);
+        put_fields(encoder, in_batch(encoder, i), operation->item);
     }
     return count;
 }
 
 void encode_commands(struct output *output, struct pipeline *pipeline,
                      const struct keyspace *keyspace, bool listening) {
-    struct encoder encoder = {output, keyspace, listening, NULL};
+    struct encoder encoder = {output, keyspace, listening, pipeline, 0};
     while (pipeline->sent < pipeline->count) {
         struct command *first = pipeline_at(pipeline, pipeline->sent);
         first->batch = (uint16_t)(first->op == OP_SET ? put_set(&encoder, first)

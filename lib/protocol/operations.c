@@ -130,7 +130,7 @@ const struct operation operations[] = {
                     .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
                              FIELD_WAITER}},
     [OP_RELEASE] = {SCRIPT(RELEASE), .read = read_flag, .cleans_up = true,
-                    .item = {FIELD_KEY, FIELD_TOKEN}},
+                    .head = {FIELD_TOKENS}, .item = {FIELD_KEY}},
     [OP_REST]    = {SCRIPT(REST), .read = read_flag, .cleans_up = true,
                     .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
     [OP_DETACH]  = {SCRIPT(SWAP), .read = read_extension, .leaves = {[RESIDUE_DETACHED] = true},

@@ -46,7 +46,7 @@ enum op {
     OP_CARRY,  /* raise the fence marks to those that stand in place of a key */
 };
 
-/* A word of a call. The last three stand once in it, and the others once for each command. */
+/* A word of a call. The last four stand once in it, and the others once for each command. */
 enum field {
     FIELD_END,
     FIELD_KEY,
@@ -64,6 +64,7 @@ enum field {
     FIELD_TICKET,
     FIELD_LAST_TICKET,
     FIELD_MARKS_KEY,
+    FIELD_TOKENS, /* of all its commands, with a space between them */
     FIELD_FIRST_NUMBER,
     FIELD_LAST_NUMBER,
 };

@@ -23,7 +23,7 @@ static const struct {
 } layouts[] = {
     {"claim", "m", "kvlsfwnn"},  {"extend", "", "ktx"},      {"fenced", "m<>", "ktls"},
     {"heal", "m", "kvlsfw"},     {"inspect", "", "k"},       {"look", "", "k"},
-    {"leave", "", "kw"},         {"raise", "m", "ktsf"},     {"release", "", "kt"},
+    {"leave", "", "kw"},         {"raise", "m", "ktsf"},     {"release", "T", "k"},
     {"sweep", "p0e", ""},        {"ticket", "", "k"},        {"survey", "m", ""},
     {"carry", "mc0", ""},        {"take", "m", "kvlsf"},     {"rest", "", "ktl"},
     {"swap", "", "kvlt"},        {"share", "", "kvL"},       {"share_claim", "", "kvLrnn"},
@@ -123,6 +123,15 @@ static const char *draw_word(char letter) {
     }
 }
 
+static const char *draw_tokens(int64_t count) {
+    static char tokens[WORDS_MAX * (TOKEN_LENGTH + 1)];
+    struct text text = TEXT_IN(tokens);
+    for (int64_t i = 0; i < count; i++) {
+        text_add(&text, "%s%s", i > 0 ? " " : "", draw_word('t'));
+    }
+    return tokens;
+}
+
 /* A refusal starts with a time left, and a reader's score is a time. */
 static bool texts_agree(const char *real, const char *model) {
     char *real_rest = NULL;
@@ -195,7 +204,7 @@ static bool run_a_script(void) {
     for (int64_t part = 0, items = 1 + world_draw(&world, 3); part <= items; part++) {
         for (const char *letter = part == 0 ? layouts[chosen].head : layouts[chosen].item;
              *letter != '\0'; letter++) {
-            words[count] = draw_word(*letter);
+            words[count] = *letter == 'T' ? draw_tokens(items) : draw_word(*letter);
             text_add(&story, " %s", words[count++]);
         }
     }

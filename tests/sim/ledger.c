@@ -109,13 +109,27 @@ static bool deed_is(const struct deed *deed, const char *names) {
     return found != NULL;
 }
 
-static struct record *record_in(struct ledger *ledger, const redisReply *word, uint32_t name) {
+static struct record *record_in(struct ledger *ledger, struct span word, uint32_t name) {
     char token[TOKEN_LENGTH + 1];
-    span_copy(token, sizeof token, (struct span){word->str, word->len});
-    const bool is_value = word->len == TOKEN_LENGTH ||
-                          (word->len > TOKEN_LENGTH &&
-                           span_starts_with(span_of(word->str + TOKEN_LENGTH), LABEL_START));
+    span_copy(token, sizeof token, word);
+    const bool is_value = word.length == TOKEN_LENGTH ||
+                          (word.length > TOKEN_LENGTH &&
+                           span_starts_with(span_of(word.bytes + TOKEN_LENGTH), LABEL_START));
     return is_value ? open_record(ledger, token, name) : NULL;
+}
+
+static struct span word_at(const struct deed *deed, size_t at) {
+    return at < deed->argument_count
+               ? (struct span){deed->arguments[at]->str, deed->arguments[at]->len}
+               : span_of("");
+}
+
+/* A token follows its key, except that a release starts with all of them. */
+static struct span word_for_key(const struct deed *deed, size_t at) {
+    return deed_is(deed, " release ")
+               ? (struct span){deed->arguments[0]->str + (at - 1) * (TOKEN_LENGTH + 1),
+                               TOKEN_LENGTH}
+               : word_at(deed, at + 1);
 }
 
 /* One command on one name of one node. */
@@ -258,13 +272,12 @@ static void record_name(struct ledger *ledger, const struct deed *deed, uint32_t
                                   name,
                                   standing_of(ledger, node, name),
                                   node_look(ledger->world, node, lock_names[name])};
-    /* In every command, a token follows its key. */
-    for (size_t at = 0; at + 1 < deed->argument_count; at++) {
+    for (size_t at = 0; at < deed->argument_count; at++) {
         const bool is_key = strcmp(deed->arguments[at]->str, lock_names[name]) == 0;
-        struct record *record = is_key ? record_in(ledger, deed->arguments[at + 1], name) : NULL;
+        struct record *record = is_key ? record_in(ledger, word_for_key(deed, at), name) : NULL;
         if (record != NULL) {
             note_item(&change, record,
-                      deed_is(deed, " swap ") ? record_in(ledger, deed->arguments[at + 3], name)
+                      deed_is(deed, " swap ") ? record_in(ledger, word_at(deed, at + 3), name)
                                               : NULL);
         } else if (is_key && deed_is(deed, " evict ") && ledger->lets_evict &&
                    strcmp(change.after.value, change.standing->sight.value) != 0) {

@@ -40,6 +40,11 @@ end
 
 local written = {}
 
+-- Every other node is older.
+local function has_redis_7()
+    return node.id % 2 == 0
+end
+
 -- Makes a command on one hash or sorted set, which exists only while it has members.
 local function on(type, command)
     return function(key, ...)
@@ -119,9 +124,10 @@ function commands.PTTL(key)
     return not entry and -2 or entry.expiry and entry.expiry - now_ms or -1
 end
 
-function commands.PEXPIRE(key, ttl)
+function commands.PEXPIRE(key, ttl, option)
     local entry = find(key)
-    if not entry then return 0 end
+    assert(not option or has_redis_7(), 'an option that this version lacks')
+    if not entry or option == 'GT' and now_ms + ttl <= (entry.expiry or math.huge) then return 0 end
     entry.expiry = now_ms + ttl
     return 1
 end
@@ -227,6 +233,7 @@ end)
 function commands.EVAL(source, _, ...)
     compiled[source] = compiled[source] or setfenv(assert(loadstring(source, 'script')), sandbox)
     rawset(sandbox, 'ARGV', {...})
+    sandbox.redis.REDIS_VERSION = has_redis_7() and '7.0.0' or nil
     return compiled[source]()
 end
 

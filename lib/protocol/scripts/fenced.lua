@@ -18,14 +18,16 @@ local function take_all()
         slots[i] = ARGV[4 * i + 3]
     end
     -- Each old mark makes way for its answer.
-    local answers = redis.call('HMGET', marks, unpack(slots))
+    local answers, known_low = redis.call('HMGET', marks, unpack(slots)), false
     for i = 1, #slots do
         local at, old = 4 * i, answers[i]
         local reply = pcall_redis('SET', ARGV[at], ARGV[at + 1], 'NX', 'PX', ARGV[at + 2])
         if not reply or reply.err then
             answers[i], usual = reply and {err = reply.err:sub(1, 200)} or 0, false
         else
-            local is_low = not old or below(old, lowest)
+            -- A batch leaves all its marks the same, so the next one meets few different ones.
+            local is_low = old == known_low or not old or below(old, lowest)
+            known_low = is_low and old
             if is_low or below(old, highest) then
                 raised[words + 1], raised[words + 2], words = slots[i], highest, words + 2
             end

@@ -1,27 +1,29 @@
 -- Deletes each key that still holds its token, sealed or not, and offers it to the next waiter.
--- ARGV: {key, token}...  Answers 1 if deleted and 0 if not; a lone 1 stands for all.
+-- ARGV: tokens, {key}...  The tokens are one word, with a space between them.
+-- Answers 1 if deleted and 0 if not; a lone 1 stands for all.
 --#include each
 --#include offer
 --#include place
 
+local ARGV, tokens = ARGV, ARGV[1]
+
 ---@param first integer
----@param last integer the items' place in ARGV
+---@param last integer the keys' places in ARGV
 ---@return integer|table
 local function release(first, last)
-    local ARGV, keys, queues, count = ARGV, {}, {}, 0
-    for at = first, last, 2 do
-        count = count + 1
-        keys[count] = ARGV[at]
+    local keys = {unpack(ARGV, first, last)}
+    local values, queues, ours = redis.call('MGET', unpack(keys)), {unpack(keys)}, #keys
+    for i = 1, ours do
+        values[i], queues[i] = values[i] or '', keys[i] .. QUEUE_SUFFIX
     end
-    -- Each value makes way for its answer, and `keys` keeps only ours.
-    local values, ours = redis.call('MGET', unpack(keys)), 0
-    for i = 1, count do
-        local at = first + 2 * i - 2
-        if values[i] == ARGV[at + 1] or place(values[i], ARGV[at + 1]) then
-            ours = ours + 1
-            values[i], keys[ours], queues[ours] = 1, ARGV[at], ARGV[at] .. QUEUE_SUFFIX
-        else
-            values[i] = 0
+    -- No token has a space, so this compares each value with its own.
+    if table.concat(values, ' ') ~= tokens then
+        ours = 0
+        -- Each value makes way for its answer, and `keys` starts with ours.
+        for i = 1, #keys do
+            local at = (first + i - 3) * (TOKEN_LENGTH + 1)
+            values[i] = place(values[i], tokens:sub(at + 1, at + TOKEN_LENGTH)) and 1 or 0
+            keys[ours + 1], ours = keys[i], ours + values[i]
         end
     end
     if ours > 0 then
@@ -33,12 +35,12 @@ local function release(first, last)
             end
         end
     end
-    return ours == count and 1 or count == 1 and 0 or values
+    return ours == #keys and 1 or #keys == 1 and 0 or values
 end
 
-local ok, answers = pcall(release, 1, #ARGV)
-local at = -1
-return ok and answers or each(1, 2, function()
-    at = at + 2
+local ok, answers = pcall(release, 2, #ARGV)
+local at = 1
+return ok and answers or each(2, 1, function()
+    at = at + 1
     return release(at, at)
 end)
