@@ -33,7 +33,7 @@ static void pass_on(struct relay *relay, struct report *report) {
         report->next = NULL;
         *(relay->first == NULL ? &relay->first : &relay->last->next) = report;
         relay->last = report;
-        pthread_cond_signal(&relay->call.finished);
+        pthread_cond_signal(relay->call.news);
     }
     pthread_mutex_unlock(&client->mutex);
 }
@@ -128,7 +128,7 @@ static redlock_status deliver_all(struct relay *relay) {
     while (!call->is_finished || relay->first != NULL) {
         if (relay->first != NULL) {
             deliver_one(relay);
-        } else if (pthread_cond_timedwait(&call->finished, &call->client->mutex, &end) != 0 &&
+        } else if (pthread_cond_timedwait(call->news, &call->client->mutex, &end) != 0 &&
                    relay->give_up != NULL) {
             end = thread_deadline(REDLOCK_FOREVER);
             call_submit(
@@ -141,10 +141,15 @@ static redlock_status deliver_all(struct relay *relay) {
 redlock_status relay_run(struct relay *relay) {
     struct call *call = &relay->call;
     RETURN_UNLESS_OK(thread_check_process(call->client, call->error));
+    pthread_cond_t news;
+    thread_init_condition(&news);
+    call->news = &news;
     call->finishes_later = true;
     const int cancel_state = thread_enter(call->client);
     redlock_status status = call_post(call);
     status = status == REDLOCK_OK ? deliver_all(relay) : status;
     thread_leave(call->client, cancel_state);
+    pthread_cond_destroy(&news);
+    call->news = NULL;
     return status;
 }

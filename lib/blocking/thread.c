@@ -38,10 +38,23 @@ void thread_leave(redlock_blocking *client, int cancel_state) {
     pthread_setcancelstate(cancel_state, NULL);
 }
 
+/* Callers that are woken together, at the end of a turn, make their next calls in one batch. */
+static void wake_callers(uv_prepare_t *waker) {
+    redlock_blocking *client = waker->data;
+    uv_prepare_stop(waker);
+    while (!list_alone(&client->finished)) {
+        sem_post(&CONTAINER_OF(list_shift(&client->finished), struct call, in_queue)->woken);
+    }
+}
+
 void call_finish(struct call *call, redlock_status status, const char *message) {
     call->status = status == REDLOCK_OK ? status : refuse(call->error, status, "%s", message);
     call->is_finished = true;
-    pthread_cond_signal(&call->finished);
+    list_append(&call->client->finished, &call->in_queue);
+    uv_prepare_start(&call->client->waker, wake_callers);
+    if (call->news != NULL) {
+        pthread_cond_signal(call->news);
+    }
 }
 
 static void on_doorbell(uv_async_t *doorbell) {
@@ -63,6 +76,10 @@ static void on_doorbell(uv_async_t *doorbell) {
 
 static void *run_thread(void *data) {
     redlock_blocking *client = data;
+    uv_prepare_init(&client->loop, &client->waker);
+    client->waker.data = client;
+    uv_run(&client->loop, UV_RUN_DEFAULT);
+    uv_close((uv_handle_t *)&client->waker, NULL);
     uv_run(&client->loop, UV_RUN_DEFAULT);
     uv_loop_close(&client->loop);
     pthread_mutex_lock(&client->mutex);
@@ -99,7 +116,7 @@ redlock_status call_post(struct call *call) {
     if (client->state != RUNNING) {
         return refuse(call->error, REDLOCK_CLOSED, "the client has been closed");
     }
-    thread_init_condition(&call->finished);
+    sem_init(&call->woken, 0, 0);
     list_init(&call->in_queue);
     list_append(&client->calls, &call->in_queue);
     uv_async_send(&client->doorbell);
@@ -107,10 +124,12 @@ redlock_status call_post(struct call *call) {
 }
 
 redlock_status call_await(struct call *call) {
-    while (!call->is_finished) {
-        pthread_cond_wait(&call->finished, &call->client->mutex);
+    pthread_mutex_unlock(&call->client->mutex);
+    while (sem_wait(&call->woken) != 0) {
+        /* A signal handler has run. */
     }
-    pthread_cond_destroy(&call->finished);
+    sem_destroy(&call->woken);
+    pthread_mutex_lock(&call->client->mutex);
     return call->status;
 }
 
@@ -202,6 +221,7 @@ redlock_status redlock_blocking_open(const redlock_client_options *options,
     pthread_mutex_init(&opened->mutex, NULL);
     pthread_cond_init(&opened->state_changed, NULL);
     list_init(&opened->calls);
+    list_init(&opened->finished);
     opened->references = 1;
     opened->pid = getpid();
     int cancel_state = 0;

@@ -1,10 +1,11 @@
 /* A blocking client's thread. Callers queue calls and sleep, and it runs them on the async API.
  *
  * One mutex guards everything that both sides touch. The thread does not hold it while it calls
- * the application, nor a caller while it sleeps. */
+ * the application or wakes a caller, nor a caller while it sleeps. */
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -24,6 +25,8 @@ struct redlock_blocking {
     pthread_t thread;
     uv_loop_t loop;
     uv_async_t doorbell;
+    uv_prepare_t waker;   /* active while `finished` has any */
+    struct list finished; /* calls whose callers are yet to be woken; the thread's alone */
     redlock_client *inner;
 };
 
@@ -37,7 +40,8 @@ struct call {
     void *arguments; /* whatever `run` needs */
 
     struct list in_queue;
-    pthread_cond_t finished;
+    sem_t woken;
+    pthread_cond_t *news; /* or NULL; it is signalled when the call finishes */
     bool is_finished;
     redlock_status status;
 };
@@ -61,6 +65,7 @@ struct timespec thread_deadline(uint64_t timeout_ms);
 redlock_status call_submit(struct call *call);
 redlock_status call_post(struct call *call);
 redlock_status call_await(struct call *call);
-void call_finish(struct call *call, redlock_status status, const char *message);
+void call_finish(struct call *call, redlock_status status,
+                 const char *message); /* on the client's thread */
 bool thread_is_calling_back(const redlock_blocking *client);
 void thread_stop(redlock_blocking *client);
