@@ -49,20 +49,22 @@ class Nodes:
     def cpu_ns(self) -> int:
         return sum(int(Path(f"/proc/{pid}/schedstat").read_text(encoding="ascii").split()[0]) for pid in self.pids)
 
+    def addresses(self) -> str:
+        return ",".join(f"127.0.0.1:{port}" for port in self.ports)
+
     def command(self, who: str, workload: str, duration_ms: int) -> list[str]:
         if who.startswith("npm"):
             return ["node", str(self.build / "peers/peer.js"), who[-1], workload, str(duration_ms), *self.ports]
         if not who.startswith("us"):
             return [str(self.build / "bench" / who), "1" if workload == "latency" else "256", str(duration_ms), *self.ports]
-        nodes = ",".join(f"127.0.0.1:{port}" for port in self.ports)
         options = ["--fence"] * (who == "us fenced") + ["--restart-guard=off"] * (not self.guard)
-        return [str(self.build / "bench/redlock-bench"), workload, "--json", f"--duration={duration_ms}ms", "--nodes", nodes, *options]
+        return [str(self.build / "bench/redlock-bench"), workload, "--json", f"--duration={duration_ms}ms", "--nodes", self.addresses(), *options]
 
-    def measure(self, command: Sequence[str], freeze: bool = False) -> Figures:
+    def measure(self, command: Sequence[str], freeze: bool = False, limit_s: int = 120) -> Figures:
         """Clients say "measuring" and "measured" around the time that counts."""
         environment = {name: value for name, value in os.environ.items() if not name.startswith("REDLOCK_")}
         said, marks = "", []
-        bounded = ["timeout", "--foreground", "120", *command]
+        bounded = ["timeout", "--foreground", str(limit_s), *command]
         with subprocess.Popen(bounded, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment) as client:
             assert client.stdout and client.stderr
             try:
@@ -79,7 +81,7 @@ class Nodes:
         if client.returncode != 0:
             sys.exit(f"{' '.join(command)} failed:\n{said}")
         figures: Figures = next(iter(json.loads(output).values()))
-        if len(marks) == 2:
+        if len(marks) == 2 and "cycles" in figures:
             figures["server_cpu_us_per_cycle"] = (marks[1] - marks[0]) / 1000 / figures["cycles"]
         # A client may end while its last deletes are on their way. No key expires this soon.
         end = time.monotonic() + 2

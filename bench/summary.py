@@ -6,17 +6,18 @@ from typing import Any
 Runs = dict[str, dict[str, list[dict[str, float]]]]  # by workload and client
 Result = dict[str, Any]
 
-# name: workload, figure, ours, theirs, whether more is better, target. "peer" is the better npm one.
+# name: workload, figure, ours, theirs, whether more is better. "peer" is the better npm one.
 RATIOS = {
-    "throughput_vs_peer": ("throughput", "cycles_per_s", "us", "peer", True, 10),
-    "throughput_vs_plain": ("throughput", "cycles_per_s", "us", "plain", True, 1.8),
-    "throughput_vs_floor": ("throughput", "cycles_per_s", "us", "floor", True, 0.75),
-    "cpu_vs_plain": ("throughput", "cpu_us_per_cycle", "us", "plain", False, 0.35),
-    "fenced_vs_unfenced": ("throughput", "cycles_per_s", "us fenced", "us", True, 0.6),
-    "latency_vs_floor": ("latency", "acquire_p50_us", "us", "floor", False, 1.2),
-    "frozen_vs_healthy": ("throughput", "cycles_per_s", "us frozen", "us", True, 0.9),
-    "handoffs_vs_peer": ("contention", "handoffs_per_s", "us", "peer", True, 3),
-    "wait_p99_vs_peer": ("contention", "wait_p99_ms", "us", "peer", False, 0.2),
+    "throughput_vs_peer": ("throughput", "cycles_per_s", "us", "peer", True),
+    "throughput_vs_plain": ("throughput", "cycles_per_s", "us", "plain", True),
+    "throughput_vs_floor": ("throughput", "cycles_per_s", "us", "floor", True),
+    "cpu_vs_floor": ("throughput", "cpu_us_per_cycle", "us", "floor", False),
+    "cpu_vs_plain": ("throughput", "cpu_us_per_cycle", "us", "plain", False),
+    "fenced_vs_unfenced": ("throughput", "cycles_per_s", "us fenced", "us", True),
+    "latency_vs_floor": ("latency", "acquire_p50_us", "us", "floor", False),
+    "frozen_vs_healthy": ("throughput", "cycles_per_s", "us frozen", "us", True),
+    "handoffs_vs_peer": ("contention", "handoffs_per_s", "us", "peer", True),
+    "wait_p99_vs_peer": ("contention", "wait_p99_ms", "us", "peer", False),
 }
 
 # The first figure of each workload is its headline.
@@ -28,7 +29,7 @@ COLUMNS = {
     },
     "latency": {"acquire_p50_us": "Acquire p50, one in flight, us", "acquire_p99_us": "Acquire p99, us"},
     "contention": {
-        "handoffs_per_s": "Changes of owner/s, 8 processes",
+        "handoffs_per_s": "Hand-offs/s, 8 processes",
         "wait_p50_ms": "Wait p50, ms",
         "wait_p99_ms": "Wait p99, ms",
         "smallest_share": "Smallest share / largest",
@@ -49,7 +50,7 @@ def summarise(runs: Runs) -> Result:
         for workload, clients in runs.items()
     }
     ratios = {}
-    for name, (workload, figure, ours, theirs, more_is_better, _) in RATIOS.items():
+    for name, (workload, figure, ours, theirs, more_is_better) in RATIOS.items():
         values = {who: [run[figure] for run in repeats] for who, repeats in runs[workload].items()}
         rivals = [series for who, series in values.items() if who == theirs or (theirs == "peer" and "npm" in who)]
         if rivals:
@@ -79,12 +80,10 @@ def markdown(result: Result) -> str:
             rows.append([who, number(cells[0]["median"]) + extent, *(number(cell["median"]) for cell in cells[1:])])
         parts.append(table(rows))
     if "ratios" in result:
-        rows = [["Ratio", "Measured", "Target", "Met"]]
-        for name, value in result["ratios"].items():
-            more_is_better, target = RATIOS[name][4:]
-            met = value >= target if more_is_better else value <= target
-            rows.append([f"`{name}`", number(value), f"{'at least' if more_is_better else 'at most'} {target}", "yes" if met else "no"])
-        parts.append(table(rows))
+        parts.append(table([["Ratio", "Measured"], *([f"`{name}`", number(value)] for name, value in result["ratios"].items())]))
+    if "limits" in result:
+        rows = [[f"`{name}`", *map(number, figures.values())] for name, figures in result["limits"].items()]
+        parts.append(table([["Figure", "Median", "Least", "Most"], *rows]))
     for name, figures in (result.get("kinds", {}) | result.get("scale", {})).items():
         parts.append(f"{name}:\n" + "\n".join(f"    {figure} {number(value)}" for figure, value in figures.items()))
     return "\n\n".join(parts)

@@ -1,0 +1,74 @@
+"""How near the library comes to its limits. Each ratio is the median of those of paired rounds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Iterator, Optional
+
+import rig
+import summary
+
+DISTANCE_MS = 20
+
+
+@dataclass
+class Size:
+    rounds: int
+    duration_ms: int
+    waiters: int
+    contenders: int
+    locks: int
+    hold_ms: int
+
+
+FULL = Size(rounds=11, duration_ms=2000, waiters=50000, contenders=300, locks=1000000, hold_ms=300000)
+SMOKE = Size(rounds=1, duration_ms=200, waiters=100, contenders=3, locks=1000, hold_ms=200)
+
+
+def one_round(nodes: rig.Nodes, size: Size, distant: str, old_library: Optional[Path], order: int) -> Iterator[tuple[str, float]]:
+    def command(who: str, workload: str, *options: str) -> list[str]:
+        return nodes.command(who, workload, size.duration_ms) + list(options)
+
+    def side_by_side(*commands: list[str]) -> list[rig.Figures]:
+        return [nodes.measure(each) for each in commands[::order]][::order]
+
+    floor, us, fenced = side_by_side(*(command(who, "throughput") for who in ("floor", "us", "us fenced")))
+    yield "throughput_vs_floor", us["cycles_per_s"] / floor["cycles_per_s"]
+    yield "cpu_vs_floor", us["cpu_us_per_cycle"] / floor["cpu_us_per_cycle"]
+    yield "fenced_vs_unfenced", fenced["cycles_per_s"] / us["cycles_per_s"]
+
+    for name, count in (("64_threads_vs_async", 64), ("1_thread_vs_async", 1)):
+        blocking, calls = side_by_side(*(command("us", workload, f"--in-flight={count}") for workload in ("threads", "throughput")))
+        yield name, blocking["cycles_per_s"] / calls["cycles_per_s"]
+
+    renew = [str(nodes.build / "bench/renewals"), nodes.addresses(), str(size.duration_ms)]
+    today, before = side_by_side(renew, ["env", f"LD_LIBRARY_PATH={old_library or ''}", *renew])
+    yield "renewals_per_s", today["renewals_per_s"]
+    yield "renewals_vs_1_0", today["renewals_per_s"] / before["renewals_per_s"]
+
+    waiters = nodes.measure(command("us", "waiters", f"--locks={size.waiters}"))
+    yield "freed_names_ms", waiters["take_freed_ms"]
+    yield "freed_vs_free_names", waiters["take_freed_ms"] / waiters["take_free_ms"]
+
+    few, many = side_by_side(*(command("us", "contention", f"--processes={count}") for count in (8, size.contenders)))
+    yield "many_vs_8_contenders", many["handoffs_per_s"] / few["handoffs_per_s"]
+    yield "many_contenders_smallest_share", many["smallest_share"]
+
+    far = nodes.measure(command("us", "contention", "--processes=4", "--nodes", distant))
+    round_trip_us = nodes.measure(nodes.command("us", "latency", size.duration_ms // 4) + ["--nodes", distant])["acquire_p50_us"]
+    yield "handoff_round_trips", (1 - far["busy_share"]) * 1e6 / far["handoffs_per_s"] / round_trip_us
+
+
+def measure(nodes: rig.Nodes, size: Size, old_library: Optional[Path]) -> dict[str, rig.Figures]:
+    """Without `old_library`, the renewals are compared with themselves."""
+    values: dict[str, list[float]] = {}
+    with nodes.delayed([DISTANCE_MS] * 5) as distant:
+        for repeat in range(size.rounds):
+            rig.progress(f"[{repeat + 1}/{size.rounds}] limits")
+            for name, value in one_round(nodes, size, distant, old_library, -1 if repeat % 2 else 1):
+                values.setdefault(name, []).append(value)
+    return {name: summary.spread(series) for name, series in values.items()}
+
+
+def hold_many(nodes: rig.Nodes, size: Size) -> rig.Figures:
+    rig.progress(f"holding {size.locks}")
+    return nodes.measure(nodes.command("us", "holding", size.hold_ms) + [f"--locks={size.locks}", "--ttl=30s"], limit_s=900)
