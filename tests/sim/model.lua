@@ -7,7 +7,14 @@ local node, now_ms
 local OK = {ok = 'OK'}
 local WRONGTYPE = {err = 'WRONGTYPE Operation against a key holding the wrong kind of value'}
 local NOTES = 'redlock:fences:redlock:state'
-collectgarbage('setpause', 400)
+collectgarbage('setpause', 800)
+collectgarbage('setstepmul', 800)
+
+-- Turning a number into text is slow enough to be worth remembering.
+local digits = setmetatable({}, {__index = function(known, number)
+    known[number] = tostring(number)
+    return known[number]
+end})
 
 function boot(id, run_id, at_ms)
     nodes[id] = {id = id, run_id = run_id, booted_ms = at_ms, keys = {}, denied = {}, replicated = 0}
@@ -59,7 +66,7 @@ end
 local function map(step)
     return function(...)
         local values = {...}
-        for i, word in ipairs(values) do values[i] = step(word) end
+        for i = 1, #values do values[i] = step(values[i]) end
         return values
     end
 end
@@ -154,7 +161,9 @@ commands.HLEN = on('hash', size)
 commands.HGET = on('hash', function(hash, field) return hash[field] or false end)
 
 commands.HMGET = on('hash', function(hash, ...)
-    return map(function(field) return hash[field] or false end)(...)
+    local values = {...}
+    for i = 1, #values do values[i] = hash[values[i]] or false end
+    return values
 end)
 
 commands.HSET = on('hash', function(hash, ...)
@@ -230,6 +239,8 @@ rawset(sandbox, 'pcall', function(...)
     return ok, result
 end)
 
+rawset(sandbox, 'tostring', function(value) return digits[value] end)
+
 function commands.EVAL(source, _, ...)
     compiled[source] = compiled[source] or setfenv(assert(loadstring(source, 'script')), sandbox)
     rawset(sandbox, 'ARGV', {...})
@@ -237,19 +248,13 @@ function commands.EVAL(source, _, ...)
     return compiled[source]()
 end
 
--- Turning a length into text is slow enough to be worth remembering.
-local digits = setmetatable({}, {__index = function(known, length)
-    known[length] = tostring(length)
-    return known[length]
-end})
-
 local function encode(value)
     if type(value) == 'string' then return '$' .. digits[#value] .. '\r\n' .. value .. '\r\n' end
     if type(value) == 'number' then return (':%d\r\n'):format(value) end
     if not value then return '$-1\r\n' end
     if value.ok or value.err then return (value.ok and '+' or '-') .. (value.ok or value.err) .. '\r\n' end
     local text = '*' .. digits[#value] .. '\r\n'
-    for _, element in ipairs(value) do text = text .. encode(element) end
+    for i = 1, #value do text = text .. encode(value[i]) end
     return text
 end
 
@@ -278,7 +283,7 @@ end
 function look(id, at_ms, key, slot)
     node, now_ms = nodes[id], at_ms
     local entry, marks = find(key), find('redlock:fences')
-    return string_at(key) or '', entry and entry.expiry or 0, marks and marks.value[slot] or '0'
+    return string_at(key) or '', entry and entry.expiry or 0, marks and marks.value[digits[slot]] or '0'
 end
 
 -- The last millisecond for which a reader is in its key's set, or 0.

@@ -161,7 +161,7 @@ struct sight node_look(struct world *world, uint32_t node, const char *key) {
     struct sight sight = {0};
     begin_timed_call("look", world, node);
     lua_pushstring(lua, key);
-    lua_pushfstring(lua, "%d", (int)key_fence_slot(span_of(key)));
+    lua_pushinteger(lua, key_fence_slot(span_of(key)));
     const struct span value = end_call();
     memcpy(sight.value, value.bytes, value.length < sizeof sight.value ? value.length : 0);
     sight.last_ms = lua_tointeger(lua, 2);
@@ -187,7 +187,8 @@ const char *node_leftover(struct world *world, uint32_t node) {
 static const char *name_of(const redisReply *command) {
     static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
     const char *verb = command->element[0]->str;
-    for (size_t i = 0; strcmp(verb, "EVAL") == 0 && i < COUNT_OF(scripts); i++) {
+    const bool is_script = strcmp(verb, "EVAL") == 0;
+    for (size_t i = 0; is_script && i < COUNT_OF(scripts); i++) {
         if (strcmp(command->element[1]->str, scripts[i][1]) == 0) {
             const bool is_routine =
                 strcmp(scripts[i][0], "probe") == 0 || strcmp(scripts[i][0], "health") == 0;
