@@ -9,24 +9,32 @@ static redlock_client *client;
 static redlock_lock **locks;
 static uint32_t asked;
 static uint32_t held;
+static uint32_t refused;
 static int64_t longest_ns;
 static int64_t longest_cpu_ns;
 
 static void on_event(redlock_lock *lock, redlock_event event, void *data);
 
 static void ask_for_next(void) {
-    if (asked < settings.locks) {
+    if (asked < settings.locks && refused == 0) {
         char name[32];
         (void)snprintf(name, sizeof name, "bench:%d:%u", getpid(), asked);
         acquire(client, name,
                 REDLOCK_OPTIONS(.ttl_ms = settings.ttl_ms, .renew = true, .fence = settings.fence),
-                on_event, NULL, &locks[asked++]);
+                on_event, &locks[asked], &locks[asked]);
+        asked++;
     }
 }
 
-/* A lock that is so much as at risk fails the run. */
-static void on_event(redlock_lock *lock, redlock_event event, void *data) {
-    (void)data;
+/* Once renewals take all that the nodes can do, the run goes on with the locks that it has. One
+ * that is so much as at risk fails it. */
+static void on_event(redlock_lock *lock, redlock_event event, void *place) {
+    if (event == REDLOCK_FAILED && redlock_lock_status(lock) == REDLOCK_OVERLOADED) {
+        *(redlock_lock **)place = NULL;
+        redlock_release(lock, NULL, NULL);
+        refused++;
+        return;
+    }
     expect(event == REDLOCK_ACQUIRED, lock);
     held++;
     ask_for_next();
@@ -82,24 +90,27 @@ void run_holding(void) {
     while (asked < settings.locks && (settings.burst || asked < settings.in_flight)) {
         ask_for_next();
     }
-    while (held < settings.locks) {
+    while (held + refused < asked) {
         run_once(&loop);
     }
-    report("locks", settings.locks);
-    report("acquire_us_per_lock", us_each(now_ns() - start_ns, settings.locks));
+    const uint32_t granted = held;
+    report("locks", granted);
+    report("acquire_us_per_lock", us_each(now_ns() - start_ns, granted));
 
     renew(&loop);
-    report("bytes_per_lock", (double)(resident_kb() - start_kb) * 1024 / settings.locks);
+    report("bytes_per_lock", (double)(resident_kb() - start_kb) * 1024 / granted);
 
     start_ns = now_ns();
-    for (uint32_t i = 0; i < settings.locks; i++) {
-        redlock_release(locks[i], on_released, NULL);
+    for (uint32_t i = 0; i < asked; i++) {
+        if (locks[i] != NULL) {
+            redlock_release(locks[i], on_released, NULL);
+        }
     }
-    report("bytes_per_lock_releasing", (double)(resident_kb() - start_kb) * 1024 / settings.locks);
+    report("bytes_per_lock_releasing", (double)(resident_kb() - start_kb) * 1024 / granted);
     while (held > 0) {
         uv_run(&loop, UV_RUN_ONCE);
     }
-    report("release_us_per_lock", us_each(now_ns() - start_ns, settings.locks));
+    report("release_us_per_lock", us_each(now_ns() - start_ns, granted));
     close_client(&loop, client);
     free(locks);
 }

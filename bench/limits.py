@@ -1,6 +1,6 @@
 """How near the library comes to its limits. Each ratio is the median of those of paired rounds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Optional
 
@@ -69,6 +69,9 @@ def measure(nodes: rig.Nodes, size: Size, old_library: Optional[Path]) -> dict[s
     return {name: summary.spread(series) for name, series in values.items()}
 
 
-def hold_many(nodes: rig.Nodes, size: Size) -> rig.Figures:
-    rig.progress(f"holding {size.locks}")
-    return nodes.measure(nodes.command("us", "holding", size.hold_ms) + [f"--locks={size.locks}", "--ttl=30s"], limit_s=900)
+def hold_many(nodes: rig.Nodes, size: Size) -> Iterator[tuple[str, rig.Figures]]:
+    """Five servers on one machine run out of CPU long before the client does, so one node shows the client's own limit."""
+    for where, used in (("five nodes", nodes), ("one node", replace(nodes, ports=nodes.ports[:1]))):
+        name = f"asking for {size.locks}, TTL 30 s, {where}"
+        rig.progress(name)
+        yield name, used.measure(used.command("us", "holding", size.hold_ms) + [f"--locks={size.locks}", "--ttl=30s"], limit_s=900)
