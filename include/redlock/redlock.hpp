@@ -143,7 +143,8 @@ class lock {
         return handle_.get();
     }
 
-    /* Leaves it empty, for a call that frees the handle, such as redlock_blocking_detach. */
+    /* Leaves it empty, and the handle to the caller. To detach, pass get() to
+     * redlock_blocking_detach, and then disown unless that gave REDLOCK_BAD_ARGUMENT. */
     redlock_blocking_lock *disown() noexcept {
         return handle_.release();
     }

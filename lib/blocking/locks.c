@@ -185,6 +185,8 @@ static redlock_status run_parting(struct call *call) {
 static redlock_status part_for_good(struct parting parting, bool waits, redlock_error *error) {
     redlock_blocking_lock *lock = parting.lock;
     redlock_blocking *client = lock->client;
+    /* The call lets go of the mutex, and the thread that took the lock may be another one. */
+    reentry_end(lock);
     const redlock_status status = call_submit(&(struct call){.client = client,
                                                              .run = run_parting,
                                                              .finishes_later = waits,
@@ -193,7 +195,6 @@ static redlock_status part_for_good(struct parting parting, bool waits, redlock_
     if (status == REDLOCK_BAD_ARGUMENT) {
         return status;
     }
-    reentry_end(lock);
     if (lock->inner != NULL) {
         /* The client is closed. With its thread gone, the mutex is all that the async client needs.
          */
@@ -213,10 +214,11 @@ static redlock_status part(struct parting parting, bool waits, redlock_error *er
     redlock_status status = REDLOCK_OK;
     if (thread_is_calling_back(client)) {
         status = refuse(error, REDLOCK_BAD_ARGUMENT, "a callback cannot wait for its client");
+    } else if (parting.receipt != NULL && !reentry_may_detach(lock)) {
+        status = refuse(error, REDLOCK_BAD_ARGUMENT,
+                        "only the outermost entry of an exclusive lock can detach it");
     } else if (!reentry_is_inner(lock)) {
         status = part_for_good(parting, waits, error);
-    } else if (parting.receipt != NULL) {
-        status = refuse(error, REDLOCK_BAD_ARGUMENT, "only the outermost entry can detach a lock");
     } else {
         reentry_leave(lock);
         status = redlock_remaining_ms(lock->inner) > 0

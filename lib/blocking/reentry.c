@@ -82,6 +82,12 @@ bool reentry_is_inner(const redlock_blocking_lock *lock) {
     return lock->entry != NULL && lock->entry->depth > 1;
 }
 
+bool reentry_may_detach(const redlock_blocking_lock *lock) {
+    const struct reentry *entry = lock->entry;
+    return entry == NULL ||
+           (entry->depth == 1 && !entry->options.shared && entry->options.slots == 0);
+}
+
 void reentry_leave(redlock_blocking_lock *lock) {
     assert(reentry_is_inner(lock));
     lock->entry->depth--;

@@ -15,6 +15,9 @@ bool reentry_begin(redlock_blocking_lock *lock, struct span name, const redlock_
 /* Whether a release would leave an outer entry. Takes any lock, as reentry_end does. */
 bool reentry_is_inner(const redlock_blocking_lock *lock);
 
+/* False for an entry whose detach would be refused, and which therefore has to stay. */
+bool reentry_may_detach(const redlock_blocking_lock *lock);
+
 /* These leave an inner entry, and the outermost. */
 void reentry_leave(redlock_blocking_lock *lock);
 void reentry_end(redlock_blocking_lock *lock);

@@ -200,6 +200,8 @@ TEST(only_the_holding_thread_enters_again_and_each_entry_needs_its_release) {
 
     lock = take(
         REDLOCK_OPTIONS(LONG_TTL, .reentrant = true, .shared = true, .wait_ms = REDLOCK_FOREVER));
+    assert_status(redlock_blocking_detach(lock, receipt, sizeof receipt, &error),
+                  REDLOCK_BAD_ARGUMENT);
     assert_status(redlock_blocking_acquire(client, "k", options, &again, &error),
                   REDLOCK_BAD_ARGUMENT);
     assert_contains(error.message, "cannot become a writer");
@@ -209,6 +211,55 @@ TEST(only_the_holding_thread_enters_again_and_each_entry_needs_its_release) {
                                            &again, &error),
                   REDLOCK_EXPIRED);
     redlock_blocking_release(lock, NULL);
+    redlock_blocking_free(client);
+}
+
+static pthread_barrier_t meeting;
+
+static void *take_twice(void *data) {
+    struct job *job = data;
+    for (int times = 0; times < 2; times++) {
+        job->result = redlock_blocking_acquire(
+            client, "k", REDLOCK_OPTIONS(LONG_TTL, .reentrant = true), &job->lock, NULL);
+        pthread_barrier_wait(&meeting);
+        pthread_barrier_wait(&meeting);
+    }
+    return NULL;
+}
+
+static void *release_for_another(void *data) {
+    struct job *job = data;
+    job->result = redlock_blocking_release(job->lock, NULL);
+    return NULL;
+}
+
+static bool is_on_the_first_node(void) {
+    return server_number(&nodes[0], "EXISTS k") == 1;
+}
+
+TEST(a_lock_that_another_thread_is_releasing_is_not_entered) {
+    open_blocking();
+    pthread_barrier_init(&meeting, NULL, 2);
+    struct job taker = {0};
+    pthread_create(&taker.thread, NULL, take_twice, &taker);
+    pthread_barrier_wait(&meeting);
+    WAIT_FOR(nodes_with("k") == 3);
+    freeze_child(nodes[1].pid);
+    freeze_child(nodes[2].pid);
+    struct job releaser = {.lock = taker.lock};
+    pthread_create(&releaser.thread, NULL, release_for_another, &releaser);
+    WAIT_FOR(!is_on_the_first_node());
+
+    pthread_barrier_wait(&meeting);
+    WAIT_FOR(is_on_the_first_node());
+    thaw_child(nodes[1].pid);
+    thaw_child(nodes[2].pid);
+    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&meeting);
+    assert_status(join(&releaser), REDLOCK_OK);
+    assert_status(join(&taker), REDLOCK_OK);
+    give_up(taker.lock);
+    pthread_barrier_destroy(&meeting);
     redlock_blocking_free(client);
 }
 
@@ -305,6 +356,7 @@ int main(void) {
         IT(the_descriptor_is_readable_from_each_event_until_it_is_seen),
         IT(a_failure_has_its_causes_and_a_node_its_stats),
         IT(only_the_holding_thread_enters_again_and_each_entry_needs_its_release),
+        IT(a_lock_that_another_thread_is_releasing_is_not_entered),
         IT(groups_slots_and_receipts_work_from_threads),
         IT(observers_call_back_on_the_calling_thread),
         IT(a_name_is_watched_until_it_changes_the_time_is_over_or_the_client_closes),
