@@ -42,6 +42,27 @@ TEST(a_fast_node_does_not_outrun_the_validity) {
     assert_int_equal(redlock_remaining_ms(a->lock), 0);
 }
 
+TEST(a_batch_of_extensions_shortens_no_key_and_leaves_none_without_an_expiry) {
+    static const char *const names[] = {"first", "longer", "endless"};
+    begin(3, 1);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        start(A, names[i], REDLOCK_OPTIONS(.ttl_ms = 10000));
+    }
+    for (uint32_t node = 0; node < 3; node++) {
+        const struct sight sight = node_look(&world, node, "endless");
+        NODE_RUN(&world, node, "SET", "endless", sight.value);
+    }
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        assert_status(redlock_extend(actors[i].lock, 5000, NULL, NULL), REDLOCK_OK);
+    }
+    pass_ms(100);
+    for (uint32_t node = 0; node < 3; node++) {
+        const int64_t node_ms = node_clock_ms(&world, node);
+        assert_in_range(node_look(&world, node, "longer").last_ms - node_ms, 9000, 10000);
+        assert_in_range(node_look(&world, node, "endless").last_ms - node_ms, 4800, 5000);
+    }
+}
+
 TEST(a_mark_is_raised_only_where_the_token_stands) {
     begin(3, 1);
     NODE_RUN(&world, 0, "HSET", "redlock:fences", "234", "9000000000000000000");
@@ -100,6 +121,7 @@ int main(void) {
         TIMELINE(a_healed_node_that_restarted_cannot_back_two_holders),
         TIMELINE(a_node_that_lacks_the_key_cannot_make_up_a_quorum),
         TIMELINE(a_fast_node_does_not_outrun_the_validity),
+        TIMELINE(a_batch_of_extensions_shortens_no_key_and_leaves_none_without_an_expiry),
         TIMELINE(a_mark_is_raised_only_where_the_token_stands),
         TIMELINE(a_fence_rises_over_any_majority_and_any_clock),
         TIMELINE(a_step_of_the_wall_clock_changes_no_validity),

@@ -16,8 +16,8 @@ local function release(first, last)
     for i = 1, ours do
         values[i], queues[i] = values[i] or '', keys[i] .. QUEUE_SUFFIX
     end
-    -- No token has a space, so this compares each value with its own.
-    if table.concat(values, ' ') ~= tokens then
+    -- No token has a space, so for a whole batch this compares each value with its own.
+    if ours < #ARGV - 1 or table.concat(values, ' ') ~= tokens then
         ours = 0
         -- Each value makes way for its answer, and `keys` starts with ours.
         for i = 1, #keys do
