@@ -5,8 +5,8 @@
  *
  * A parameter named `error` may be NULL, and is written only on failure. The options' callbacks
  * run on the client's thread, where calls that would wait for that thread are refused
- * or do nothing. While one runs, no lock is renewed and no call returns. No call is a cancellation
- * point.
+ * or do nothing. While one runs, no lock is renewed and no such call of another thread returns.
+ * No call is a cancellation point.
  *
  * To a forked child, an inherited client is closed and its locks are lost: calls return
  * REDLOCK_CLOSED or do nothing, and leave the parent alone. The child may open its own.

@@ -231,7 +231,7 @@ typedef struct redlock_options {
     uint64_t wait_ms;     /* default: try once. REDLOCK_FOREVER waits without a limit. Settling a
                            * vote that callers have split may add up to the client's timeout */
     bool renew;           /* extend by the TTL, every third of the TTL */
-    bool fence;           /* get a fencing token */
+    bool fence;           /* get a fence, also known as a fencing token */
     uint64_t max_hold_ms; /* stop renewing after this long; default: never */
     uint64_t margin_ms;   /* AT_RISK fires with this much left; default: a third of the TTL.
                            * Less than the TTL, and with `renew` at most 60% of it */
