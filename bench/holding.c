@@ -13,7 +13,7 @@ static uint32_t refused;
 static int64_t longest_ns;
 static int64_t longest_cpu_ns;
 
-static void on_event(redlock_lock *lock, redlock_event event, void *data);
+static void on_event(redlock_lock *lock, redlock_event event, void *place);
 
 static void ask_for_next(void) {
     if (asked < settings.locks && refused == 0) {
