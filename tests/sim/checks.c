@@ -66,7 +66,7 @@ static void check_backing(struct user *user, uint64_t remaining_ms) {
             user_require(until_ns <= backed_ns, user,
                          "its validity is not backed by a quorum of old enough nodes");
         }
-        user_require(until_ns <= story->broken_by_ns ||
+        user_require(!story->has_broken || until_ns <= story->free_by_ns[name_of(part)] ||
                          ledger_sealed_by(ledger, token) != ledger->breaks,
                      user, "it outlasts a break that has succeeded");
     }

@@ -50,7 +50,6 @@ static void open_the_ledger(struct story *story) {
     ledger_open(&story->ledger, &story->world, story->name_count);
     story->world.after_deed = record_deed;
     story->ledger.lets_evict = story->leaky;
-    story->broken_by_ns = NEVER;
     for (uint32_t name = 0; name < NAMES && !options->restart_guard_off; name++) {
         const uint64_t guard_ms =
             options->restart_guard_ms != 0 ? options->restart_guard_ms : story->ttl_ms[name];
@@ -154,20 +153,28 @@ static void expire_early(struct story *story, uint32_t first) {
     }
 }
 
+static void note_broken(struct story *story, const redlock_summary *summary) {
+    const uint64_t in_ms = summary->free_in_ms;
+    for (uint32_t name = 0; name < NAMES && in_ms != 0 && in_ms != REDLOCK_FOREVER; name++) {
+        if (span_is((struct span){summary->name, summary->name_length}, lock_names[name])) {
+            world_trace(&story->world, "the break frees %s in %llu ms", lock_names[name],
+                        (unsigned long long)in_ms);
+            story->free_by_ns[name] = story->world.now_ns + ms_to_ns(in_ms + 1);
+        }
+    }
+}
+
 static void on_broken(const redlock_summary *summary, redlock_status status, void *data) {
     struct story *story = data;
     if (summary != NULL) {
-        story->frees_in_ms = summary->free_in_ms;
+        note_broken(story, summary);
         return;
     }
-    world_trace(&story->world, "the break ends: %s, free in %llu ms", redlock_status_name(status),
-                (unsigned long long)story->frees_in_ms);
+    world_trace(&story->world, "the break ends: %s", redlock_status_name(status));
     story->is_breaking = false;
     /* A node that restarts forgets its seal, and how long the holder had been promised. */
-    if (status == REDLOCK_OK && story->frees_in_ms != 0 && !story->weather.kinds[FAULT_RESTART] &&
-        !story->leaky) {
-        story->broken_by_ns = story->world.now_ns + ms_to_ns(story->frees_in_ms + 1);
-    }
+    story->has_broken =
+        status == REDLOCK_OK && !story->weather.kinds[FAULT_RESTART] && !story->leaky;
 }
 
 static void break_a_lock(struct story *story, const struct sim_host *host) {
@@ -178,7 +185,10 @@ static void break_a_lock(struct story *story, const struct sim_host *host) {
     }
     const bool force = story->leaky && one_in(world, 2);
     world_trace(world, "c%u breaks %s%s", host->index, name, force ? " by force" : "");
-    story->broken_by_ns = NEVER;
+    story->has_broken = false;
+    for (uint32_t i = 0; i < NAMES; i++) {
+        story->free_by_ns[i] = NEVER;
+    }
     story->ledger.breaks++;
     story->is_breaking = redlock_break(host->client, name, REDLOCK_BREAK_OPTIONS(.force = force),
                                        on_broken, story) == REDLOCK_OK;

@@ -91,8 +91,9 @@ struct story {
 
     /* The latest break. */
     bool is_breaking;
-    uint64_t frees_in_ms;
-    int64_t broken_by_ns; /* no validity that it sealed may reach past this; or NEVER */
+    bool has_broken;
+    /* By name, as each slot has a summary. No validity that it sealed may reach past this. */
+    int64_t free_by_ns[NAMES];
     struct tally *tally;
 };
 
