@@ -49,7 +49,9 @@ def one_round(nodes: rig.Nodes, size: Size, distant: str, old_library: Optional[
     yield "freed_names_ms", waiters["take_freed_ms"]
     yield "freed_vs_free_names", waiters["take_freed_ms"] / waiters["take_free_ms"]
 
-    few, many = side_by_side(*(command("us", "contention", f"--processes={count}") for count in (8, size.contenders)))
+    # Shares mean something only once each of the many has had turns.
+    crowd = nodes.command("us", "contention", 5 * size.duration_ms) + [f"--processes={size.contenders}"]
+    few, many = side_by_side(command("us", "contention"), crowd)
     yield "many_vs_8_contenders", many["handoffs_per_s"] / few["handoffs_per_s"]
     yield "many_contenders_smallest_share", many["smallest_share"]
 
