@@ -147,8 +147,11 @@ TEST(a_failure_has_its_causes_and_a_node_its_stats) {
     assert_status(redlock_blocking_wait(lock, REDLOCK_FOREVER, NULL), REDLOCK_NO_QUORUM);
     char text[1024];
     WAIT_FOR(redlock_blocking_cause(lock, 2, NULL, 0) == REDLOCK_NODE_OOM);
-    assert_int_equal(redlock_blocking_cause(lock, 2, text, sizeof "OOM"), REDLOCK_NODE_OOM);
-    assert_string_equal(text, "OOM");
+    assert_int_equal(redlock_blocking_cause(lock, 2, text, sizeof text), REDLOCK_NODE_OOM);
+    assert_contains(text, "OOM command not allowed");
+    char cut[4];
+    assert_int_equal(redlock_blocking_cause(lock, 2, cut, sizeof cut), REDLOCK_NODE_OOM);
+    assert_string_equal(cut, format("%.3s", text));
     assert_int_equal(redlock_blocking_slot(lock), REDLOCK_NO_SLOT);
     redlock_node_stats stats = {.size = sizeof stats};
     assert_status(redlock_blocking_node_stats(client, 2, &stats, text, sizeof text, &error),
