@@ -182,10 +182,13 @@ static void play_silent_drop(struct story *story) {
     struct world *world = &story->world;
     struct user *user = &story->users[0];
     const uint64_t ttl_ms = 15 * story->client_options.timeout_ms;
+    /* Drift comes out of the time between a renewal and the margin. This leaves as much of it as
+     * the default drift of 1% does. */
+    const uint64_t extra_drift_ms = ttl_ms * (story->client_options.drift_ppm - 10000) / 1000000;
     story->holds_on = true;
     user_acquire(user, 1,
                  REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .wait_ms = REDLOCK_FOREVER,
-                                 .margin_ms = ttl_ms / 3));
+                                 .margin_ms = ttl_ms / 3 - extra_drift_ms));
     play_while(story, anyone_is_undecided, "a free lock is not granted");
     world_run_until(world, world->now_ns + world_draw(world, ms_to_ns(ttl_ms) / 3));
     for (uint32_t node = 0; node < world->node_count; node++) {
