@@ -23,7 +23,8 @@ int64_t user_after_ms(const struct user *user, uint64_t ms) {
 /* A timer may be a moment late, and no more. */
 static void check_warning(struct user *user, uint64_t remaining_ms) {
     const int64_t now_ns = user->story->world.now_ns;
-    const uint64_t margin_ms = user->options.ttl_ms / 3;
+    const uint64_t margin_ms =
+        user->options.margin_ms != 0 ? user->options.margin_ms : user->options.ttl_ms / 3;
     const bool in_step =
         user->told == REDLOCK_AT_RISK ? remaining_ms <= margin_ms : remaining_ms + 2 >= margin_ms;
     if (in_step || !user->story->undisturbed || user->closed) {
