@@ -103,6 +103,10 @@ static int64_t judge_round(struct semaphore *semaphore, int64_t now_ns) {
     }
     semaphore->is_asking = false;
     semaphore->compound.status = round_failure(round, now_ns);
+    if (is_quorum(round->nodes, round->far_back)) {
+        semaphore->join_ns =
+            now_ns + jitter_ns(&scheduler_in(semaphore)->jitter, FAR_POLL_MS * NS_PER_MS);
+    }
     return NEVER;
 }
 

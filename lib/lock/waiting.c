@@ -179,7 +179,8 @@ bool waiting_judge_tickets(struct lock *lock, int64_t now_ns) {
 void waiting_plan(struct lock *lock, int64_t now_ns) {
     struct waiting *waiting = &lock->acquiring.waiting;
     /* A waiter that cannot use its turn must not keep it: others may reach more nodes. */
-    if (lock->status != REDLOCK_BUSY || waiting->steps_aside) {
+    const bool stays_queued = lock->status == REDLOCK_BUSY && !waiting->steps_aside;
+    if (!stays_queued) {
         waiting_leave_queues(lock);
     }
     if (TOPIC(lock)->ticket == 0) {
@@ -191,6 +192,9 @@ void waiting_plan(struct lock *lock, int64_t now_ns) {
     if (lock->status == REDLOCK_RESTARTED) {
         waiting->retry_ns =
             earlier(waiting->retry_ns, later(lock_guard_end_ns(lock), now_ns + pause_min_ns));
+    } else if (is_quorum(ROUND(lock)->nodes, ROUND(lock)->far_back) && stays_queued) {
+        /* The polls of a crowd would starve the hand-offs, and those in front find what expires. */
+        waiting->retry_ns = now_ns + jittered_ns(lock, FAR_POLL_MS * NS_PER_MS);
     } else if (ROUND(lock)->soonest_ms != 0) {
         /* Nobody tells us when a key expires. */
         const int64_t expiry_ns = later(ms_to_ns(ROUND(lock)->soonest_ms), pause_min_ns);

@@ -14,6 +14,7 @@
 #define REST_PREFIX "redlock:resting:"
 #define SHARED_VALUE "redlock:shared"
 #define READER_SIGN "r"
+#define FAR_SIGN "~"
 #define MARKS_NAME "redlock:fences"
 #define OFFER_PREFIX "redlock:offer:"
 #define CHANNEL_PREFIX "redlock:wake:"
@@ -34,7 +35,10 @@ enum {
     PROMOTION_UNNOTED = 2,
     OFFER_MS = 500,
     QUEUE_MS = 2000,
-    TRIAL_MS = 1000, /* for which a first waiter that gets no offers may show no sign of life */
+    TRIAL_MS = 1000,  /* for which a first waiter that gets no offers may show no sign of life */
+    QUEUE_FRONT = 32, /* waiters behind so many others are far back */
+    FAR_POLL_MS =
+        TRIAL_MS, /* their longest pause, within which they neither fail a trial nor expire */
     EXTENSION_SEALED = 2, /* the answer to an extension of a lock that has been broken */
 };
 

@@ -48,10 +48,18 @@ static bool read_extension(struct answer *answer) {
     return read_flag(answer) || (value->type == VALUE_INTEGER && answer->number != 0);
 }
 
+/* The text of an answer to a waiter, after what it says of the waiter's place. */
+static struct span read_place(struct answer *answer) {
+    const struct span text = answer->reply.values->text;
+    answer->is_far_back = span_starts_with(text, FAR_SIGN);
+    const size_t skipped = answer->is_far_back ? sizeof FAR_SIGN - 1 : 0;
+    return (struct span){text.bytes + skipped, text.length - skipped};
+}
+
 /* The number is the old fence mark, for which 0 may stand if it was below the proposal. */
 static bool read_grant(struct answer *answer) {
     const struct value *value = answer->reply.values;
-    struct span refusal = value->text;
+    struct span refusal = read_place(answer);
     if (value->type == VALUE_STRING && span_take_numbers(&refusal, &answer->left_ms, 1)) {
         answer->text = refusal;
     } else if (value->type != VALUE_INTEGER) {
@@ -63,7 +71,7 @@ static bool read_grant(struct answer *answer) {
 
 /* The number is a ticket, or 0 if nobody waits. */
 static bool read_vacancies(struct answer *answer) {
-    answer->text = answer->reply.values->text;
+    answer->text = read_place(answer);
     if (!span_take_numbers(&answer->text, &answer->number, 1) || answer->number > ticket_max) {
         answer->cause = REDLOCK_NODE_ERROR;
     }

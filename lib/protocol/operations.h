@@ -97,6 +97,7 @@ struct answer {
     uint64_t number;    /* see the operation's `read` */
     uint64_t left_ms;   /* of another's key that it met, or 0 if unknown */
     uint32_t digest;    /* of the value that a look saw, or 0 if the key is open */
+    bool is_far_back;   /* in the queue, which has a crowd ahead of this waiter */
     struct span text;   /* a refusal's "VERDICT SINCE OWNER", or the signs of free slots */
     struct reply reply; /* of a yes or a no; it lasts for the call */
 };

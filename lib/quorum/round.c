@@ -20,6 +20,7 @@ void round_open(struct round *round, struct request request) {
     round->running = true;
     round->won = false;
     round->reachable = round->voters = round->pending = round->yes = round->no = 0;
+    round->far_back = 0;
     round->highest_yes = round->soonest_ms = 0;
 
     const uint32_t backlog_max = operations[request.op].cleans_up ? UINT32_MAX : BACKLOG_MAX;
@@ -103,6 +104,7 @@ void round_record(struct round *round, uint32_t node, const struct answer *answe
         round->voters &= ~self;
     }
 
+    round->far_back |= answer->is_far_back ? self : 0;
     const uint64_t number = answer->number;
     if (answer->cause == REDLOCK_NODE_OK) {
         round->yes |= self;

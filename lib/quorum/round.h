@@ -29,6 +29,7 @@ struct round {
     nodeset pending;
     nodeset yes;
     nodeset no;
+    nodeset far_back;     /* these have a crowd in their queue, ahead of the waiter that asked */
     uint64_t highest_yes; /* of the answers' numbers */
     uint64_t soonest_ms;  /* the least time left among the keys that were in the way, or 0 */
     uint8_t causes[REDLOCK_NODES_MAX];

@@ -134,6 +134,10 @@ static const char *draw_tokens(int64_t count) {
 
 /* A refusal starts with a time left, and a reader's score is a time. */
 static bool texts_agree(const char *real, const char *model) {
+    if (real[0] == FAR_SIGN[0] && model[0] == FAR_SIGN[0]) {
+        real++;
+        model++;
+    }
     char *real_rest = NULL;
     char *model_rest = NULL;
     const long long real_ms = strtoll(real, &real_rest, 10);
@@ -226,9 +230,17 @@ static bool run_a_script_with_a_command_denied(void) {
     return same;
 }
 
+static bool gather_a_crowd(const char *queue) {
+    bool same = true;
+    for (int i = 0; i < QUEUE_FRONT; i++) {
+        same &= BOTH_RUN("ZADD", queue, "GT", "1", format(ABSENTEE "%09d+", i), "1", "~");
+    }
+    return same && BOTH_RUN("PEXPIRE", queue, "1800");
+}
+
 static bool meddle(void) {
     const char *key = draw_word('k');
-    const int64_t how = world_draw(&world, 8);
+    const int64_t how = world_draw(&world, 9);
     text_add(&story, "meddling %d with %s\n", (int)how, key);
     switch (how) {
     case 0:
@@ -241,6 +253,8 @@ static bool meddle(void) {
         return BOTH_RUN("SET", PICK("c#0", "c#1"),
                         PICK(LISTENER "--------1", LISTENER "--------1:redlock:7:2:0:"), "PX",
                         "60600");
+    case 4:
+        return gather_a_crowd(PICK("a" QUEUE_SUFFIX, "c#2" STATE_SUFFIX QUEUE_SUFFIX));
     default:
         return BOTH_RUN("SET", key, draw_word('t'), "NX", "PX", draw_word('l'));
     }

@@ -157,6 +157,15 @@ const char *node_run(struct world *world, uint32_t node, const char *const *word
     return end_call().bytes;
 }
 
+void node_crowd(struct world *world, uint32_t node, const char *queue) {
+    for (uint32_t i = 0; i < QUEUE_FRONT; i++) {
+        char waiter[TOKEN_LENGTH + sizeof "+"];
+        (void)snprintf(waiter, sizeof waiter, "%0*u+", TOKEN_LENGTH, i);
+        NODE_RUN(world, node, "ZADD", queue, "GT", "0", waiter, "1", "~");
+    }
+    NODE_RUN(world, node, "PEXPIRE", queue, "2000");
+}
+
 struct sight node_look(struct world *world, uint32_t node, const char *key) {
     struct sight sight = {0};
     begin_timed_call("look", world, node);

@@ -76,6 +76,7 @@ static void set_the_scene(struct story *story) {
     for (size_t kind = 0; kind < FAULT_KINDS; kind++) {
         story->weather.kinds[kind] = one_in(world, 2);
     }
+    story->weather.kinds[FAULT_CROWD] &= one_in(world, 4); /* long queues are slow to model */
     story->host_count = 2 + (uint32_t)world_draw(world, STORY_HOSTS_MAX - 2);
     story->has_kinds = one_in(world, 2);
     story->name_count = story->has_kinds ? NAMES : one_in(world, 3) ? PLAIN_NAMES : 1;
@@ -194,6 +195,18 @@ static void break_a_lock(struct story *story, const struct sim_host *host) {
                                        on_broken, story) == REDLOCK_OK;
 }
 
+static void crowd_a_queue(struct story *story) {
+    struct world *world = &story->world;
+    const char *queue =
+        story->has_kinds && one_in(world, 2) ? "k0#2" STATE_SUFFIX QUEUE_SUFFIX : "k0" QUEUE_SUFFIX;
+    world_trace(world, "a crowd joins %s, and dies", queue);
+    for (uint32_t node = 0; node < world->node_count; node++) {
+        if (!one_in(world, 4)) {
+            node_crowd(world, node, queue);
+        }
+    }
+}
+
 static void strike(struct story *story) {
     struct world *world = &story->world;
     const enum fault_kind kind = (enum fault_kind)world_draw(world, FAULT_KINDS);
@@ -233,6 +246,8 @@ static void strike(struct story *story) {
         expire_early(story, node);
     } else if (kind == FAULT_BREAK) {
         break_a_lock(story, host);
+    } else if (kind == FAULT_CROWD) {
+        crowd_a_queue(story);
     } else {
         end_client(story, host, kind == FAULT_CRASH);
     }

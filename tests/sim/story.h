@@ -17,6 +17,7 @@ enum fault_kind {
     FAULT_CLOSE,
     FAULT_EXPIRY,
     FAULT_BREAK,
+    FAULT_CROWD,
     FAULT_KINDS,
 };
 

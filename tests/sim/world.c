@@ -238,6 +238,7 @@ redlock_client *host_open(struct sim_host *host, const redlock_client_options *o
     }
     host->client = client_create(&checked, &addresses, &seam);
     host->crashed = false;
+    world->host_count = host->index < world->host_count ? world->host_count : host->index + 1;
     host->turn_ns = world->now_ns;
     return host->client;
 }
@@ -343,7 +344,7 @@ static void consider(struct step *best, struct step candidate) {
 /* At a tie a turn comes before a packet, as a timer comes before a read on a real loop. */
 static struct step next_step(struct world *world) {
     struct step best = {.at_ns = NEVER};
-    for (struct sim_host *host = world->hosts; host < world->hosts + WORLD_HOSTS_MAX; host++) {
+    for (struct sim_host *host = world->hosts; host < world->hosts + world->host_count; host++) {
         if (host->client != NULL && !host->in_turn) {
             consider(&best,
                      (struct step){later(host->turn_ns, host->paused_until_ns), .host = host});

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "client/host.h"
 
-enum { WORLD_NODES_MAX = 7, WORLD_HOSTS_MAX = 10, WIRES_MAX = 512 };
+enum { WORLD_NODES_MAX = 7, WORLD_HOSTS_MAX = 100, WIRES_MAX = 1024 };
 
 struct packet;
 
@@ -80,6 +80,7 @@ struct world {
     uint32_t node_count;
     struct sim_node nodes[WORLD_NODES_MAX];
     struct sim_host hosts[WORLD_HOSTS_MAX];
+    uint32_t host_count; /* up to the last that has had a client */
     struct wire *wires[WIRES_MAX];
     uint32_t wire_count;
     uint64_t commands; /* that nodes have run, pings and handshakes aside */
@@ -123,6 +124,9 @@ void node_start(struct world *world, uint32_t node);
 
 /* It loses its locks and marks, and keeps its uptime and its connections. */
 void node_promote(struct world *world, uint32_t node, bool is_another);
+
+/* Puts a crowd of waiters, whose clients have died, at the head of the queue. */
+void node_crowd(struct world *world, uint32_t node, const char *queue);
 void node_deny(uint32_t node, const char *command);
 void node_allow(uint32_t node, const char *command);
 

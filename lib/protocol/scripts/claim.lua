@@ -1,7 +1,8 @@
 -- Puts each waiter in its key's queue, and takes the key if it is that waiter's turn.
 -- ARGV: marks, {key, value, ttl, slot, fence, waiter, ticket, last ticket}...
--- Answers the old fence mark, or else a refusal.
+-- Answers the old fence mark, or else a refusal, which FAR_SIGN may lead.
 --#include each
+--#include far
 --#include join
 --#include mark
 --#include offer
@@ -35,6 +36,7 @@ end
 
 return each(2, 8, function(key, value, ttl, slot, fence, waiter, ticket, last_ticket)
     -- Where the queue's commands are denied, a claim is a plain attempt.
-    pcall(queue_up, key, waiter, ticket, last_ticket)
-    return redis.call('SET', key, value, 'NX', 'PX', ttl) and raise_mark(slot, fence) or refusal(key)
+    local is_queued = pcall(queue_up, key, waiter, ticket, last_ticket)
+    return redis.call('SET', key, value, 'NX', 'PX', ttl) and raise_mark(slot, fence)
+        or (is_queued and far_sign(key .. QUEUE_SUFFIX, waiter) or '') .. refusal(key)
 end)

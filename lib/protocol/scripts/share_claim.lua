@@ -1,7 +1,9 @@
 -- Puts each reader in its key's queue, and lets it in unless a writer has the key or is ahead.
--- ARGV: {key, reader, ttl, waiter, ticket, last ticket}...  Answers "0", or else a refusal.
+-- ARGV: {key, reader, ttl, waiter, ticket, last ticket}...
+-- Answers "0", or else a refusal, which FAR_SIGN may lead.
 --#include each
 --#include enter
+--#include far
 --#include join
 --#include offer
 --#include refusal
@@ -39,9 +41,9 @@ return each(1, 6, function(key, reader, ttl, waiter, ticket, last_ticket)
         elseif not value then
             offer(key)
         elseif value == SHARED_VALUE then
-            try_the_first(key, queue)
+            try_the_first(key, queue, waiter)
         end
-        return refusal(key)
+        return far_sign(queue, waiter) .. refusal(key)
     elseif them then
         redis.call('DEL', key)
     end
@@ -51,5 +53,5 @@ return each(1, 6, function(key, reader, ttl, waiter, ticket, last_ticket)
             redis.pcall('PUBLISH', CHANNEL_PREFIX .. each_reader:sub(1, CLIENT_ID_LENGTH), key)
         end
     end
-    return is_in and '0' or refusal(key)
+    return is_in and '0' or far_sign(queue, waiter) .. refusal(key)
 end)
