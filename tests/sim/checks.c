@@ -74,10 +74,11 @@ static void check_backing(struct user *user, uint64_t remaining_ms) {
     user->valid_until_ns = has_risen ? until_ns : user->valid_until_ns;
 }
 
-static bool is_in_use(const struct story *story, const char *token) {
+static bool is_in_use(const struct story *story, uint32_t host, const char *token) {
     char theirs[TOKEN_LENGTH + 1];
     for (const struct user *user = story->users; user < story->users + USERS; user++) {
-        if (user->lock == NULL || (user->releasing && !user->detaching)) {
+        if (user->host->index != host || user->lock == NULL ||
+            (user->releasing && !user->detaching)) {
             continue;
         }
         FOR_EACH_PART (part, user) {
@@ -97,7 +98,7 @@ static void check_leftovers(struct story *story, uint32_t node, uint32_t name) {
         for (uint32_t i = 0; token[0] != '\0' && i < story->host_count; i++) {
             const redlock_client *client = story->world.hosts[i].client;
             if (inside_is_open(client) && inside_owns(client, token) &&
-                inside_backlog(client, node) == 0 && !is_in_use(story, token)) {
+                inside_backlog(client, node) == 0 && !is_in_use(story, i, token)) {
                 world_trace(&story->world, "n%u still has c%u's %s", node, i, lock_names[name]);
                 world_failed("a token stayed behind after its release");
             }

@@ -86,8 +86,9 @@ static struct standing *standing_of(struct ledger *ledger, uint32_t node, uint32
     if (standing->booted_ns != booted_ns) {
         *standing = (struct standing){.booted_ns = booted_ns};
     }
+    const int64_t now_ms = node_clock_ms(ledger->world, node);
     for (uint32_t i = standing->promise_count; i-- > 0;) {
-        if (node_clock_ms(ledger->world, node) > standing->promises[i].last_ms) {
+        if (now_ms > standing->promises[i].last_ms) {
             standing->promises[i] = standing->promises[--standing->promise_count];
         }
     }
@@ -351,6 +352,10 @@ uint32_t ledger_sealed_by(struct ledger *ledger, const char *token) {
 }
 
 const char *ledger_token_on(struct ledger *ledger, uint32_t node, uint32_t name, uint32_t index) {
+    /* This is asked after every step, and mostly of a name that nobody has. */
+    if (index >= ledger->standings[node][name].promise_count) {
+        return NULL;
+    }
     const struct standing *standing = standing_of(ledger, node, name);
     const struct record *record =
         index < standing->promise_count ? standing->promises[index].record : NULL;

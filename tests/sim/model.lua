@@ -4,17 +4,22 @@
 
 local nodes, compiled = {}, {}
 local node, now_ms
+local select, type = select, type
 local OK = {ok = 'OK'}
 local WRONGTYPE = {err = 'WRONGTYPE Operation against a key holding the wrong kind of value'}
 local NOTES = 'redlock:fences:redlock:state'
 collectgarbage('setpause', 800)
 collectgarbage('setstepmul', 800)
 
--- Turning a number into text is slow enough to be worth remembering.
-local digits = setmetatable({}, {__index = function(known, number)
-    known[number] = tostring(number)
-    return known[number]
-end})
+local function remembered(convert)
+    return setmetatable({}, {__index = function(known, value)
+        known[value] = convert(value)
+        return known[value]
+    end})
+end
+
+-- The conversions are slow, and these two serve only for values that recur.
+local digits, numbers = remembered(tostring), remembered(tonumber)
 
 function boot(id, run_id, at_ms)
     nodes[id] = {id = id, run_id = run_id, booted_ms = at_ms, keys = {}, denied = {}, replicated = 0}
@@ -31,7 +36,8 @@ function deny(id, command, denied)
     nodes[id].denied[command] = denied
 end
 
--- An entry is {type, value, expiry}. A hash's or a sorted set's value is a table.
+-- An entry is {type, value, expiry}. A hash's value maps fields to strings. A sorted set's maps members
+-- to scores, and also lists the members in their order.
 local function find(key)
     local entry = node.keys[key]
     if entry and entry.expiry and now_ms > entry.expiry then
@@ -52,10 +58,21 @@ local function has_redis_7()
     return node.id % 2 == 0
 end
 
--- Makes a command on one hash or sorted set, which exists only while it has members.
-local function on(type, command)
+local NOTHING = {}
+
+-- Makes a command that reads one hash or sorted set.
+local function reading(type, command)
     return function(key, ...)
-        local entry = find(key) or {type = type, value = {}}
+        local entry = find(key)
+        if entry and entry.type ~= type then return WRONGTYPE end
+        return command(entry and entry.value or NOTHING, ...)
+    end
+end
+
+-- Makes a command that changes one, which exists only while it has members.
+local function writing(type, command)
+    return function(key, ...)
+        local entry = find(key) or {type = type, value = {}, expiry = false}
         if entry.type ~= type then return WRONGTYPE end
         local reply = command(entry.value, ...)
         node.keys[key], written[key] = next(entry.value) and entry, true
@@ -63,26 +80,10 @@ local function on(type, command)
     end
 end
 
-local function map(step)
-    return function(...)
-        local values = {...}
-        for i = 1, #values do values[i] = step(values[i]) end
-        return values
-    end
-end
-
-local function count(predicate)
-    return function(...)
-        local total = 0
-        for _, word in ipairs({...}) do total = total + (predicate(word) and 1 or 0) end
-        return total
-    end
-end
-
-local function size(members)
-    local total = 0
-    for _ in pairs(members) do total = total + 1 end
-    return total
+-- Adds up what `step` says of each word.
+local function count(step, subject, word, ...)
+    if not word then return 0 end
+    return (step(word, subject) and 1 or 0) + count(step, subject, ...)
 end
 
 local commands = {}
@@ -105,24 +106,29 @@ function commands.SUBSCRIBE(channel) return {'subscribe', channel, 1} end
 function commands.PUBLISH(channel, message) return publish(node.id, channel, message) end
 function commands.GET(key) return string_at(key) or find(key) and WRONGTYPE or false end
 function commands.STRLEN(key) return not string_at(key) and find(key) and WRONGTYPE or #(string_at(key) or '') end
-commands.MGET = map(string_at)
-commands.EXISTS = count(find)
+function commands.EXISTS(...) return count(find, nil, ...) end
 
-commands.DEL = count(function(key)
+function commands.MGET(...)
+    local values = {...}
+    for i = 1, #values do values[i] = string_at(values[i]) end
+    return values
+end
+
+local function delete(key)
     local entry = find(key)
     node.keys[key] = nil
     return entry
-end)
+end
 
-function commands.SET(key, value, ...)
-    local options, entry = {...}, {type = 'string', value = value}
-    for i, option in ipairs(options) do
-        if option == 'NX' and find(key) then return false end
-        if option == 'KEEPTTL' then entry.expiry = find(key) and find(key).expiry end
-        if option == 'PX' then entry.expiry = now_ms + options[i + 1] end
-    end
-    assert(not entry.expiry or entry.expiry > now_ms or options[1] == 'KEEPTTL', 'an expiry that is not positive')
-    node.keys[key], written[key] = entry, true
+function commands.DEL(...) return count(delete, nil, ...) end
+
+function commands.SET(key, value, option, ...)
+    local old, only_new = find(key), option == 'NX'
+    if only_new and old then return false end
+    local lifetime, ttl = select(only_new and 2 or 1, option, ...)
+    local expiry = lifetime == 'PX' and now_ms + ttl or lifetime == 'KEEPTTL' and old and old.expiry or false
+    assert(lifetime ~= 'PX' or expiry > now_ms, 'an expiry that is not positive')
+    node.keys[key], written[key] = {type = 'string', value = value, expiry = expiry}, true
     return OK
 end
 
@@ -157,16 +163,21 @@ function commands.SCAN(_, _, pattern, _, _, _, type)
     return {'0', keys}
 end
 
-commands.HLEN = on('hash', size)
-commands.HGET = on('hash', function(hash, field) return hash[field] or false end)
+commands.HGET = reading('hash', function(hash, field) return hash[field] or false end)
 
-commands.HMGET = on('hash', function(hash, ...)
+commands.HLEN = reading('hash', function(hash)
+    local total = 0
+    for _ in pairs(hash) do total = total + 1 end
+    return total
+end)
+
+commands.HMGET = reading('hash', function(hash, ...)
     local values = {...}
     for i = 1, #values do values[i] = hash[values[i]] or false end
     return values
 end)
 
-commands.HSET = on('hash', function(hash, ...)
+commands.HSET = writing('hash', function(hash, ...)
     local words, added = {...}, 0
     for i = 1, #words, 2 do
         added = added + (hash[words[i]] and 0 or 1)
@@ -175,56 +186,69 @@ commands.HSET = on('hash', function(hash, ...)
     return added
 end)
 
-commands.ZCARD = on('zset', size)
+local function remove(member, set)
+    if not set[member] then return false end
+    local at = 1
+    while set[at] ~= member do at = at + 1 end
+    for i = at, #set do set[i] = set[i + 1] end
+    set[member] = nil
+    return true
+end
 
-commands.ZADD = on('zset', function(set, ...)
-    local words, added = {...}, 0
-    local only_greater = words[1] == 'GT'
-    for i = only_greater and 2 or 1, #words, 2 do
-        local score, member = tonumber(words[i]), words[i + 1]
-        added = added + (set[member] and 0 or 1)
-        set[member] = only_greater and math.max(score, set[member] or score) or score
+local function add(set, only_greater, score, member, ...)
+    if not member then return 0 end
+    local old, new = set[member], tonumber(score)
+    if not (old and only_greater and new <= old) then
+        remove(member, set)
+        local at = #set
+        while at > 0 and (set[set[at]] > new or set[set[at]] == new and set[at] > member) do
+            set[at + 1], at = set[at], at - 1
+        end
+        set[at + 1], set[member] = member, new
     end
-    return added
+    return (old and 0 or 1) + add(set, only_greater, ...)
+end
+
+commands.ZCARD = reading('zset', function(set) return #set end)
+commands.ZREM = writing('zset', function(set, ...) return count(remove, set, ...) end)
+
+commands.ZADD = writing('zset', function(set, option, ...)
+    if option == 'GT' then return add(set, true, ...) end
+    return add(set, false, option, ...)
 end)
 
-commands.ZREM = on('zset', function(set, ...)
-    return count(function(member)
-        local score = set[member]
-        set[member] = nil
-        return score
-    end)(...)
-end)
+local bounds = {['-inf'] = -math.huge, ['+inf'] = math.huge}
 
-commands.ZRANGE = on('zset', function(set, from, to, how, _, _, limit)
-    local members, reply = {}, {}
-    for member in pairs(set) do members[#members + 1] = member end
-    table.sort(members, function(a, b) return set[a] < set[b] or set[a] == set[b] and a < b end)
+commands.ZRANGE = reading('zset', function(set, from, to, how, _, _, limit)
+    local reply = {}
     if how == 'BYSCORE' then
-        local bounds = {['-inf'] = -math.huge, ['+inf'] = math.huge}
         local least, most = bounds[from] or tonumber(from), bounds[to] or tonumber(to) or to:sub(2) - 1
-        for _, member in ipairs(members) do
+        for _, member in ipairs(set) do
             if set[member] >= least and set[member] <= most and #reply < (tonumber(limit) or math.huge) then
                 reply[#reply + 1] = member
             end
         end
         return reply
     end
-    local function place(index) return index + (tonumber(index) < 0 and #members or 0) + 1 end
-    for i = math.max(place(from), 1), math.min(place(to), #members) do
-        reply[#reply + 1] = members[i]
-        reply[#reply + 1] = how and ('%d'):format(set[members[i]])
+    from, to = numbers[from], numbers[to]
+    for i = math.max(from + (from < 0 and #set or 0), 0) + 1, math.min(to + (to < 0 and #set or 0) + 1, #set) do
+        reply[#reply + 1] = set[i]
+        reply[#reply + 1] = how and ('%d'):format(set[set[i]])
     end
     return reply
 end)
 
+local DENIED = {err = 'NOPERM denied in the model'}
+
 local function run(name, ...)
-    if node.denied[name] then return {err = 'NOPERM denied in the model'} end
-    return assert(commands[name], name)(...)
+    if node.denied[name] then return DENIED end
+    return (commands[name] or error(name))(...)
 end
 
-local sandbox = setmetatable({redis = {pcall = run, sha1hex = sha1hex, acl_check_cmd = function() end}},
-                             {__index = _G, __newindex = function(_, name) error('global ' .. name) end})
+local sandbox = {redis = {pcall = run, sha1hex = sha1hex, acl_check_cmd = function() end}, ARGV = {}}
+for _, name in ipairs({'error', 'ipairs', 'math', 'pairs', 'select', 'string', 'table', 'tonumber', 'type', 'unpack'}) do
+    sandbox[name] = _G[name]
+end
 
 function sandbox.redis.call(...)
     local reply = run(...)
@@ -233,17 +257,20 @@ function sandbox.redis.call(...)
 end
 
 -- The scripts catch errors, which would hide their own bugs and the model's assertions.
-rawset(sandbox, 'pcall', function(...)
+function sandbox.pcall(...)
     local ok, result = pcall(...)
     if not ok and type(result) == 'string' then complain(result) end
     return ok, result
-end)
+end
 
-rawset(sandbox, 'tostring', function(value) return digits[value] end)
+function sandbox.tostring(value) return digits[value] end
+
+local function no_such_global(_, name) error('global ' .. name) end
+setmetatable(sandbox, {__index = no_such_global, __newindex = no_such_global})
 
 function commands.EVAL(source, _, ...)
     compiled[source] = compiled[source] or setfenv(assert(loadstring(source, 'script')), sandbox)
-    rawset(sandbox, 'ARGV', {...})
+    sandbox.ARGV = {...}
     sandbox.redis.REDIS_VERSION = has_redis_7() and '7.0.0' or nil
     return compiled[source]()
 end
@@ -264,15 +291,17 @@ end
 
 -- A test's own command, which may do anything.
 function execute(id, at_ms, ...)
-    node, now_ms, written = nodes[id], at_ms, {}
+    node, now_ms = nodes[id], at_ms
     return encode(run(...))
 end
 
 -- A client's command.
 function serve(id, at_ms, ...)
+    written = {}
     local reply = execute(id, at_ms, ...)
     for key in pairs(written) do
-        if find(key) and not find(key).expiry and not is_for_good(key) then
+        local entry = find(key)
+        if entry and not entry.expiry and not is_for_good(key) then
             complain(key .. ' has no expiry')
         end
     end
@@ -290,7 +319,8 @@ end
 function reader_until(id, at_ms, key, token)
     node, now_ms = nodes[id], at_ms
     local entry, set, highest, own = find(key), find(key .. ':redlock:state'), 0, nil
-    for reader, score in pairs(set and set.value or {}) do
+    for _, reader in ipairs(set and set.value or NOTHING) do
+        local score = set.value[reader]
         highest, own = math.max(highest, score), reader:sub(1, #token) == token and score or own
     end
     return own and math.min(entry.expiry - (highest - own), set.expiry) or 0

@@ -195,10 +195,14 @@ const char *node_leftover(struct world *world, uint32_t node) {
 /* NULL for what only keeps the connection going. */
 static const char *name_of(const redisReply *command) {
     static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
+    static size_t lengths[COUNT_OF(scripts)];
     const char *verb = command->element[0]->str;
     const bool is_script = strcmp(verb, "EVAL") == 0;
     for (size_t i = 0; is_script && i < COUNT_OF(scripts); i++) {
-        if (strcmp(command->element[1]->str, scripts[i][1]) == 0) {
+        /* Many scripts start alike. */
+        lengths[i] = lengths[i] != 0 ? lengths[i] : strlen(scripts[i][1]);
+        if (command->element[1]->len == lengths[i] &&
+            strcmp(command->element[1]->str, scripts[i][1]) == 0) {
             const bool is_routine =
                 strcmp(scripts[i][0], "probe") == 0 || strcmp(scripts[i][0], "health") == 0;
             return is_routine ? NULL : scripts[i][0];
