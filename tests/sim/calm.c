@@ -34,7 +34,10 @@ static bool is_unsettled(const struct story *story) {
 static void play_while(struct story *story, bool (*goes_on)(const struct story *story),
                        const char *problem) {
     struct world *world = &story->world;
-    const int64_t end_ns = world->now_ns + 30 * NS_PER_S;
+    /* A node that may not publish finds out about the dead one at a time. */
+    const bool tries_a_crowd = story->weather.kinds[FAULT_CROWD] && story->denies_publish;
+    const int64_t end_ns =
+        world->now_ns + (30 + (tries_a_crowd ? QUEUE_FRONT * 3 / 2 : 0)) * NS_PER_S;
     while (goes_on(story)) {
         if (world->now_ns > end_ns) {
             world_failed(problem);

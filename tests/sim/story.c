@@ -33,7 +33,9 @@ static void set_up_nodes(struct story *story) {
         world->nodes[node].drops_messages = polls && one_in(world, 2);
         node_boot(world, node, one_in(world, 8) ? 0 : 3600 * NS_PER_S);
         if (polls && one_in(world, 2)) {
-            node_deny(node, one_in(world, 2) ? "SUBSCRIBE" : "PUBLISH");
+            const bool denies_subscribe = one_in(world, 2);
+            story->denies_publish |= !denies_subscribe;
+            node_deny(node, denies_subscribe ? "SUBSCRIBE" : "PUBLISH");
         }
         if (high_marks) {
             lift_marks(world, node);

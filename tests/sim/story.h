@@ -71,11 +71,12 @@ struct story {
     uint64_t ttl_ms[NAMES]; /* the longest of each name */
     struct weather weather;
     bool calm;
-    bool holds_on;    /* users keep what they have until the story says otherwise */
-    bool bursts;      /* the users of a client tend to ask together */
-    bool has_kinds;   /* users take all kinds of lock, and hand them on */
-    bool leaky;       /* keys expire early, so that exclusion may fail */
-    bool undisturbed; /* no client is ever paused */
+    bool holds_on;       /* users keep what they have until the story says otherwise */
+    bool bursts;         /* the users of a client tend to ask together */
+    bool has_kinds;      /* users take all kinds of lock, and hand them on */
+    bool leaky;          /* keys expire early, so that exclusion may fail */
+    bool denies_publish; /* some node does */
+    bool undisturbed;    /* no client is ever paused */
     struct user users[USERS];
     struct ledger ledger;
     uint32_t grant_order[USERS]; /* of the latest grants */
