@@ -51,7 +51,8 @@ def one_round(nodes: rig.Nodes, size: Size, distant: str, old_library: Optional[
 
     # Shares mean something only once each of the many has had turns.
     crowd = nodes.command("us", "contention", 5 * size.duration_ms) + [f"--processes={size.contenders}"]
-    few, many = side_by_side(command("us", "contention"), crowd)
+    # A crowd that starts up beside the servers would starve them of CPU for longer than its timeout.
+    few, many = side_by_side(*(["nice", "-n", "10", *each] for each in (command("us", "contention"), crowd)))
     yield "many_vs_8_contenders", many["handoffs_per_s"] / few["handoffs_per_s"]
     yield "many_contenders_smallest_share", many["smallest_share"]
 
