@@ -10,6 +10,7 @@ static redlock_lock **locks;
 static uint32_t asked;
 static uint32_t held;
 static uint32_t refused;
+static uint32_t lost;
 static int64_t longest_ns;
 static int64_t longest_cpu_ns;
 
@@ -26,18 +27,18 @@ static void ask_for_next(void) {
     }
 }
 
-/* Once renewals take all that the nodes can do, the run goes on with the locks that it has. One
- * that is so much as at risk fails it. */
+/* Once renewals take all that the nodes can do, the run goes on with the locks that it has. */
 static void on_event(redlock_lock *lock, redlock_event event, void *place) {
-    if (event == REDLOCK_FAILED && redlock_lock_status(lock) == REDLOCK_OVERLOADED) {
+    if (event == REDLOCK_ACQUIRED) {
+        held++;
+        ask_for_next();
+    } else if (event == REDLOCK_FAILED || event == REDLOCK_LOST) {
+        expect(event == REDLOCK_LOST || redlock_lock_status(lock) == REDLOCK_OVERLOADED, lock);
         *(redlock_lock **)place = NULL;
         redlock_release(lock, NULL, NULL);
-        refused++;
-        return;
+        refused += event == REDLOCK_FAILED;
+        lost += event == REDLOCK_LOST;
     }
-    expect(event == REDLOCK_ACQUIRED, lock);
-    held++;
-    ask_for_next();
 }
 
 static void on_released(redlock_lock *lock, redlock_status status, void *data) {
@@ -75,7 +76,8 @@ static void renew(uv_loop_t *loop) {
     }
     report("renewals", (double)stats.extended);
     report("cpu_us_per_renewal", us_each(cpu_ns() - start_cpu_ns, stats.extended));
-    report("lost", (double)stats.lost);
+    report("at_risk", (double)stats.at_risk);
+    report("lost", lost);
     report("longest_iteration_ms", (double)longest_ns / (double)NS_PER_MS);
     report("longest_iteration_cpu_ms", (double)longest_cpu_ns / (double)NS_PER_MS);
 }
@@ -107,7 +109,7 @@ void run_holding(void) {
         }
     }
     report("bytes_per_lock_releasing", (double)(resident_kb() - start_kb) * 1024 / granted);
-    while (held > 0) {
+    while (held > lost) {
         uv_run(&loop, UV_RUN_ONCE);
     }
     report("release_us_per_lock", us_each(now_ns() - start_ns, granted));

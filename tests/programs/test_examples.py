@@ -73,6 +73,7 @@ class Benchmark(Case):
         self.assertEqual(len(result["ratios"]), 7)
         self.assertEqual(len(result["limits"]), 12)
         self.assertEqual(result["scale"]["holding 1000, in one burst"]["lost"], 0)
+        self.assertEqual(result["scale"]["holding 1000, in one burst"]["at_risk"], 0)
         self.assertEqual(len(result["kinds"]), 5)
         self.assertEqual(result["scale"]["observing"]["watches"], 100)
         self.assertIn("<rect", (self.directory / "c.svg").read_text())
