@@ -32,6 +32,7 @@ endforeach
 simulate = executable('simulate', 'sim/calm.c', 'sim/checks.c', 'sim/ledger.c', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
 test('seeds', simulate, args: ['--seeds', get_option('b_sanitize') == 'none' ? '500' : '100'],
      suite: 'sim', timeout: 600, priority: 2)
+test('late_swap', simulate, args: ['--first', '50397', '--seeds', '1'], suite: 'sim')
 
 harness = declare_dependency(
   link_with: static_library('harness', 'support/harness.c', dependencies: [redlock_dep.partial_dependency(includes: true), cmocka]),

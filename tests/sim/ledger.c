@@ -210,7 +210,8 @@ static void note_item(const struct change *change, struct record *record, struct
         require(!account->tried, node, "a token was used for a second attempt");
         account->tried = true;
         if (former != NULL) {
-            require(!stands || end_promise(change->standing, former), node,
+            /* A heal may have put the new token there before a late swap arrives. */
+            require(!stands || stood || end_promise(change->standing, former), node,
                     "a swap took a key that its token lacked");
             record->is_detached = !former->is_detached;
             record->fence = former->fence;
