@@ -32,7 +32,10 @@ endforeach
 simulate = executable('simulate', 'sim/calm.c', 'sim/checks.c', 'sim/ledger.c', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
 test('seeds', simulate, args: ['--seeds', get_option('b_sanitize') == 'none' ? '500' : '100'],
      suite: 'sim', timeout: 600, priority: 2)
-test('late_swap', simulate, args: ['--first', '50397', '--seeds', '1'], suite: 'sim')
+# Coincidences that the first seeds lack.
+foreach name, seed : {'late_swap_after_heal': '50397', 'late_claim_after_swap': '166696'}
+  test(name, simulate, args: ['--first', seed, '--seeds', '1'], suite: 'sim')
+endforeach
 
 harness = declare_dependency(
   link_with: static_library('harness', 'support/harness.c', dependencies: [redlock_dep.partial_dependency(includes: true), cmocka]),

@@ -11,8 +11,8 @@ const char *const lock_names[NAMES] = {"k0", "k1", "k350", "k0#0", "k0#1"};
 /* What one node did with one token. Only a node that was old enough gets times and marks. */
 struct account {
     bool tried;
-    bool released;
-    bool excused;
+    bool released; /* or swapped away */
+    bool excused;  /* a command from a dead connection put it back, which no client can know */
     int64_t granted_until_ns;
     int64_t extended_until_ns;
     uint64_t mark_before; /* its grant */
@@ -213,6 +213,7 @@ static void note_item(const struct change *change, struct record *record, struct
             /* A heal may have put the new token there before a late swap arrives. */
             require(!stands || stood || end_promise(change->standing, former), node,
                     "a swap took a key that its token lacked");
+            former->accounts[node].released |= stands && !stood;
             record->is_detached = !former->is_detached;
             record->fence = former->fence;
         }
