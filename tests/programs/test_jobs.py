@@ -200,7 +200,7 @@ class Settings(Command):
         return self.redlock("run", *words, "k", "--", "true", status=status, env=env)[1]
 
     def test_variables_as_files_deliver_them(self):
-        self.locks(REDLOCK_NODES=f'"{self.node_list.replace("127", "valkey://127")}"\r', REDLOCK_RESTART_GUARD="'off'\r", REDLOCK_USER="default\r")
+        self.locks(REDLOCK_NODES=f'"{self.node_list.replace("127.0.0.1:", "valkey://127.0.0.1:")}"\r', REDLOCK_RESTART_GUARD="'off'\r", REDLOCK_USER="default\r")
         for prefix, flaw in [("p:\r", "carriage return"), ("p: ", "white space"), ('"p:"', "quotes"), ("${APP}:", "not been filled in")]:
             self.assertIn(flaw, self.locks(status=64, REDLOCK_PREFIX=prefix))
             self.locks("--prefix", prefix, REDLOCK_PREFIX=prefix)
