@@ -66,6 +66,17 @@ void holding_set_terms(struct lock *lock, int64_t renews_until_ns, int64_t rests
     task_changed(TASK(lock));
 }
 
+/* A writer's seal names its token. Readers' seals all look alike, so one may be a straggler from a
+ * break of earlier readers: it costs that node's vote, and explains a loss if one follows. */
+void holding_meet_seal(struct lock *lock) {
+    if (!TOPIC(lock)->is_reader) {
+        lock->is_broken = true;
+    } else if (lock->state == LOCK_HELD) {
+        lock->holding.has_met_seal = true;
+    }
+    task_changed(TASK(lock));
+}
+
 static void finish_extension(struct lock *lock, redlock_status status) {
     lock->status = status;
     if (lock->holding.extend == EXTEND_WANTED) {
@@ -90,6 +101,7 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
      * heal can bring a key back, and that follows a no. */
     const struct round *before = ROUND(lock);
     holding->vouched = (holding->vouched | (before->yes & before->voters)) & ~before->no;
+    holding->has_met_seal = holding->has_met_seal && !before->won;
     holding->healing = (struct healing){0};
     holding->round_ttl_ms = ttl_ms;
     holding->round_start_ns = now_ns;
@@ -195,7 +207,8 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns) {
     }
     const int64_t remaining_ns = left_ns(lock, now_ns);
     if (remaining_ns <= LOSS_LEAD_NS || !quorum_may_hold_token(lock)) {
-        become_lost(lock, REDLOCK_EXPIRED);
+        lock->is_broken = holding->has_met_seal && !round->won;
+        become_lost(lock, lock->is_broken ? REDLOCK_BROKEN : REDLOCK_EXPIRED);
         return NEVER;
     }
     const int64_t heal_ns = healing_decide(lock, now_ns);

@@ -38,8 +38,7 @@ static void answered(struct task *task, uint32_t node, const struct command *com
         lock_meet_key(lock, answer->left_ms);
     }
     if (answer->cause == REDLOCK_NODE_ABSENT && answer->number == EXTENSION_SEALED) {
-        lock->is_broken = true;
-        task_changed(task);
+        holding_meet_seal(lock);
     } else if (command->op == lock->steps->heal) {
         if (lock->state == LOCK_HELD && command->round == task->round.id) {
             healing_answered(lock, node, answer);

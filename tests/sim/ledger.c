@@ -27,6 +27,7 @@ struct record {
     int64_t fenced_ns;
     bool is_reader;
     bool is_detached;
+    uint32_t last_ended_break; /* when it first reached a node */
     uint32_t sealed_by;
     struct account accounts[WORLD_NODES_MAX];
 };
@@ -59,6 +60,7 @@ static struct record *open_record(struct ledger *ledger, const char *token, uint
         memcpy(record->token, token, TOKEN_LENGTH);
         record->name = name;
         record->fence_floor = ledger->highest_fence[name];
+        record->last_ended_break = ledger->last_ended_break;
         tsearch(record, &ledger->records, compare_tokens);
     }
     return record;
@@ -250,8 +252,10 @@ static void check_promises(const struct change *change) {
         require(last_ms != 0, change->node, "a token was removed, and not by its own release");
         require(last_ms >= promise->last_ms, change->node, "a token's life was shortened");
         promise->last_ms = last_ms;
-        record->sealed_by =
-            record->sealed_by == 0 && sealed ? change->ledger->breaks : record->sealed_by;
+        /* All shared keys look alike, so a late seal may hit a reader that came after the break. */
+        if (record->sealed_by == 0 && sealed && record->last_ended_break < change->ledger->breaks) {
+            record->sealed_by = change->ledger->breaks;
+        }
     }
 }
 

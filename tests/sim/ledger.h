@@ -34,6 +34,7 @@ struct ledger {
     struct standing standings[WORLD_NODES_MAX][NAMES];
     bool lets_evict; /* breaks may be forced */
     uint32_t breaks; /* that have begun; one at a time is in progress */
+    uint32_t last_ended_break;
     uint64_t highest_fence[NAMES];
     uint64_t fences[NAMES][LEDGER_FENCES]; /* the latest that were given out */
     uint32_t fence_count[NAMES];
@@ -53,7 +54,8 @@ void ledger_expire(struct ledger *ledger, uint32_t node, uint32_t name);
  * else by extending a key that was there already. */
 int64_t ledger_backed_until_ns(struct ledger *ledger, const char *token, bool extended);
 
-/* Which break, counted from 1, first sealed the token on any node; or 0. */
+/* Which break, counted from 1, first sealed the token on any node; or 0. A break that had ended
+ * before the token reached a node does not count. */
 uint32_t ledger_sealed_by(struct ledger *ledger, const char *token);
 
 /* Checks a fence as it is given out. */

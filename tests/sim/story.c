@@ -175,6 +175,7 @@ static void on_broken(const redlock_summary *summary, redlock_status status, voi
     }
     world_trace(&story->world, "the break ends: %s", redlock_status_name(status));
     story->is_breaking = false;
+    story->ledger.last_ended_break = story->ledger.breaks;
     /* A node that restarts forgets its seal, and how long the holder had been promised. */
     story->has_broken =
         status == REDLOCK_OK && !story->weather.kinds[FAULT_RESTART] && !story->leaky;

@@ -238,6 +238,61 @@ TEST(a_break_ends_readers_groups_and_other_libraries_locks) {
     assert_in_range(delay_of(START(B, .ttl_ms = 900, WAITING)), 680, 730);
 }
 
+/* The break's seal for n0 is held up until a new reader has the name. */
+static struct actor *start_a_reader_under_a_late_seal(bool renews) {
+    begin(3, 2);
+    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 100));
+    START(A, .ttl_ms = 300, .shared = true);
+    for (uint32_t node = 0; node < 3; node++) {
+        world.hosts[C].delay_ns[node] = 10 * NS_PER_MS;
+    }
+    start_break(NULL);
+    /* Three round trips have looked at the name, and the first seals are on their way. */
+    pass_ms(65);
+    cut(C, 0, 500);
+    assert_status(finish_break(), REDLOCK_OK);
+    until_ms(450);
+    struct actor *reader = START(B, .ttl_ms = 900, .renew = renews, .shared = true);
+    until_ms(600);
+    assert_contains(node_look(&world, 0, "k").value, SEAL_PREFIX);
+    return reader;
+}
+
+TEST(a_late_seal_does_not_end_a_reader_that_came_after_the_break) {
+    struct actor *reader = start_a_reader_under_a_late_seal(true);
+    until_ms(1000);
+    assert_lacks(redlock_describe(reader->lock), "broken");
+    until_ms(3000);
+    assert_string_equal(reader->events, "A");
+    assert_string_equal(node_look(&world, 0, "k").value, SHARED_VALUE);
+
+    node_kill(&world, 1);
+    node_kill(&world, 2);
+    until_ms(4000);
+    assert_status(redlock_lock_status(reader->lock), REDLOCK_EXPIRED);
+}
+
+TEST(a_reader_that_runs_out_does_not_blame_a_late_seal) {
+    struct actor *reader = start_a_reader_under_a_late_seal(false);
+    assert_status(redlock_extend(reader->lock, 900, NULL, NULL), REDLOCK_OK);
+    until_ms(2000);
+    assert_string_equal(reader->events, "ARL");
+    assert_status(redlock_lock_status(reader->lock), REDLOCK_EXPIRED);
+}
+
+TEST(a_broken_reader_that_reaches_one_node_knows_why_it_ends) {
+    begin(3, 3);
+    struct actor *reader = START(A, .ttl_ms = 900, .renew = true, .shared = true);
+    struct actor *group =
+        start_all(A, "j k", REDLOCK_OPTIONS(.ttl_ms = 900, .renew = true, .shared = true));
+    cut(A, 1, 99000);
+    cut(A, 2, 99000);
+    assert_status(BREAK(), REDLOCK_OK);
+    until_ms(950);
+    assert_status(redlock_lock_status(reader->lock), REDLOCK_BROKEN);
+    assert_status(redlock_lock_status(group->lock), REDLOCK_BROKEN);
+}
+
 TEST(a_break_of_a_semaphore_takes_every_slot_or_one_owners) {
     begin(3, 3);
     struct actor *a = START(A, .slots = 2, .ttl_ms = 900, .renew = true, .owner = "alice");
@@ -347,6 +402,9 @@ int main(void) {
         TIMELINE(of_many_readers_all_are_counted_and_a_few_are_named),
         TIMELINE(a_break_without_a_quorum_says_so),
         TIMELINE(a_break_ends_readers_groups_and_other_libraries_locks),
+        TIMELINE(a_late_seal_does_not_end_a_reader_that_came_after_the_break),
+        TIMELINE(a_reader_that_runs_out_does_not_blame_a_late_seal),
+        TIMELINE(a_broken_reader_that_reaches_one_node_knows_why_it_ends),
         TIMELINE(a_break_of_a_semaphore_takes_every_slot_or_one_owners),
         TIMELINE(a_stale_key_on_one_node_is_not_blamed),
         TIMELINE(a_watch_tells_each_change_within_half_a_second),
