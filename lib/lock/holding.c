@@ -67,7 +67,7 @@ void holding_set_terms(struct lock *lock, int64_t renews_until_ns, int64_t rests
 }
 
 /* A writer's seal names its token. Readers' seals all look alike, so one may be a straggler from a
- * break of earlier readers: it costs that node's vote, and explains a loss if one follows. */
+ * break of earlier readers: it ends a reader only if the other nodes do not renew it. */
 void holding_meet_seal(struct lock *lock) {
     if (!TOPIC(lock)->is_reader) {
         lock->is_broken = true;
@@ -171,7 +171,8 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
         const int64_t pause_ns =
             jitter_ns(&TASK(lock)->scheduler->jitter, ms_to_ns(lock->ttl_ms) / 16);
         holding->renew_ns = later(holding->renew_ns, now_ns + pause_ns);
-        if (quorum_may_hold_token(lock)) {
+        lock->is_broken = holding->has_met_seal;
+        if (!lock->is_broken && quorum_may_hold_token(lock)) {
             const redlock_status status = round_failure(ROUND(lock), now_ns);
             finish_extension(lock, status == REDLOCK_BUSY ? REDLOCK_NO_QUORUM : status);
         }
@@ -198,16 +199,12 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns) {
         become_lost(lock, REDLOCK_CLOSED);
         return NEVER;
     }
-    if (lock->is_broken) {
-        become_lost(lock, REDLOCK_BROKEN);
-        return NEVER;
-    }
-    if (round->running) {
+    if (round->running && !lock->is_broken) {
         (round->request.op == OP_RAISE ? judge_raise : judge_extension)(lock, now_ns);
     }
     const int64_t remaining_ns = left_ns(lock, now_ns);
-    if (remaining_ns <= LOSS_LEAD_NS || !quorum_may_hold_token(lock)) {
-        lock->is_broken = holding->has_met_seal && !round->won;
+    if (lock->is_broken || remaining_ns <= LOSS_LEAD_NS || !quorum_may_hold_token(lock)) {
+        lock->is_broken |= holding->has_met_seal && !round->won;
         become_lost(lock, lock->is_broken ? REDLOCK_BROKEN : REDLOCK_EXPIRED);
         return NEVER;
     }

@@ -19,6 +19,7 @@ struct sealing {
     int64_t end_ns;       /* the latest expiry of the holder's keys */
     int64_t sealed_to_ns; /* what the latest round has asked for */
     nodeset sealed;       /* at some time */
+    nodeset known;        /* sealed in the round before, with an expiry that `end_ns` covers */
     struct {
         uint64_t left_ms; /* by an answer that has not been dated yet */
         int64_t end_ns;
@@ -87,19 +88,25 @@ static void answered(struct task *task, uint32_t node, const struct command *com
         sight_read(&sealing->sights[node], answer);
         sealing->keys[node].left_ms = sealing->sights[node].finding.ttl_ms;
     } else if (counted && command->op == OP_SEAL) {
-        sealing->keys[node].left_ms = answer->left_ms;
+        /* A seal that we know shows only how we have lengthened it. Any other may stand on a
+         * renewal that we have not heard of, because the answer to its round was late or lost. */
+        const bool is_known = answer->number != 0 && nodeset_has(sealing->known, node);
+        sealing->keys[node].left_ms = is_known ? 0 : answer->left_ms;
     }
 }
 
-/* Answers have no time of their own, so each is dated at the decision that follows it. */
-static int64_t decide(struct task *task, int64_t now_ns) {
-    struct sealing *sealing = (struct sealing *)task;
-    FOR_EACH_NODE (node, task->round.nodes->all) {
+/* Answers have no time of their own, so each is dated at the step that follows it. */
+static void date_answers(struct sealing *sealing, int64_t now_ns) {
+    FOR_EACH_NODE (node, sealing->observer.task.round.nodes->all) {
         if (sealing->keys[node].left_ms != 0) {
             sealing->keys[node].end_ns = now_ns + ms_to_ns(sealing->keys[node].left_ms);
             sealing->keys[node].left_ms = 0;
         }
     }
+}
+
+static int64_t decide(struct task *task, int64_t now_ns) {
+    date_answers((struct sealing *)task, now_ns);
     return observer_decide(task, now_ns);
 }
 
@@ -118,7 +125,7 @@ static bool judge_look(struct sealing *sealing, redlock_status *result) {
                   sealing->wall_ms, &sealing->view);
     sealing->has_looked = true;
     sealing->looks++;
-    sealing->seal_rounds = sealing->sealed = 0;
+    sealing->seal_rounds = sealing->sealed = sealing->known = 0;
     sealing->end_ns = 0;
     const redlock_verdict verdict = view->summary.verdict;
     /* Its holder has let go, so no deletion can overlap anyone. */
@@ -147,6 +154,7 @@ static bool judge_seals(struct sealing *sealing, int64_t now_ns, redlock_status 
         sealing->keys[node].end_ns = later(sealing->keys[node].end_ns, sealing->sealed_to_ns);
     }
     sealing->sealed |= round->yes;
+    sealing->known = round->yes;
     const bool is_gone = is_quorum(nodes, round->no);
     const bool is_broken =
         !is_quorum(nodes, nodes->all & ~round->yes) && sealing->sealed_to_ns >= sealing->end_ns;
@@ -163,6 +171,8 @@ static void tell(struct task *task, int64_t now_ns) {
         observer_finish(&sealing->observer, REDLOCK_CLOSED);
         return;
     }
+    /* An answer that has come since the round ended counts too. */
+    date_answers(sealing, now_ns);
     if (round->request.op != OP_INSPECT && sealing->seal_rounds <= 1 &&
         is_quorum(round->nodes, round->no)) {
         /* It has changed hands since the look, or its holder has swapped its token. */

@@ -93,10 +93,12 @@ static bool read_inspection(struct answer *answer) {
            values[SEEN_VERDICT].integer < REDLOCK_VERDICT_CONTENDED;
 }
 
-/* A yes if the key is sealed now, with the time left of what it has just sealed, and a no if not.
- */
+/* A yes if the key is sealed now, with the time that it had left. The number is 1 if it was sealed
+ * already. */
 static bool read_seal(struct answer *answer) {
-    const struct value *value = answer->reply.values;
+    const bool was_sealed = answer->reply.count == 2;
+    const struct value *value = &answer->reply.values[was_sealed ? 1 : 0];
+    answer->number = was_sealed;
     answer->cause = value->integer >= 0    ? REDLOCK_NODE_OK
                     : value->integer == -1 ? REDLOCK_NODE_TAKEN
                                            : REDLOCK_NODE_ABSENT;

@@ -37,6 +37,15 @@ static redlock_status finish_break(void) {
 
 #define BREAK(...) (start_break(REDLOCK_BREAK_OPTIONS(__VA_ARGS__)), finish_break())
 
+/* Three round trips of 20 ms look at the name, and then the first seals are on their way. */
+static void start_break_up_to_its_seals(void) {
+    for (uint32_t node = 0; node < 3; node++) {
+        world.hosts[C].delay_ns[node] = 10 * NS_PER_MS;
+    }
+    start_break(NULL);
+    pass_ms(65);
+}
+
 static redlock_watcher *watch(uint32_t host, const char *name) {
     redlock_watcher *watcher = NULL;
     assert_status(
@@ -97,6 +106,38 @@ TEST(a_seal_that_would_expire_is_lengthened_against_a_late_heal) {
 
 TEST(a_free_node_is_sealed_against_a_late_heal) {
     break_on_a_bare_majority(NULL);
+}
+
+/* n0 is sealed at once. The holder renews on the others before their seals land, and those answer
+ * too late for the break's first round. Returns whether the break succeeded. */
+static bool break_past_a_renewal(bool shared, int64_t stall_ms) {
+    begin(3, 2);
+    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 100));
+    struct actor *a = START(A, .ttl_ms = 9000, .renew = true, .shared = shared);
+    until_ms(2900);
+    start_break_up_to_its_seals();
+    cut(C, 1, 3000 + stall_ms);
+    cut(C, 2, 3000 + stall_ms);
+    cut(A, 0, 99000);
+    const bool has_succeeded = finish_break() == REDLOCK_OK;
+    cut(A, 1, 99000);
+    cut(A, 2, 99000);
+    if (has_succeeded) {
+        until_ms(seen.at_ms + (int64_t)seen.latest.free_in_ms + 1);
+        assert_int_equal(redlock_remaining_ms(a->lock), 0);
+    }
+    teardown(NULL);
+    return has_succeeded;
+}
+
+TEST(a_break_learns_the_expiry_of_a_seal_whose_answer_it_has_missed) {
+    uint32_t successes = 0;
+    for (int64_t stall_ms = 4; stall_ms <= 160; stall_ms += 4) {
+        successes += break_past_a_renewal(false, stall_ms);
+        successes += break_past_a_renewal(true, stall_ms);
+    }
+    /* The longer stalls use up its rounds, and leave it unconfirmed. */
+    assert_true(successes >= 10);
 }
 
 TEST(a_former_holders_release_does_not_open_a_name_that_is_broken) {
@@ -243,12 +284,7 @@ static struct actor *start_a_reader_under_a_late_seal(bool renews) {
     begin(3, 2);
     host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 100));
     START(A, .ttl_ms = 300, .shared = true);
-    for (uint32_t node = 0; node < 3; node++) {
-        world.hosts[C].delay_ns[node] = 10 * NS_PER_MS;
-    }
-    start_break(NULL);
-    /* Three round trips have looked at the name, and the first seals are on their way. */
-    pass_ms(65);
+    start_break_up_to_its_seals();
     cut(C, 0, 500);
     assert_status(finish_break(), REDLOCK_OK);
     until_ms(450);
@@ -266,8 +302,8 @@ TEST(a_late_seal_does_not_end_a_reader_that_came_after_the_break) {
     assert_string_equal(reader->events, "A");
     assert_string_equal(node_look(&world, 0, "k").value, SHARED_VALUE);
 
-    node_kill(&world, 1);
-    node_kill(&world, 2);
+    cut(B, 1, 99000);
+    cut(B, 2, 99000);
     until_ms(4000);
     assert_status(redlock_lock_status(reader->lock), REDLOCK_EXPIRED);
 }
@@ -291,6 +327,45 @@ TEST(a_broken_reader_that_reaches_one_node_knows_why_it_ends) {
     until_ms(950);
     assert_status(redlock_lock_status(reader->lock), REDLOCK_BROKEN);
     assert_status(redlock_lock_status(group->lock), REDLOCK_BROKEN);
+}
+
+TEST(a_reader_that_meets_a_seal_and_cannot_renew_is_broken_at_once) {
+    begin(3, 3);
+    struct actor *reader = START(A, .renew = true, .shared = true);
+    cut(C, 2, 99000);
+    assert_status(BREAK(), REDLOCK_OK);
+    node_kill(&world, 0);
+    until_ms(3400);
+    assert_string_equal(reader->events, "AL");
+    assert_status(redlock_lock_status(reader->lock), REDLOCK_BROKEN);
+}
+
+/* A node says only once that it has sealed a reader. */
+TEST(a_reader_remembers_a_seal_that_it_meets_after_its_round_is_lost) {
+    begin(3, 3);
+    struct actor *reader = START(A, .renew = true, .shared = true);
+    assert_status(BREAK(), REDLOCK_OK);
+    world.hosts[A].delay_ns[0] = 2 * NS_PER_MS;
+    node_deny(1, "MGET");
+    node_deny(2, "MGET");
+    until_ms(4500);
+    assert_status(redlock_lock_status(reader->lock), REDLOCK_BROKEN);
+}
+
+static void keep_status(redlock_lock *lock, redlock_status status, void *data) {
+    (void)lock, (void)data;
+    seen.result = status;
+}
+
+TEST(to_its_extension_a_broken_reader_has_expired) {
+    begin(3, 3);
+    struct actor *reader = START(A, .shared = true);
+    node_kill(&world, 2);
+    world.hosts[A].delay_ns[1] = 2 * NS_PER_MS;
+    assert_status(BREAK(), REDLOCK_OK);
+    assert_status(redlock_extend(reader->lock, 10000, keep_status, NULL), REDLOCK_OK);
+    pass_ms(10);
+    assert_status(seen.result, REDLOCK_EXPIRED);
 }
 
 TEST(a_break_of_a_semaphore_takes_every_slot_or_one_owners) {
@@ -393,6 +468,7 @@ int main(void) {
         TIMELINE(a_broken_holder_that_is_cut_off_keeps_the_name_closed_while_it_is_valid),
         TIMELINE(a_seal_that_would_expire_is_lengthened_against_a_late_heal),
         TIMELINE(a_free_node_is_sealed_against_a_late_heal),
+        TIMELINE(a_break_learns_the_expiry_of_a_seal_whose_answer_it_has_missed),
         TIMELINE(a_former_holders_release_does_not_open_a_name_that_is_broken),
         TIMELINE(a_release_at_any_moment_of_a_break_leaves_the_name_free),
         TIMELINE(a_break_keeps_to_its_owner_and_to_keys_that_expire),
@@ -405,6 +481,9 @@ int main(void) {
         TIMELINE(a_late_seal_does_not_end_a_reader_that_came_after_the_break),
         TIMELINE(a_reader_that_runs_out_does_not_blame_a_late_seal),
         TIMELINE(a_broken_reader_that_reaches_one_node_knows_why_it_ends),
+        TIMELINE(a_reader_that_meets_a_seal_and_cannot_renew_is_broken_at_once),
+        TIMELINE(a_reader_remembers_a_seal_that_it_meets_after_its_round_is_lost),
+        TIMELINE(to_its_extension_a_broken_reader_has_expired),
         TIMELINE(a_break_of_a_semaphore_takes_every_slot_or_one_owners),
         TIMELINE(a_stale_key_on_one_node_is_not_blamed),
         TIMELINE(a_watch_tells_each_change_within_half_a_second),

@@ -1,7 +1,7 @@
 -- Breaks a lock: puts a seal in place of its value. That keeps the expiry, and lasts for at least the TTL.
 -- ARGV: {key, the holder's digest, "TOKEN OWNER", ttl, "1" to seal a key that is free or offered}...
--- Answers the time left of a value that it has just sealed, and otherwise 0 if the key is sealed now,
--- -1 if it is another's, or -2 if it stays free.
+-- Answers the time left of a value that it has just sealed, {the time left} of a seal that was there,
+-- 0 if it has sealed a free key, -1 if the key is another's, or -2 if it stays free.
 --#include each
 --#include victim
 
@@ -23,5 +23,5 @@ return each(1, 5, function(key, wanted, whose, ttl, seals_free)
     if left_ms < tonumber(ttl) then
         redis.call('PEXPIRE', key, ttl)
     end
-    return is_new and left_ms or 0
+    return is_new and left_ms or {left_ms}
 end)
