@@ -72,7 +72,10 @@ void holding_meet_seal(struct lock *lock) {
     if (!TOPIC(lock)->is_reader) {
         lock->is_broken = true;
     } else if (lock->state == LOCK_HELD) {
+        const bool has_lost_round =
+            !ROUND(lock)->running && !ROUND(lock)->won && lock->holding.extend != EXTEND_WANTED;
         lock->holding.has_met_seal = true;
+        lock->is_broken |= has_lost_round;
     }
     task_changed(TASK(lock));
 }
@@ -101,7 +104,7 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
      * heal can bring a key back, and that follows a no. */
     const struct round *before = ROUND(lock);
     holding->vouched = (holding->vouched | (before->yes & before->voters)) & ~before->no;
-    holding->has_met_seal = holding->has_met_seal && !before->won;
+    holding->has_met_seal = false;
     holding->healing = (struct healing){0};
     holding->round_ttl_ms = ttl_ms;
     holding->round_start_ns = now_ns;

@@ -4,7 +4,7 @@
 
 #include "observe/sights.h"
 
-enum { LOOKS_MAX = 3, SEAL_ROUNDS_MAX = 5, WHOSE_SIZE = TOKEN_LENGTH + 1 + REDLOCK_OWNER_MAX + 1 };
+enum { LOOKS_MAX = 3, SEAL_ROUNDS_MAX = 7, WHOSE_SIZE = TOKEN_LENGTH + 1 + REDLOCK_OWNER_MAX + 1 };
 
 struct sealing {
     struct observer observer;
@@ -31,23 +31,23 @@ struct sealing {
  */
 static bool may_seal_if_free(const struct sealing *sealing, uint32_t node, int64_t now_ns) {
     const int64_t lands_by_ns = now_ns + sealing->observer.task.scheduler->timeout_ns;
-    return sealing->seal_rounds > 0 &&
-           (!nodeset_has(sealing->sealed, node) || sealing->keys[node].end_ns <= lands_by_ns);
+    return !nodeset_has(sealing->sealed, node) || sealing->keys[node].end_ns <= lands_by_ns;
 }
 
 static void send_seals(struct sealing *sealing, int64_t now_ns) {
     struct task *task = &sealing->observer.task;
-    /* The first round only shows whether the holder is still there. */
-    const int64_t ttl_ms =
-        sealing->seal_rounds == 0 ? 0 : later(sealing->end_ns - now_ns, 0) / NS_PER_MS + 1;
+    /* The first round, and one after the last known expiry, only show whether the holder is still
+     * there. */
+    const bool is_probe = sealing->seal_rounds == 0 || sealing->end_ns <= now_ns;
+    const int64_t ttl_ms = is_probe ? 0 : (sealing->end_ns - now_ns) / NS_PER_MS + 1;
     const uint32_t capped_ms = (uint32_t)earlier(ttl_ms, UINT32_MAX);
-    sealing->sealed_to_ns = sealing->seal_rounds == 0 ? 0 : sealing->end_ns;
+    sealing->sealed_to_ns = is_probe ? 0 : sealing->end_ns;
     observer_open(task, OP_SEAL);
     FOR_EACH_NODE (node, task->round.nodes->all) {
         round_send(&task->round, nodeset_of(node),
                    (struct command){.number = sealing->view.holder->finding.holder,
                                     .ttl_ms = capped_ms,
-                                    .flag = may_seal_if_free(sealing, node, now_ns)});
+                                    .flag = !is_probe && may_seal_if_free(sealing, node, now_ns)});
     }
     sealing->seal_rounds++;
 }
@@ -116,6 +116,17 @@ static void take_ends(struct sealing *sealing, nodeset nodes) {
     }
 }
 
+/* Another's value shows that the holder has left only where it had been sealed. Elsewhere it may be
+ * the real holder's, if the look has mistaken a leftover for it. */
+static nodeset vacated(const struct sealing *sealing) {
+    const struct round *round = &sealing->observer.task.round;
+    nodeset nodes = round->no & sealing->sealed;
+    FOR_EACH_NODE (node, round->no) {
+        nodes |= round->causes[node] == REDLOCK_NODE_ABSENT ? nodeset_of(node) : 0;
+    }
+    return nodes;
+}
+
 /* These two return whether another round is to come, and else set the result. */
 static bool judge_look(struct sealing *sealing, redlock_status *result) {
     struct round *round = &sealing->observer.task.round;
@@ -155,9 +166,10 @@ static bool judge_seals(struct sealing *sealing, int64_t now_ns, redlock_status 
     }
     sealing->sealed |= round->yes;
     sealing->known = round->yes;
-    const bool is_gone = is_quorum(nodes, round->no);
-    const bool is_broken =
-        !is_quorum(nodes, nodes->all & ~round->yes) && sealing->sealed_to_ns >= sealing->end_ns;
+    const bool is_gone = is_quorum(nodes, vacated(sealing));
+    const bool is_broken = !is_quorum(nodes, nodes->all & ~round->yes) &&
+                           sealing->sealed_to_ns >= sealing->end_ns &&
+                           now_ns < sealing->sealed_to_ns;
     summary->free_in_ms = is_gone ? 0 : (uint64_t)(later(sealing->end_ns - now_ns, 0) / NS_PER_MS);
     *result = is_gone || is_broken ? REDLOCK_OK : REDLOCK_UNCONFIRMED;
     return *result != REDLOCK_OK && sealing->sealed != 0 && sealing->seal_rounds < SEAL_ROUNDS_MAX;

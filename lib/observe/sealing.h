@@ -3,7 +3,8 @@
  * The holder's value makes way for a *seal*, which keeps its expiry. The holder cannot renew once
  * the nodes without a seal are fewer than a quorum. But a seal that expires, or a node that is
  * free, lets a late heal bring it back. So later rounds seal free nodes too, and lengthen every
- * seal to the latest expiry that was found, by when the holder's validity is over. */
+ * seal to the latest expiry that was found, by when the holder's validity is over. A round counts
+ * only if it ends while those seals still stand. */
 #pragma once
 
 #include "observe/observer.h"

@@ -16,11 +16,11 @@ static redlock_status finish_break(void) {
 #define BREAK(...) (start_break(REDLOCK_BREAK_OPTIONS(__VA_ARGS__)), finish_break())
 
 /* Three round trips of 20 ms look at the name, and then the first seals are on their way. */
-static void start_break_up_to_its_seals(void) {
+static void start_break_up_to_its_seals(const redlock_break_options *options) {
     for (uint32_t node = 0; node < 3; node++) {
         world.hosts[C].delay_ns[node] = 10 * NS_PER_MS;
     }
-    start_break(NULL);
+    start_break(options);
     pass_ms(65);
 }
 
@@ -78,24 +78,35 @@ TEST(a_free_node_is_sealed_against_a_late_heal) {
     break_on_a_bare_majority(NULL);
 }
 
+/* Returns whether the break succeeded. */
+static bool finish_break_and_check_its_word(const struct actor *holder) {
+    if (finish_break() != REDLOCK_OK) {
+        return false;
+    }
+    until_ms(seen.at_ms + (int64_t)seen.latest.free_in_ms + 1);
+    assert_int_equal(redlock_remaining_ms(holder->lock), 0);
+    return true;
+}
+
+static void begin_with_a_breaker(uint64_t timeout_ms) {
+    begin(3, 2);
+    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = timeout_ms));
+}
+
 /* n0 is sealed at once. The holder renews on the others before their seals land, and those answer
  * too late for the break's first round. Returns whether the break succeeded. */
 static bool break_past_a_renewal(bool shared, int64_t stall_ms) {
-    begin(3, 2);
-    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 100));
+    begin_with_a_breaker(100);
     struct actor *a = START(A, .ttl_ms = 9000, .renew = true, .shared = shared);
     until_ms(2900);
-    start_break_up_to_its_seals();
+    start_break_up_to_its_seals(NULL);
     cut(C, 1, 3000 + stall_ms);
     cut(C, 2, 3000 + stall_ms);
     cut(A, 0, 99000);
-    const bool has_succeeded = finish_break() == REDLOCK_OK;
+    finish_break();
     cut(A, 1, 99000);
     cut(A, 2, 99000);
-    if (has_succeeded) {
-        until_ms(seen.at_ms + (int64_t)seen.latest.free_in_ms + 1);
-        assert_int_equal(redlock_remaining_ms(a->lock), 0);
-    }
+    const bool has_succeeded = finish_break_and_check_its_word(a);
     teardown(NULL);
     return has_succeeded;
 }
@@ -108,6 +119,62 @@ TEST(a_break_learns_the_expiry_of_a_seal_whose_answer_it_has_missed) {
     }
     /* The longer stalls use up its rounds, and leave it unconfirmed. */
     assert_true(successes >= 10);
+}
+
+TEST(a_break_that_has_sealed_a_leftover_does_not_take_the_holder_for_gone) {
+    for (int64_t stall_ms = 100; stall_ms < 400; stall_ms += 20) {
+        begin_with_a_breaker(100);
+        block(0, "5000");
+        struct actor *a = START(A, .ttl_ms = 9000, .renew = true);
+        until_ms(1000);
+        cut(C, 2, 1000 + stall_ms);
+        start_break_up_to_its_seals(NULL);
+        finish_break_and_check_its_word(a);
+        teardown(NULL);
+    }
+}
+
+TEST(a_break_of_one_owner_does_not_take_it_for_gone_when_another_reader_joins) {
+    for (int64_t stall_ms = 100; stall_ms < 300; stall_ms += 20) {
+        begin_with_a_breaker(100);
+        struct actor *a = START(A, .ttl_ms = 9000, .renew = true, .shared = true, .owner = "a");
+        until_ms(1000);
+        start_break_up_to_its_seals(REDLOCK_BREAK_OPTIONS(.owner = "a"));
+        cut(C, 1, 1075);
+        cut(C, 2, 1060 + stall_ms);
+        pass_ms(7);
+        START(B, .ttl_ms = 9000, .renew = true, .shared = true, .owner = "b");
+        finish_break_and_check_its_word(a);
+        teardown(NULL);
+    }
+}
+
+/* The seal for n1 is held up for longer than n0's lasts, and meanwhile the reader heals n0. */
+TEST(a_round_that_outlasts_its_own_seals_does_not_count) {
+    begin(3, 2);
+    pass_ms(10);
+    world.nodes[2].refuses_connections = true;
+    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 2000));
+    until_ms(6000);
+    block(1, "107");
+    struct actor *reader = START(A, .ttl_ms = 300, .renew = true, .shared = true);
+    until_ms(6035);
+    start_break_up_to_its_seals(NULL);
+    until_ms(6120);
+    cut(C, 1, 6950);
+    until_ms(6630);
+    cut(A, 1, 6955);
+    assert_true(finish_break_and_check_its_word(reader));
+}
+
+TEST(a_break_succeeds_at_whatever_moment_of_it_the_lock_expires) {
+    for (uint64_t ttl_ms = 20; ttl_ms < 160; ttl_ms += 3) {
+        begin(3, 3);
+        struct actor *a = START(A, .ttl_ms = ttl_ms, .shared = ttl_ms % 2 == 0);
+        start_break_up_to_its_seals(NULL);
+        assert_true(finish_break_and_check_its_word(a));
+        teardown(NULL);
+    }
 }
 
 TEST(a_former_holders_release_does_not_open_a_name_that_is_broken) {
@@ -251,10 +318,9 @@ TEST(a_break_ends_readers_groups_and_other_libraries_locks) {
 
 /* The break's seal for n0 is held up until a new reader has the name. */
 static struct actor *start_a_reader_under_a_late_seal(bool renews) {
-    begin(3, 2);
-    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 100));
+    begin_with_a_breaker(100);
     START(A, .ttl_ms = 300, .shared = true);
-    start_break_up_to_its_seals();
+    start_break_up_to_its_seals(NULL);
     cut(C, 0, 500);
     assert_status(finish_break(), REDLOCK_OK);
     until_ms(450);
@@ -311,7 +377,7 @@ TEST(a_reader_that_meets_a_seal_and_cannot_renew_is_broken_at_once) {
 }
 
 /* A node says only once that it has sealed a reader. */
-TEST(a_reader_remembers_a_seal_that_it_meets_after_its_round_is_lost) {
+TEST(a_reader_heeds_a_seal_that_it_meets_after_its_round_is_lost) {
     begin(3, 3);
     struct actor *reader = START(A, .renew = true, .shared = true);
     assert_status(BREAK(), REDLOCK_OK);
@@ -361,6 +427,10 @@ int main(void) {
         TIMELINE(a_seal_that_would_expire_is_lengthened_against_a_late_heal),
         TIMELINE(a_free_node_is_sealed_against_a_late_heal),
         TIMELINE(a_break_learns_the_expiry_of_a_seal_whose_answer_it_has_missed),
+        TIMELINE(a_break_that_has_sealed_a_leftover_does_not_take_the_holder_for_gone),
+        TIMELINE(a_break_of_one_owner_does_not_take_it_for_gone_when_another_reader_joins),
+        TIMELINE(a_round_that_outlasts_its_own_seals_does_not_count),
+        TIMELINE(a_break_succeeds_at_whatever_moment_of_it_the_lock_expires),
         TIMELINE(a_former_holders_release_does_not_open_a_name_that_is_broken),
         TIMELINE(a_release_at_any_moment_of_a_break_leaves_the_name_free),
         TIMELINE(a_break_keeps_to_its_owner_and_to_keys_that_expire),
@@ -374,7 +444,7 @@ int main(void) {
         TIMELINE(a_reader_that_runs_out_does_not_blame_a_late_seal),
         TIMELINE(a_broken_reader_that_reaches_one_node_knows_why_it_ends),
         TIMELINE(a_reader_that_meets_a_seal_and_cannot_renew_is_broken_at_once),
-        TIMELINE(a_reader_remembers_a_seal_that_it_meets_after_its_round_is_lost),
+        TIMELINE(a_reader_heeds_a_seal_that_it_meets_after_its_round_is_lost),
         TIMELINE(to_its_extension_a_broken_reader_has_expired),
         TIMELINE(a_break_of_a_semaphore_takes_every_slot_or_one_owners),
     };
