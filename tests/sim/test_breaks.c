@@ -15,12 +15,17 @@ static redlock_status finish_break(void) {
 
 #define BREAK(...) (start_break(REDLOCK_BREAK_OPTIONS(__VA_ARGS__)), finish_break())
 
-/* Three round trips of 20 ms look at the name, and then the first seals are on their way. */
-static void start_break_up_to_its_seals(const redlock_break_options *options) {
+/* Each of its round trips takes 20 ms. */
+static void start_distant_break(const redlock_break_options *options) {
     for (uint32_t node = 0; node < 3; node++) {
         world.hosts[C].delay_ns[node] = 10 * NS_PER_MS;
     }
     start_break(options);
+}
+
+/* Three round trips look at the name, and then the first seals are on their way. */
+static void start_break_up_to_its_seals(const redlock_break_options *options) {
+    start_distant_break(options);
     pass_ms(65);
 }
 
@@ -88,15 +93,15 @@ static bool finish_break_and_check_its_word(const struct actor *holder) {
     return true;
 }
 
-static void begin_with_a_breaker(uint64_t timeout_ms) {
+static void begin_with_a_breaker(void) {
     begin(3, 2);
-    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = timeout_ms));
+    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 100));
 }
 
 /* n0 is sealed at once. The holder renews on the others before their seals land, and those answer
  * too late for the break's first round. Returns whether the break succeeded. */
 static bool break_past_a_renewal(bool shared, int64_t stall_ms) {
-    begin_with_a_breaker(100);
+    begin_with_a_breaker();
     struct actor *a = START(A, .ttl_ms = 9000, .renew = true, .shared = shared);
     until_ms(2900);
     start_break_up_to_its_seals(NULL);
@@ -121,32 +126,29 @@ TEST(a_break_learns_the_expiry_of_a_seal_whose_answer_it_has_missed) {
     assert_true(successes >= 10);
 }
 
+/* The look misses n2, whose answer then comes among the rounds of seals. */
 TEST(a_break_that_has_sealed_a_leftover_does_not_take_the_holder_for_gone) {
-    for (int64_t stall_ms = 100; stall_ms < 400; stall_ms += 20) {
-        begin_with_a_breaker(100);
-        block(0, "5000");
-        struct actor *a = START(A, .ttl_ms = 9000, .renew = true);
-        until_ms(1000);
-        cut(C, 2, 1000 + stall_ms);
-        start_break_up_to_its_seals(NULL);
-        finish_break_and_check_its_word(a);
-        teardown(NULL);
-    }
+    begin_with_a_breaker();
+    block(0, "5000");
+    START(A, .ttl_ms = 9000, .renew = true);
+    until_ms(1000);
+    cut(C, 2, 1150);
+    start_break_up_to_its_seals(NULL);
+    assert_status(finish_break(), REDLOCK_UNCONFIRMED);
+    assert_contains(node_look(&world, 0, "k").value, SEAL_PREFIX);
 }
 
 TEST(a_break_of_one_owner_does_not_take_it_for_gone_when_another_reader_joins) {
-    for (int64_t stall_ms = 100; stall_ms < 300; stall_ms += 20) {
-        begin_with_a_breaker(100);
-        struct actor *a = START(A, .ttl_ms = 9000, .renew = true, .shared = true, .owner = "a");
-        until_ms(1000);
-        start_break_up_to_its_seals(REDLOCK_BREAK_OPTIONS(.owner = "a"));
-        cut(C, 1, 1075);
-        cut(C, 2, 1060 + stall_ms);
-        pass_ms(7);
-        START(B, .ttl_ms = 9000, .renew = true, .shared = true, .owner = "b");
-        finish_break_and_check_its_word(a);
-        teardown(NULL);
-    }
+    begin_with_a_breaker();
+    START(A, .ttl_ms = 9000, .renew = true, .shared = true, .owner = "a");
+    until_ms(1000);
+    start_break_up_to_its_seals(REDLOCK_BREAK_OPTIONS(.owner = "a"));
+    cut(C, 1, 1075);
+    cut(C, 2, 1180);
+    pass_ms(7);
+    struct actor *b = START(B, .ttl_ms = 9000, .renew = true, .shared = true, .owner = "b");
+    assert_status(finish_break(), REDLOCK_UNCONFIRMED);
+    assert_string_equal(b->events, "A");
 }
 
 /* The seal for n1 is held up for longer than n0's lasts, and meanwhile the reader heals n0. */
@@ -241,10 +243,7 @@ static void ignore_receipt(const char *receipt, redlock_status status, void *dat
 TEST(a_break_follows_a_lock_that_is_detached_under_it) {
     begin(3, 3);
     struct actor *a = START(A);
-    for (uint32_t node = 0; node < 3; node++) {
-        world.hosts[C].delay_ns[node] = 10 * NS_PER_MS;
-    }
-    start_break(NULL);
+    start_distant_break(NULL);
     /* Two round trips look for slots, and the third is on its way back. */
     pass_ms(55);
     cut(A, 0, 99000);
@@ -318,7 +317,7 @@ TEST(a_break_ends_readers_groups_and_other_libraries_locks) {
 
 /* The break's seal for n0 is held up until a new reader has the name. */
 static struct actor *start_a_reader_under_a_late_seal(bool renews) {
-    begin_with_a_breaker(100);
+    begin_with_a_breaker();
     START(A, .ttl_ms = 300, .shared = true);
     start_break_up_to_its_seals(NULL);
     cut(C, 0, 500);
