@@ -72,12 +72,14 @@ void holding_meet_seal(struct lock *lock) {
     if (!TOPIC(lock)->is_reader) {
         lock->is_broken = true;
     } else if (lock->state == LOCK_HELD) {
-        const bool has_lost_round =
-            !ROUND(lock)->running && !ROUND(lock)->won && lock->holding.extend != EXTEND_WANTED;
         lock->holding.has_met_seal = true;
-        lock->is_broken |= has_lost_round;
     }
     task_changed(TASK(lock));
+}
+
+/* Answers that came too late to renew a reader still show that it is not broken. */
+static bool has_unrefuted_seal(const struct lock *lock) {
+    return lock->holding.has_met_seal && !is_quorum(ROUND(lock)->nodes, ROUND(lock)->yes);
 }
 
 static void finish_extension(struct lock *lock, redlock_status status) {
@@ -104,7 +106,7 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
      * heal can bring a key back, and that follows a no. */
     const struct round *before = ROUND(lock);
     holding->vouched = (holding->vouched | (before->yes & before->voters)) & ~before->no;
-    holding->has_met_seal = false;
+    holding->has_met_seal = has_unrefuted_seal(lock);
     holding->healing = (struct healing){0};
     holding->round_ttl_ms = ttl_ms;
     holding->round_start_ns = now_ns;
@@ -174,7 +176,7 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
         const int64_t pause_ns =
             jitter_ns(&TASK(lock)->scheduler->jitter, ms_to_ns(lock->ttl_ms) / 16);
         holding->renew_ns = later(holding->renew_ns, now_ns + pause_ns);
-        lock->is_broken = holding->has_met_seal;
+        lock->is_broken = has_unrefuted_seal(lock);
         if (!lock->is_broken && quorum_may_hold_token(lock)) {
             const redlock_status status = round_failure(ROUND(lock), now_ns);
             finish_extension(lock, status == REDLOCK_BUSY ? REDLOCK_NO_QUORUM : status);
@@ -207,7 +209,7 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns) {
     }
     const int64_t remaining_ns = left_ns(lock, now_ns);
     if (lock->is_broken || remaining_ns <= LOSS_LEAD_NS || !quorum_may_hold_token(lock)) {
-        lock->is_broken |= holding->has_met_seal && !round->won;
+        lock->is_broken |= has_unrefuted_seal(lock);
         become_lost(lock, lock->is_broken ? REDLOCK_BROKEN : REDLOCK_EXPIRED);
         return NEVER;
     }

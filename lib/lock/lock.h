@@ -72,7 +72,7 @@ struct holding {
     nodeset vouched; /* their key has stood since a vote that counted */
     nodeset granted; /* their key has stood since they granted it, with a mark below the fence */
     bool at_risk;
-    bool has_met_seal; /* as a reader, since the latest round began */
+    bool has_met_seal; /* as a reader; forgotten at the round after one with a quorum of yeses */
     enum { EXTEND_NONE, EXTEND_WANTED, EXTEND_FINISHED } extend; /* the owner's own */
     uint32_t extend_ttl_ms;
     uint64_t wanted_fence; /* unless 0, that extend raises the fence instead */

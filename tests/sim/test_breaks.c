@@ -151,6 +151,53 @@ TEST(a_break_of_one_owner_does_not_take_it_for_gone_when_another_reader_joins) {
     assert_string_equal(b->events, "A");
 }
 
+/* The successor on n1 might as well be the holder under a new token, with n2 for a quorum. */
+TEST(a_break_that_cannot_tell_whether_the_holder_has_left_spares_its_successor) {
+    begin(3, 3);
+    struct actor *a = START(A, .ttl_ms = 60000);
+    struct actor *b = START(B, .ttl_ms = 900, .renew = true, WAITING);
+    node_kill(&world, 2);
+    world.hosts[C].delay_ns[0] = 2 * NS_PER_MS;
+    world.hosts[C].delay_ns[1] = 12 * NS_PER_MS;
+    start_break(NULL);
+    pass_ms(80);
+    release(a);
+    assert_status(finish_break(), REDLOCK_UNCONFIRMED);
+    until_ms(3000);
+    assert_string_equal(b->events, "A");
+}
+
+static void let_n1_answer(redlock_lock *lock, redlock_status status, void *data) {
+    (void)lock, (void)status, (void)data;
+    cut(C, 1, 0);
+}
+
+TEST(a_break_heeds_an_expiry_that_comes_between_a_round_and_its_verdict) {
+    begin_with_a_breaker();
+    struct actor *a = START(A, .ttl_ms = 9000);
+    until_ms(3000);
+    node_deny(1, "SET");
+    node_deny(2, "SET");
+    start_break_up_to_its_seals(NULL);
+    /* The first round seals only n0. The second seals n1, on top of an extension. */
+    pass_ms(20);
+    node_allow(1, "SET");
+    cut(A, 0, 99000);
+    assert_status(redlock_extend(a->lock, 9000, NULL, NULL), REDLOCK_OK);
+    pass_ms(10);
+    assert_contains(node_look(&world, 1, "k").value, SEAL_PREFIX);
+    cut(C, 1, 99000);
+    pass_ms(10);
+    /* The turn that gives up on n1 has more to tell than one turn may. */
+    world.hosts[C].paused_until_ns = world.now_ns + 60 * NS_PER_MS;
+    for (int i = 0; i < 5000; i++) {
+        struct actor *other = launch(C, "other", NULL);
+        redlock_release(other->lock, let_n1_answer, NULL);
+        other->lock = NULL;
+    }
+    assert_true(finish_break_and_check_its_word(a));
+}
+
 /* The seal for n1 is held up for longer than n0's lasts, and meanwhile the reader heals n0. */
 TEST(a_round_that_outlasts_its_own_seals_does_not_count) {
     begin(3, 2);
@@ -174,6 +221,19 @@ TEST(a_break_succeeds_at_whatever_moment_of_it_the_lock_expires) {
         begin(3, 3);
         struct actor *a = START(A, .ttl_ms = ttl_ms, .shared = ttl_ms % 2 == 0);
         start_break_up_to_its_seals(NULL);
+        assert_true(finish_break_and_check_its_word(a));
+        teardown(NULL);
+    }
+}
+
+/* The nodes are so near that all of a break's rounds would fit into that millisecond. */
+TEST(a_break_succeeds_in_the_last_millisecond_of_a_lock) {
+    for (int64_t start_us = 99000; start_us < 103000; start_us += 100) {
+        begin(3, 3);
+        struct actor *a = START(A, .ttl_ms = 100);
+        world.jitter_ns = 20 * NS_PER_US;
+        world_run_until(&world, start_us * NS_PER_US);
+        start_break(NULL);
         assert_true(finish_break_and_check_its_word(a));
         teardown(NULL);
     }
@@ -316,21 +376,21 @@ TEST(a_break_ends_readers_groups_and_other_libraries_locks) {
 }
 
 /* The break's seal for n0 is held up until a new reader has the name. */
-static struct actor *start_a_reader_under_a_late_seal(bool renews) {
+static struct actor *start_a_reader_under_a_late_seal(uint64_t ttl_ms, bool renews) {
     begin_with_a_breaker();
     START(A, .ttl_ms = 300, .shared = true);
     start_break_up_to_its_seals(NULL);
     cut(C, 0, 500);
     assert_status(finish_break(), REDLOCK_OK);
     until_ms(450);
-    struct actor *reader = START(B, .ttl_ms = 900, .renew = renews, .shared = true);
+    struct actor *reader = START(B, .ttl_ms = ttl_ms, .renew = renews, .shared = true);
     until_ms(600);
     assert_contains(node_look(&world, 0, "k").value, SEAL_PREFIX);
     return reader;
 }
 
 TEST(a_late_seal_does_not_end_a_reader_that_came_after_the_break) {
-    struct actor *reader = start_a_reader_under_a_late_seal(true);
+    struct actor *reader = start_a_reader_under_a_late_seal(900, true);
     until_ms(1000);
     assert_lacks(redlock_describe(reader->lock), "broken");
     until_ms(3000);
@@ -343,8 +403,23 @@ TEST(a_late_seal_does_not_end_a_reader_that_came_after_the_break) {
     assert_status(redlock_lock_status(reader->lock), REDLOCK_EXPIRED);
 }
 
+TEST(a_late_seal_does_not_end_a_reader_that_the_others_renew_late) {
+    struct actor *reader = start_a_reader_under_a_late_seal(9000, true);
+    until_ms(3400);
+    for (uint32_t node = 0; node < 3; node++) {
+        cut(B, node, 4100);
+    }
+    /* The late answers outvote the seal, so it is not to blame when the next renewal fails. */
+    until_ms(4100);
+    node_deny(1, "MGET");
+    until_ms(5000);
+    node_allow(1, "MGET");
+    until_ms(20000);
+    assert_string_equal(reader->events, "A");
+}
+
 TEST(a_reader_that_runs_out_does_not_blame_a_late_seal) {
-    struct actor *reader = start_a_reader_under_a_late_seal(false);
+    struct actor *reader = start_a_reader_under_a_late_seal(900, false);
     assert_status(redlock_extend(reader->lock, 900, NULL, NULL), REDLOCK_OK);
     until_ms(2000);
     assert_string_equal(reader->events, "ARL");
@@ -384,6 +459,19 @@ TEST(a_reader_heeds_a_seal_that_it_meets_after_its_round_is_lost) {
     node_deny(1, "MGET");
     node_deny(2, "MGET");
     until_ms(4500);
+    assert_status(redlock_lock_status(reader->lock), REDLOCK_BROKEN);
+}
+
+TEST(an_extension_does_not_make_a_reader_forget_a_seal) {
+    begin(3, 3);
+    struct actor *reader = START(A, .ttl_ms = 9000, .renew = true, .shared = true);
+    cut(C, 2, 99000);
+    assert_status(BREAK(), REDLOCK_OK);
+    until_ms(2990);
+    cut(A, 1, 99000);
+    until_ms(3100);
+    assert_status(redlock_extend(reader->lock, 9000, NULL, NULL), REDLOCK_OK);
+    until_ms(4000);
     assert_status(redlock_lock_status(reader->lock), REDLOCK_BROKEN);
 }
 
@@ -428,8 +516,11 @@ int main(void) {
         TIMELINE(a_break_learns_the_expiry_of_a_seal_whose_answer_it_has_missed),
         TIMELINE(a_break_that_has_sealed_a_leftover_does_not_take_the_holder_for_gone),
         TIMELINE(a_break_of_one_owner_does_not_take_it_for_gone_when_another_reader_joins),
+        TIMELINE(a_break_that_cannot_tell_whether_the_holder_has_left_spares_its_successor),
+        TIMELINE(a_break_heeds_an_expiry_that_comes_between_a_round_and_its_verdict),
         TIMELINE(a_round_that_outlasts_its_own_seals_does_not_count),
         TIMELINE(a_break_succeeds_at_whatever_moment_of_it_the_lock_expires),
+        TIMELINE(a_break_succeeds_in_the_last_millisecond_of_a_lock),
         TIMELINE(a_former_holders_release_does_not_open_a_name_that_is_broken),
         TIMELINE(a_release_at_any_moment_of_a_break_leaves_the_name_free),
         TIMELINE(a_break_keeps_to_its_owner_and_to_keys_that_expire),
@@ -440,10 +531,12 @@ int main(void) {
         TIMELINE(a_break_without_a_quorum_says_so),
         TIMELINE(a_break_ends_readers_groups_and_other_libraries_locks),
         TIMELINE(a_late_seal_does_not_end_a_reader_that_came_after_the_break),
+        TIMELINE(a_late_seal_does_not_end_a_reader_that_the_others_renew_late),
         TIMELINE(a_reader_that_runs_out_does_not_blame_a_late_seal),
         TIMELINE(a_broken_reader_that_reaches_one_node_knows_why_it_ends),
         TIMELINE(a_reader_that_meets_a_seal_and_cannot_renew_is_broken_at_once),
         TIMELINE(a_reader_heeds_a_seal_that_it_meets_after_its_round_is_lost),
+        TIMELINE(an_extension_does_not_make_a_reader_forget_a_seal),
         TIMELINE(to_its_extension_a_broken_reader_has_expired),
         TIMELINE(a_break_of_a_semaphore_takes_every_slot_or_one_owners),
     };

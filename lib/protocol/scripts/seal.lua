@@ -23,5 +23,7 @@ return each(1, 5, function(key, wanted, whose, ttl, seals_free)
     if left_ms < tonumber(ttl) then
         redis.call('PEXPIRE', key, ttl)
     end
+    -- In its last millisecond a key has 0 left, and still stands.
+    left_ms = math.max(left_ms, 1)
     return is_new and left_ms or {left_ms}
 end)
