@@ -66,6 +66,13 @@ void holding_set_terms(struct lock *lock, int64_t renews_until_ns, int64_t rests
     task_changed(TASK(lock));
 }
 
+/* Its latest round is over, and the answers that are still to come cannot make a quorum. */
+static bool has_failed_to_renew(const struct lock *lock) {
+    const struct round *round = ROUND(lock);
+    return !round->running && lock->holding.extend != EXTEND_WANTED &&
+           !is_quorum(round->nodes, round->yes | round->pending);
+}
+
 /* A writer's seal names its token. Readers' seals all look alike, so one may be a straggler from a
  * break of earlier readers: it ends a reader only if the other nodes do not renew it. */
 void holding_meet_seal(struct lock *lock) {
@@ -73,6 +80,7 @@ void holding_meet_seal(struct lock *lock) {
         lock->is_broken = true;
     } else if (lock->state == LOCK_HELD) {
         lock->holding.has_met_seal = true;
+        lock->is_broken |= has_failed_to_renew(lock);
     }
     task_changed(TASK(lock));
 }

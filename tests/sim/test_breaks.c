@@ -462,6 +462,24 @@ TEST(a_reader_heeds_a_seal_that_it_meets_after_its_round_is_lost) {
     assert_status(redlock_lock_status(reader->lock), REDLOCK_BROKEN);
 }
 
+TEST(a_reader_that_meets_a_seal_late_does_not_wait_out_an_outage) {
+    begin(3, 3);
+    struct actor *reader = START(A, .ttl_ms = 9000, .renew = true, .shared = true);
+    assert_status(BREAK(), REDLOCK_OK);
+    for (uint32_t node = 0; node < 3; node++) {
+        world.hosts[A].delay_ns[node] = 20 * NS_PER_MS;
+    }
+    until_ms(3005);
+    for (uint32_t node = 1; node < 3; node++) {
+        world.hosts[A].delay_ns[node] = 0;
+        world.nodes[node].refuses_connections = true;
+        host_reset(&world.hosts[A], node, 0);
+    }
+    until_ms(3100);
+    assert_string_equal(reader->events, "AL");
+    assert_status(redlock_lock_status(reader->lock), REDLOCK_BROKEN);
+}
+
 TEST(an_extension_does_not_make_a_reader_forget_a_seal) {
     begin(3, 3);
     struct actor *reader = START(A, .ttl_ms = 9000, .renew = true, .shared = true);
@@ -536,6 +554,7 @@ int main(void) {
         TIMELINE(a_broken_reader_that_reaches_one_node_knows_why_it_ends),
         TIMELINE(a_reader_that_meets_a_seal_and_cannot_renew_is_broken_at_once),
         TIMELINE(a_reader_heeds_a_seal_that_it_meets_after_its_round_is_lost),
+        TIMELINE(a_reader_that_meets_a_seal_late_does_not_wait_out_an_outage),
         TIMELINE(an_extension_does_not_make_a_reader_forget_a_seal),
         TIMELINE(to_its_extension_a_broken_reader_has_expired),
         TIMELINE(a_break_of_a_semaphore_takes_every_slot_or_one_owners),
