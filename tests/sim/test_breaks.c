@@ -406,9 +406,9 @@ TEST(a_late_seal_does_not_end_a_reader_that_came_after_the_break) {
 TEST(a_late_seal_does_not_end_a_reader_that_the_others_renew_late) {
     struct actor *reader = start_a_reader_under_a_late_seal(9000, true);
     until_ms(3400);
-    for (uint32_t node = 0; node < 3; node++) {
-        cut(B, node, 4100);
-    }
+    cut(B, 0, 4090);
+    cut(B, 1, 4100);
+    cut(B, 2, 4100);
     /* The late answers outvote the seal, so it is not to blame when the next renewal fails. */
     until_ms(4100);
     node_deny(1, "MGET");
