@@ -184,7 +184,8 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
         const int64_t pause_ns =
             jitter_ns(&TASK(lock)->scheduler->jitter, ms_to_ns(lock->ttl_ms) / 16);
         holding->renew_ns = later(holding->renew_ns, now_ns + pause_ns);
-        lock->is_broken = has_unrefuted_seal(lock);
+        /* A round that fails as it starts has heard nobody, and this turn's callbacks are over. */
+        lock->is_broken = has_unrefuted_seal(lock) && now_ns > holding->round_start_ns;
         if (!lock->is_broken && quorum_may_hold_token(lock)) {
             const redlock_status status = round_failure(ROUND(lock), now_ns);
             finish_extension(lock, status == REDLOCK_BUSY ? REDLOCK_NO_QUORUM : status);

@@ -493,6 +493,30 @@ TEST(an_extension_does_not_make_a_reader_forget_a_seal) {
     assert_status(redlock_lock_status(reader->lock), REDLOCK_BROKEN);
 }
 
+static const struct actor *watched;
+
+static void require_a_loss_to_be_told(struct world *stepped) {
+    (void)stepped;
+    assert_true(redlock_remaining_ms(watched->lock) > 0 || strchr(watched->events, 'L') != NULL);
+}
+
+/* Rounds start after a turn's callbacks, and with two nodes away this one fails as it starts. */
+TEST(a_sealed_readers_validity_does_not_end_a_turn_before_it_is_told) {
+    begin(3, 3);
+    watched = START(A, .ttl_ms = 9000, .renew = true, .shared = true);
+    assert_status(BREAK(), REDLOCK_OK);
+    until_ms(2990);
+    cut(A, 0, 4000);
+    cut(A, 1, 99000);
+    cut(A, 2, 99000);
+    until_ms(4100);
+    world.after_step = require_a_loss_to_be_told;
+    assert_status(redlock_extend(watched->lock, 9000, NULL, NULL), REDLOCK_OK);
+    until_ms(9000);
+    world.after_step = NULL;
+    assert_status(redlock_lock_status(watched->lock), REDLOCK_BROKEN);
+}
+
 static void keep_status(redlock_lock *lock, redlock_status status, void *data) {
     (void)lock, (void)data;
     seen.result = status;
@@ -556,6 +580,7 @@ int main(void) {
         TIMELINE(a_reader_heeds_a_seal_that_it_meets_after_its_round_is_lost),
         TIMELINE(a_reader_that_meets_a_seal_late_does_not_wait_out_an_outage),
         TIMELINE(an_extension_does_not_make_a_reader_forget_a_seal),
+        TIMELINE(a_sealed_readers_validity_does_not_end_a_turn_before_it_is_told),
         TIMELINE(to_its_extension_a_broken_reader_has_expired),
         TIMELINE(a_break_of_a_semaphore_takes_every_slot_or_one_owners),
     };
