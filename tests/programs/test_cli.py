@@ -83,7 +83,8 @@ class Run(Command):
         self.redlock("run", "--wait", "100ms", "k", "--", "true", status=69)
 
     def test_forwards_signals(self):
-        script = "trap 'echo usr1' USR1; trap 'exit 3' TERM; sleep 600 & echo $!; while :; do wait; done"
+        # The child speaks for itself: just after the fork, the parent's trap would swallow its signal.
+        script = "trap 'echo usr1' USR1; trap 'exit 3' TERM; sh -c 'echo $$; exec sleep 600' & while :; do wait; done"
         process, child = self.run_script(script)
         process.send_signal(signal.SIGUSR1)
         self.assertEqual(process.stdout.readline(), "usr1\n")
@@ -149,7 +150,9 @@ class Run(Command):
         options = {"env": {"LD_LIBRARY_PATH": str(BUILD / "lib")}, "start_new_session": True}
         if self.start([*hide_proc, *REDLOCK, "--version"], **options).wait() != 0:
             self.skipTest("this machine, or this build, cannot run without /proc")
-        script = "trap 'echo terminated' TERM; (trap '' TERM; exec sleep 600) & echo $! $PPID; while :; do wait; done"
+        script = """trap 'echo terminated' TERM
+sh -c 'trap "" TERM; echo $$ $0; exec sleep 600' $PPID &
+while :; do wait; done"""
 
         def start_job(name):
             process = self.start([*hide_proc, *REDLOCK, "run", "--ttl", "3s", name, "--", "sh", "-c", script], **options)
