@@ -127,7 +127,11 @@ int64_t endpoint_flush(struct endpoint *endpoint, int64_t now_ns) {
         }
     }
     if (scheduler_of(endpoint->links)->closing) {
-        const int64_t end_ns = silent_until_ns(&endpoint->links[LINK_COMMANDS], FLUSH_HALVES);
+        const struct link *commands = &endpoint->links[LINK_COMMANDS];
+        const struct nodes *nodes = &scheduler_of(commands)->nodes;
+        const int64_t end_ns = nodeset_has(nodes->connecting, endpoint->node)
+                                   ? nodes->adoption_end_ns
+                                   : silent_until_ns(commands, FLUSH_HALVES);
         due_ns = earlier(due_ns, end_ns > now_ns ? end_ns : NEVER);
     }
     return due_ns;
@@ -142,7 +146,11 @@ bool endpoint_is_flushing(const struct endpoint *endpoint, int64_t now_ns) {
     /* A minority that is silent is not waited for: a frozen node must cost nothing. */
     const bool may_be_dropped = is_silent(endpoint, now_ns) && !is_quorum(nodes, nodes->usable) &&
                                 now_ns < silent_until_ns(commands, FLUSH_HALVES);
-    return node->pipeline.count > 0 && (is_usable(endpoint) || just_broke || may_be_dropped);
+    /* A node that we have yet to reach has no key of ours, unless we have adopted one. */
+    const bool may_have_adopted_key =
+        nodeset_has(nodes->connecting, endpoint->node) && now_ns < nodes->adoption_end_ns;
+    return node->pipeline.count > 0 &&
+           (is_usable(endpoint) || just_broke || may_be_dropped || may_have_adopted_key);
 }
 
 void endpoint_shut(struct endpoint *endpoint) {

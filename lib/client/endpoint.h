@@ -22,7 +22,7 @@ void endpoint_watch(struct endpoint *endpoint, int64_t now_ns);
 int64_t endpoint_flush(struct endpoint *endpoint, int64_t now_ns);
 
 /* Whether a closing client should wait for it: it has commands to send or to see answered, on a
- * connection that works or failed only a moment ago. */
+ * connection that works, failed only a moment ago, or is still awaited by an adoption. */
 bool endpoint_is_flushing(const struct endpoint *endpoint, int64_t now_ns);
 
 /* For good. */

@@ -23,6 +23,10 @@ static void ask(struct lock *lock, enum op op, int64_t now_ns) {
                           .born_before_ns = lock_born_before_ns(lock, attempt->start_ns),
                           .barred = lock->acquiring.barred,
                           .not_awaited = lock->acquiring.not_awaited});
+    if (op == OP_ADOPT) {
+        round->nodes->adoption_end_ns =
+            later(round->nodes->adoption_end_ns, round->request.deadline_ns);
+    }
     const bool is_futile = op != OP_RAISE && !is_quorum(round->nodes, round->voters);
     round_send(round, is_futile ? 0 : ALL_NODES,
                lock_command(lock, op, lock->ttl_ms, attempt->fence));

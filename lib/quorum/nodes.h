@@ -34,9 +34,10 @@ struct nodes {
     uint32_t count;
     nodeset all;
     nodeset usable;
-    nodeset connecting;    /* for the first time: worth waiting for */
-    nodeset hiding_uptime; /* their age is that of their connection */
-    nodeset promoted;      /* their age counts from when a client first saw that */
+    nodeset connecting;      /* for the first time: worth waiting for */
+    nodeset hiding_uptime;   /* their age is that of their connection */
+    nodeset promoted;        /* their age counts from when a client first saw that */
+    int64_t adoption_end_ns; /* the latest deadline of an adoption's round */
     struct node at[REDLOCK_NODES_MAX];
 };
 

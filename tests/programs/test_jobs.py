@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import signal
 import sqlite3
 import stat
 import unittest
@@ -135,6 +136,17 @@ class Steps(Command):
         self.redlock("release", "receipt")
         self.assertEqual((self.keys(), list(self.directory.glob("receipt*"))), (0, []))
         self.redlock("release", "receipt", status=64)
+
+    def test_a_release_reaches_a_node_that_answers_after_the_others_are_done(self):
+        self.acquire("k")
+        *quick, late = self.nodes
+        late.process.send_signal(signal.SIGSTOP)
+        process = self.start([*REDLOCK, "release", "receipt"])
+        wait_for(lambda: not (self.directory / "receipt").exists())
+        self.assertEqual([node.exists("k") for node in quick], [0, 0])
+        late.process.send_signal(signal.SIGCONT)
+        self.finish(process)
+        self.assertEqual(self.keys(), 0)
 
     def test_a_bad_file_is_refused_and_nothing_is_lost(self):
         path = self.directory / "receipt"

@@ -114,6 +114,40 @@ TEST(an_adoption_without_a_quorum_sends_nothing_and_can_be_repeated) {
     assert_status(outcome_of(adopt(B)), REDLOCK_OK);
 }
 
+/* C releases as soon as it holds. Returns how long it then takes to close. */
+static int64_t release_and_close(struct actor *actor) {
+    assert_status(outcome_of(actor), REDLOCK_OK);
+    const int64_t from_ms = now_ms();
+    release(actor);
+    redlock_client_close(world.hosts[C].client, NULL, NULL);
+    while (world.hosts[C].client != NULL) {
+        pass_ms(1);
+    }
+    return now_ms() - from_ms;
+}
+
+TEST(a_new_client_releases_an_adopted_lock_on_a_far_node_too) {
+    for (int64_t delay_ms = 1; delay_ms <= 200; delay_ms += 9) {
+        begin(3, 1);
+        assert_status(detach(START(A, .ttl_ms = 60000)), REDLOCK_OK);
+        world.hosts[C].delay_ns[2] = delay_ms * NS_PER_MS;
+        host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS());
+        assert_in_range(release_and_close(adopt(C)), 0, 6 * delay_ms + 2);
+        assert_null(node_leftover(&world, 2));
+        teardown(NULL);
+    }
+}
+
+TEST(a_node_that_never_answers_delays_a_close_only_after_an_adoption_and_by_one_timeout) {
+    begin(3, 1);
+    assert_status(detach(START(A, .ttl_ms = 60000)), REDLOCK_OK);
+    world.nodes[2].frozen_until_ns = 99000 * NS_PER_MS;
+    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 300));
+    assert_in_range(release_and_close(adopt(C)), 295, 302);
+    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 300));
+    assert_in_range(release_and_close(launch(C, "k", NULL)), 0, 2);
+}
+
 TEST(a_detach_that_is_too_late_releases) {
     begin(3, 2);
     struct actor *a = START(A, .ttl_ms = 1000);
@@ -178,6 +212,9 @@ int main(void) {
         TIMELINE(of_two_who_adopt_at_once_at_most_one_holds),
         TIMELINE(a_node_that_did_not_confirm_the_detach_cannot_back_an_adoption),
         TIMELINE(an_adoption_without_a_quorum_sends_nothing_and_can_be_repeated),
+        TIMELINE(a_new_client_releases_an_adopted_lock_on_a_far_node_too),
+        TIMELINE(
+            a_node_that_never_answers_delays_a_close_only_after_an_adoption_and_by_one_timeout),
         TIMELINE(a_detach_that_is_too_late_releases),
         TIMELINE(a_detach_that_is_confirmed_after_the_validity_gives_no_receipt),
         TIMELINE(a_receipt_with_any_byte_changed_or_missing_is_refused),
