@@ -27,11 +27,12 @@ struct sealing {
     struct sight sights[]; /* by node */
 };
 
-/* A seal that is gone long before its time went with the holder's release, and must not come back.
- */
+/* The holder's key, sealed or not, that is gone long before its time went with the holder's
+ * release, and nobody would delete a seal in its place. */
 static bool may_seal_if_free(const struct sealing *sealing, uint32_t node, int64_t now_ns) {
     const int64_t lands_by_ns = now_ns + sealing->observer.task.scheduler->timeout_ns;
-    return !nodeset_has(sealing->sealed, node) || sealing->keys[node].end_ns <= lands_by_ns;
+    const bool had_key = nodeset_has(sealing->sealed | sealing->view.holding, node);
+    return !had_key || sealing->keys[node].end_ns <= lands_by_ns;
 }
 
 static void send_seals(struct sealing *sealing, int64_t now_ns) {
