@@ -128,9 +128,8 @@ int64_t endpoint_flush(struct endpoint *endpoint, int64_t now_ns) {
     }
     if (scheduler_of(endpoint->links)->closing) {
         const struct link *commands = &endpoint->links[LINK_COMMANDS];
-        const struct nodes *nodes = &scheduler_of(commands)->nodes;
-        const int64_t end_ns = nodeset_has(nodes->connecting, endpoint->node)
-                                   ? nodes->adoption_end_ns
+        const int64_t end_ns = nodeset_has(scheduler_of(commands)->nodes.connecting, endpoint->node)
+                                   ? node_of(commands)->awaited_until_ns
                                    : silent_until_ns(commands, FLUSH_HALVES);
         due_ns = earlier(due_ns, end_ns > now_ns ? end_ns : NEVER);
     }
@@ -146,11 +145,11 @@ bool endpoint_is_flushing(const struct endpoint *endpoint, int64_t now_ns) {
     /* A minority that is silent is not waited for: a frozen node must cost nothing. */
     const bool may_be_dropped = is_silent(endpoint, now_ns) && !is_quorum(nodes, nodes->usable) &&
                                 now_ns < silent_until_ns(commands, FLUSH_HALVES);
-    /* A node that we have yet to reach has no key of ours, unless we have adopted one. */
-    const bool may_have_adopted_key =
-        nodeset_has(nodes->connecting, endpoint->node) && now_ns < nodes->adoption_end_ns;
+    /* An adopted key was there before we reached the node, so hanging up would leave it. */
+    const bool has_adopted_key =
+        nodeset_has(nodes->connecting, endpoint->node) && now_ns < node->awaited_until_ns;
     return node->pipeline.count > 0 &&
-           (is_usable(endpoint) || just_broke || may_be_dropped || may_have_adopted_key);
+           (is_usable(endpoint) || just_broke || may_be_dropped || has_adopted_key);
 }
 
 void endpoint_shut(struct endpoint *endpoint) {

@@ -23,13 +23,12 @@ static void ask(struct lock *lock, enum op op, int64_t now_ns) {
                           .born_before_ns = lock_born_before_ns(lock, attempt->start_ns),
                           .barred = lock->acquiring.barred,
                           .not_awaited = lock->acquiring.not_awaited});
-    if (op == OP_ADOPT) {
-        round->nodes->adoption_end_ns =
-            later(round->nodes->adoption_end_ns, round->request.deadline_ns);
-    }
     const bool is_futile = op != OP_RAISE && !is_quorum(round->nodes, round->voters);
     round_send(round, is_futile ? 0 : ALL_NODES,
                lock_command(lock, op, lock->ttl_ms, attempt->fence));
+    FOR_EACH_NODE (node, op == OP_ADOPT ? round->pending & round->nodes->connecting : 0) {
+        round->nodes->at[node].awaited_until_ns = now_ns + timeout_ns;
+    }
 }
 
 void attempt_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {

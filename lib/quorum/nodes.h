@@ -26,6 +26,7 @@ struct node {
     enum durability durability;
     struct node_clock clock;
     uint64_t passed_over;
+    int64_t awaited_until_ns; /* by a close, because an adoption has found it still connecting */
     const char *label;
     char details[CAUSE_COUNT][DETAIL_SIZE]; /* the latest for each cause */
 };
@@ -34,10 +35,9 @@ struct nodes {
     uint32_t count;
     nodeset all;
     nodeset usable;
-    nodeset connecting;      /* for the first time: worth waiting for */
-    nodeset hiding_uptime;   /* their age is that of their connection */
-    nodeset promoted;        /* their age counts from when a client first saw that */
-    int64_t adoption_end_ns; /* the latest deadline of an adoption's round */
+    nodeset connecting;    /* for the first time: worth waiting for */
+    nodeset hiding_uptime; /* their age is that of their connection */
+    nodeset promoted;      /* their age counts from when a client first saw that */
     struct node at[REDLOCK_NODES_MAX];
 };
 

@@ -128,8 +128,13 @@ static int64_t release_and_close(struct actor *actor) {
 
 TEST(a_new_client_releases_an_adopted_lock_on_a_far_node_too) {
     for (int64_t delay_ms = 1; delay_ms <= 200; delay_ms += 9) {
-        begin(3, 1);
-        assert_status(detach(START(A, .ttl_ms = 60000)), REDLOCK_OK);
+        begin(3, 0);
+        host_open(&world.hosts[A], REDLOCK_CLIENT_OPTIONS(.restart_guard_ms = 60000));
+        /* Its keys outlast its TTL, and so may the handshake. */
+        struct actor *a = START(A, .ttl_ms = 100);
+        assert_status(redlock_extend(a->lock, 60000, NULL, NULL), REDLOCK_OK);
+        pass_ms(3);
+        assert_status(detach(a), REDLOCK_OK);
         world.hosts[C].delay_ns[2] = delay_ms * NS_PER_MS;
         host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS());
         assert_in_range(release_and_close(adopt(C)), 0, 6 * delay_ms + 2);
@@ -138,7 +143,7 @@ TEST(a_new_client_releases_an_adopted_lock_on_a_far_node_too) {
     }
 }
 
-TEST(a_node_that_never_answers_delays_a_close_only_after_an_adoption_and_by_one_timeout) {
+TEST(a_frozen_node_delays_a_close_by_one_timeout_if_a_receipt_names_it) {
     begin(3, 1);
     assert_status(detach(START(A, .ttl_ms = 60000)), REDLOCK_OK);
     world.nodes[2].frozen_until_ns = 99000 * NS_PER_MS;
@@ -146,6 +151,10 @@ TEST(a_node_that_never_answers_delays_a_close_only_after_an_adoption_and_by_one_
     assert_in_range(release_and_close(adopt(C)), 295, 302);
     host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 300));
     assert_in_range(release_and_close(launch(C, "k", NULL)), 0, 2);
+
+    assert_status(detach(START(A, .ttl_ms = 60000)), REDLOCK_OK);
+    host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 300));
+    assert_in_range(release_and_close(adopt(C)), 0, 2);
 }
 
 TEST(a_detach_that_is_too_late_releases) {
@@ -213,8 +222,7 @@ int main(void) {
         TIMELINE(a_node_that_did_not_confirm_the_detach_cannot_back_an_adoption),
         TIMELINE(an_adoption_without_a_quorum_sends_nothing_and_can_be_repeated),
         TIMELINE(a_new_client_releases_an_adopted_lock_on_a_far_node_too),
-        TIMELINE(
-            a_node_that_never_answers_delays_a_close_only_after_an_adoption_and_by_one_timeout),
+        TIMELINE(a_frozen_node_delays_a_close_by_one_timeout_if_a_receipt_names_it),
         TIMELINE(a_detach_that_is_too_late_releases),
         TIMELINE(a_detach_that_is_confirmed_after_the_validity_gives_no_receipt),
         TIMELINE(a_receipt_with_any_byte_changed_or_missing_is_refused),
