@@ -27,12 +27,13 @@ struct sealing {
     struct sight sights[]; /* by node */
 };
 
-/* The holder's key, sealed or not, that is gone long before its time went with the holder's
- * release, and nobody would delete a seal in its place. */
+/* A key that is gone long before its time has most likely gone with the holder's release, and then
+ * nobody would delete a seal in its place. Readers delete no seal anyway, so theirs must go on. */
 static bool may_seal_if_free(const struct sealing *sealing, uint32_t node, int64_t now_ns) {
     const int64_t lands_by_ns = now_ns + sealing->observer.task.scheduler->timeout_ns;
-    const bool had_key = nodeset_has(sealing->sealed | sealing->view.holding, node);
-    return !had_key || sealing->keys[node].end_ns <= lands_by_ns;
+    const bool is_shared = sealing->view.summary.verdict == REDLOCK_VERDICT_SHARED;
+    const nodeset had_key = sealing->sealed | (is_shared ? 0 : sealing->view.holding);
+    return !nodeset_has(had_key, node) || sealing->keys[node].end_ns <= lands_by_ns;
 }
 
 static void send_seals(struct sealing *sealing, int64_t now_ns) {

@@ -249,6 +249,20 @@ TEST(a_release_that_overtakes_a_far_nodes_seal_leaves_that_node_free) {
     }
 }
 
+TEST(a_break_succeeds_at_whatever_moment_of_it_the_last_reader_leaves) {
+    for (int64_t release_ms = 0; release_ms < 300; release_ms += 3) {
+        begin(3, 3);
+        struct actor *a = START(A, .ttl_ms = 60000, .shared = true);
+        node_kill(&world, 2);
+        world.hosts[C].delay_ns[1] = 20 * NS_PER_MS;
+        start_break(NULL);
+        pass_ms(release_ms);
+        release(a);
+        assert_status(finish_break(), REDLOCK_OK);
+        teardown(NULL);
+    }
+}
+
 TEST(a_break_keeps_to_its_owner_and_to_keys_that_expire) {
     begin(3, 3);
     assert_status(BREAK(), REDLOCK_OK);
@@ -390,6 +404,7 @@ int main(void) {
         TIMELINE(a_former_holders_release_does_not_open_a_name_that_is_broken),
         TIMELINE(a_release_at_any_moment_of_a_break_leaves_the_name_free),
         TIMELINE(a_release_that_overtakes_a_far_nodes_seal_leaves_that_node_free),
+        TIMELINE(a_break_succeeds_at_whatever_moment_of_it_the_last_reader_leaves),
         TIMELINE(a_break_keeps_to_its_owner_and_to_keys_that_expire),
         TIMELINE(an_offer_on_one_node_does_not_hide_the_holder_from_a_break),
         TIMELINE(a_break_follows_a_lock_that_is_detached_under_it),
