@@ -75,10 +75,13 @@ class Maintenance(Command):
                 wait_for(lambda: len(self.fences()) > before + 1)
 
         self.follow("restart_clients", restart_clients, A=a, B=b, C=c, D=d)
+        # No job runs across this crash: it may have a bare majority, and would then rightly be stopped.
+        for name, client in clients.items():
+            self.dismiss(name, client)
         stop(self.nodes[0].process)
-        stop(self.nodes[1].process)
         self.nodes[1].restart()
         before = len(self.fences())
+        clients = {name: self.contend(name, f"{b},{c},{d}", work[name]) for name in work}
         wait_for(lambda: len(self.fences()) > before + 3)
         for name, client in clients.items():
             self.dismiss(name, client)
