@@ -23,6 +23,7 @@ struct audit {
     uint64_t guard_ms;
     int64_t started_ns;
     uint64_t wall_us; /* at that moment */
+    bool looks_again;
     uint64_t marks[FENCE_SLOTS];
     struct list_note notes[][LIST_SLOTS]; /* by node */
 };
@@ -42,8 +43,11 @@ bool audit_mark(uint64_t mark, uint64_t wall_us, uint64_t guard_ms, struct text 
 }
 
 static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
-    ((struct audit *)task)->wall_us = wall_us;
-    ((struct audit *)task)->started_ns = now_ns;
+    struct audit *audit = (struct audit *)task;
+    if (!audit->looks_again) {
+        audit->wall_us = wall_us;
+        audit->started_ns = now_ns;
+    }
     observer_open(task, OP_SURVEY);
     round_send(&task->round, ALL_NODES, (struct command){0});
 }
@@ -58,9 +62,11 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     marks_merge(audit->marks, answer);
     struct span rest = answer->reply.values[2].text;
     for (uint64_t words[4]; span_take_numbers(&rest, words, 4);) {
-        if (words[1] <= REDLOCK_NODES_MAX && words[2] <= words[1]) {
-            audit->notes[node][words[0] % LIST_SLOTS] =
-                (struct list_note){words[0], words[1], words[2], words[3]};
+        struct list_note *note = &audit->notes[node][words[0] % LIST_SLOTS];
+        /* A note that only the second look finds shows a node in common, and accuses nobody. */
+        if (note->size == 0 && words[1] <= REDLOCK_NODES_MAX && words[2] <= words[1]) {
+            *note =
+                (struct list_note){words[0], words[1], audit->looks_again ? 0 : words[2], words[3]};
         }
     }
 }
@@ -104,6 +110,16 @@ static bool audit_list(const struct audit *audit, uint32_t slot, struct text *te
     return later(we_need, 0) + later(they_need, 0) <= common;
 }
 
+static bool suspects_a_list(const struct audit *audit) {
+    char line[LOG_LINE_SIZE];
+    bool suspects = false;
+    for (uint32_t slot = 0; slot < LIST_SLOTS; slot++) {
+        struct text text = TEXT_IN(line);
+        suspects |= audit_list(audit, slot, &text);
+    }
+    return suspects;
+}
+
 static void advise(const struct audit *audit, redlock_log_level level, uint32_t node,
                    const char *line) {
     if (!audit->observer.task.scheduler->closing) {
@@ -115,6 +131,12 @@ static void advise(const struct audit *audit, redlock_log_level level, uint32_t 
 static void tell(struct task *task, int64_t now_ns) {
     struct audit *audit = (struct audit *)task;
     const struct nodes *nodes = task->round.nodes;
+    /* A node may have been read just before a note reached it, and another just after. */
+    if (!audit->looks_again && !task->scheduler->closing && suspects_a_list(audit)) {
+        audit->looks_again = true;
+        task_queue(task, PRIORITY_OBSERVER);
+        return;
+    }
     FOR_EACH_NODE (node, nodes->all) {
         const uint32_t concerns = concerns_of(nodes, node);
         for (uint32_t concern = 0; concern < CONCERNS; concern++) {
