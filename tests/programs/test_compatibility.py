@@ -175,6 +175,8 @@ class SharedNodes(Case):
         old.stdout.readline()
         self.call(*NEW, "break", "k")
         self.finish(old, 70)
+        # The seals expire a moment apart, and the next holder must get every node.
+        wait_for(lambda: not any(node.exists("k") for node in self.nodes))
 
         holder = self.hold(OLD)
         reader = self.start([*NEW, "run", "--shared", "k", "--", "sh", "-c", "echo; read line"])
