@@ -85,7 +85,8 @@ static int64_t most_in_common(const struct audit *audit, const struct list_note 
     return earlier(common, earlier((int64_t)note->size, round->nodes->count));
 }
 
-static bool audit_list(const struct audit *audit, uint32_t slot, struct text *text) {
+/* The newest note in the slot, if its list and ours can each have a quorum at once. */
+static const struct list_note *rival_in(const struct audit *audit, uint32_t slot) {
     const struct nodes *nodes = audit->observer.task.round.nodes;
     const struct list_note *note = NULL;
     FOR_EACH_NODE (node, nodes->all) {
@@ -95,29 +96,22 @@ static bool audit_list(const struct audit *audit, uint32_t slot, struct text *te
                    : note;
     }
     if (note == NULL) {
-        return false;
+        return NULL;
     }
     /* Each list takes all of its own nodes, and the rest of its quorum from those in common. */
     const int64_t common = most_in_common(audit, note);
     const int64_t we_need = nodes->count / 2 + 1 - (nodes->count - common);
     const int64_t they_need = (int64_t)note->size / 2 + 1 - ((int64_t)note->size - common);
-    text_add(
-        text,
-        "%" PRIu64 " s ago a client took locks with a list of %" PRIu64 " nodes, of which at most "
-        "%" PRId64 " are in this list: the two can grant one lock at once. Give all clients one "
-        "list, and then run redlock copy-marks --forget-lists",
-        note->age_ms / 1000, note->size, common);
-    return later(we_need, 0) + later(they_need, 0) <= common;
+    return later(we_need, 0) + later(they_need, 0) <= common ? note : NULL;
 }
 
 static bool suspects_a_list(const struct audit *audit) {
-    char line[LOG_LINE_SIZE];
-    bool suspects = false;
     for (uint32_t slot = 0; slot < LIST_SLOTS; slot++) {
-        struct text text = TEXT_IN(line);
-        suspects |= audit_list(audit, slot, &text);
+        if (rival_in(audit, slot) != NULL) {
+            return true;
+        }
     }
-    return suspects;
+    return false;
 }
 
 static void advise(const struct audit *audit, redlock_log_level level, uint32_t node,
@@ -126,6 +120,18 @@ static void advise(const struct audit *audit, redlock_log_level level, uint32_t 
         audit->on_advice(&(redlock_advice){sizeof(redlock_advice), level, node, line}, REDLOCK_OK,
                          audit->data);
     }
+}
+
+static void accuse(const struct audit *audit, const struct list_note *rival) {
+    char line[LOG_LINE_SIZE];
+    struct text text = TEXT_IN(line);
+    text_add(
+        &text,
+        "%" PRIu64 " s ago a client took locks with a list of %" PRIu64 " nodes, of which at most "
+        "%" PRId64 " are in this list: the two can grant one lock at once. Give all clients one "
+        "list, and then run redlock copy-marks --forget-lists",
+        rival->age_ms / 1000, rival->size, most_in_common(audit, rival));
+    advise(audit, REDLOCK_LOG_UNSAFE, REDLOCK_NO_NODE, line);
 }
 
 static void tell(struct task *task, int64_t now_ns) {
@@ -145,17 +151,17 @@ static void tell(struct task *task, int64_t now_ns) {
             }
         }
     }
-    char line[LOG_LINE_SIZE];
     for (uint32_t slot = 0; slot < LIST_SLOTS; slot++) {
-        struct text text = TEXT_IN(line);
-        if (audit_list(audit, slot, &text)) {
-            advise(audit, REDLOCK_LOG_UNSAFE, REDLOCK_NO_NODE, line);
+        const struct list_note *rival = rival_in(audit, slot);
+        if (rival != NULL) {
+            accuse(audit, rival);
         }
     }
     uint64_t highest = 0;
     for (uint32_t slot = 0; slot < FENCE_SLOTS; slot++) {
         highest = audit->marks[slot] > highest ? audit->marks[slot] : highest;
     }
+    char line[LOG_LINE_SIZE];
     struct text text = TEXT_IN(line);
     const uint64_t wall_us = audit->wall_us + (uint64_t)((now_ns - audit->started_ns) / NS_PER_US);
     if (audit_mark(highest, wall_us, audit->guard_ms, &text)) {

@@ -13,12 +13,16 @@ static void on_advice(const redlock_advice *advice, redlock_status status, void 
     }
 }
 
-/* C lists n0 to n2, and is far from n2. B takes its first lock `lock_ms` after the audit starts. */
-static uint32_t alarms_of_an_audit(const char *other_list, int64_t lock_ms) {
+/* C lists n0 to n2, and is far from n2. */
+static void begin_with_b_on(const char *list) {
     begin(5, 0);
     world.hosts[C].delay_ns[2] = 20 * NS_PER_MS;
-    host_open(&world.hosts[B], REDLOCK_CLIENT_OPTIONS(.nodes = other_list));
+    host_open(&world.hosts[B], REDLOCK_CLIENT_OPTIONS(.nodes = list));
     host_open(&world.hosts[C], REDLOCK_CLIENT_OPTIONS(.nodes = "n0 n1 n2"));
+}
+
+/* B takes its first lock `lock_ms` after C's audit starts. */
+static uint32_t alarms_of_an_audit(int64_t lock_ms) {
     until_ms(200);
     alarms = 0;
     result = REDLOCK_PENDING;
@@ -33,18 +37,31 @@ static uint32_t alarms_of_an_audit(const char *other_list, int64_t lock_ms) {
 
 TEST(a_note_of_the_same_list_raises_no_alarm_at_whatever_moment_it_lands) {
     for (int64_t lock_ms = 0; lock_ms < 100; lock_ms += 2) {
-        assert_int_equal(alarms_of_an_audit("n0 n1 n2", lock_ms), 0);
+        begin_with_b_on("n0 n1 n2");
+        assert_int_equal(alarms_of_an_audit(lock_ms), 0);
     }
 }
 
 TEST(a_note_of_another_list_raises_one_even_if_it_lands_during_the_audit) {
-    assert_int_equal(alarms_of_an_audit("n2 n3 n4", 5), 1);
+    begin_with_b_on("n2 n3 n4");
+    assert_int_equal(alarms_of_an_audit(5), 1);
+}
+
+TEST(the_second_look_for_one_list_does_not_accuse_the_next_whose_note_lands_in_it) {
+    for (int64_t lock_ms = 0; lock_ms < 100; lock_ms += 2) {
+        begin_with_b_on("n0 n1 n2");
+        host_open(&world.hosts[A], REDLOCK_CLIENT_OPTIONS(.nodes = "n2 n3 n4"));
+        until_ms(100);
+        assert_string_equal(start(A, "other", REDLOCK_OPTIONS())->events, "A");
+        assert_int_equal(alarms_of_an_audit(lock_ms), 1);
+    }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_note_of_the_same_list_raises_no_alarm_at_whatever_moment_it_lands),
         TIMELINE(a_note_of_another_list_raises_one_even_if_it_lands_during_the_audit),
+        TIMELINE(the_second_look_for_one_list_does_not_accuse_the_next_whose_note_lands_in_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
