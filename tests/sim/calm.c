@@ -31,13 +31,22 @@ static bool is_unsettled(const struct story *story) {
     return story->is_breaking || any_command_may_land(story);
 }
 
-static void play_while(struct story *story, bool (*goes_on)(const struct story *story),
-                       const char *problem) {
+static bool any_node_has_no_vote(const struct story *story) {
+    const struct world *world = &story->world;
+    for (uint32_t i = 0; i < story->host_count; i++) {
+        for (uint32_t node = 0; node < world->node_count; node++) {
+            if (!inside_counts(world->hosts[i].client, node, ms_to_ns(story->ttl_ms[0]))) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void play_at_most(struct story *story, int64_t limit_ns,
+                         bool (*goes_on)(const struct story *story), const char *problem) {
     struct world *world = &story->world;
-    /* A node that may not publish finds out about the dead one at a time. */
-    const bool tries_a_crowd = story->weather.kinds[FAULT_CROWD] && story->denies_publish;
-    const int64_t end_ns =
-        world->now_ns + (30 + (tries_a_crowd ? QUEUE_FRONT * 3 / 2 : 0)) * NS_PER_S;
+    const int64_t end_ns = world->now_ns + limit_ns;
     while (goes_on(story)) {
         if (world->now_ns > end_ns) {
             world_failed(problem);
@@ -45,6 +54,14 @@ static void play_while(struct story *story, bool (*goes_on)(const struct story *
         story_revive(story);
         story_play_until(story, world->now_ns + 10 * NS_PER_MS);
     }
+}
+
+static void play_while(struct story *story, bool (*goes_on)(const struct story *story),
+                       const char *problem) {
+    /* A node that may not publish finds out about the dead one at a time. */
+    const bool tries_a_crowd = story->weather.kinds[FAULT_CROWD] && story->denies_publish;
+    play_at_most(story, (30 + (tries_a_crowd ? QUEUE_FRONT * 3 / 2 : 0)) * NS_PER_S, goes_on,
+                 problem);
 }
 
 static void play_until_all_are_served(struct story *story) {
@@ -224,6 +241,10 @@ void calm_run(struct story *story) {
     story_revive(story);
     story_play_until(story, world->now_ns + 10 * NS_PER_MS);
     require_clean_nodes(story, "a key outlived every TTL");
+    /* A handshake that the last fault dropped has only now timed out. A backoff of up to a second
+     * follows, and then a guard if the server is a new one. */
+    play_at_most(story, NS_PER_S + ms_to_ns(story->ttl_ms[0]), any_node_has_no_vote,
+                 "the faults have stopped, and a node still has no vote");
     play_orderly_queue(story, 0);
     if (story->has_kinds) {
         play_kinds(story);

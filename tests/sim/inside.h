@@ -35,6 +35,13 @@ static inline uint32_t inside_backlog(const redlock_client *client, uint32_t nod
     return client->scheduler.nodes.at[node].pipeline.count;
 }
 
+/* Whether the client would count the node's vote for a lock with that guard. */
+static inline bool inside_counts(const redlock_client *client, uint32_t node, int64_t guard_ns) {
+    const struct node *entry = &client->scheduler.nodes.at[node];
+    return entry->state == REDLOCK_NODE_OK &&
+           (client->locks.guard_off || entry->born_ns < client_now_ns(client) - guard_ns);
+}
+
 static inline bool inside_is_open(const redlock_client *client) {
     return client != NULL && client->state == CLIENT_OPEN;
 }
