@@ -34,7 +34,8 @@ test('seeds', simulate, args: ['--seeds', get_option('b_sanitize') == 'none' ? '
      suite: 'sim', timeout: 600, priority: 2)
 # Coincidences that the first seeds lack.
 foreach name, seed : {'late_swap_after_heal': '50397', 'late_claim_after_swap': '166696',
-                      'dropped_handshake_after_failover': '1090930'}
+                      'dropped_handshake_after_failover': '1090930',
+                      'dropped_offers_before_restart': '1369060'}
   test(name, simulate, args: ['--first', seed, '--seeds', '1'], suite: 'sim')
 endforeach
 

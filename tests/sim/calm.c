@@ -43,6 +43,16 @@ static bool any_node_has_no_vote(const struct story *story) {
     return false;
 }
 
+static bool any_drop_is_unnoticed(const struct story *story) {
+    const struct world *world = &story->world;
+    for (uint32_t i = 0; i < world->wire_count; i++) {
+        if (world->wires[i]->open && world->wires[i]->dropped) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void play_at_most(struct story *story, int64_t limit_ns,
                          bool (*goes_on)(const struct story *story), const char *problem) {
     struct world *world = &story->world;
@@ -245,6 +255,10 @@ void calm_run(struct story *story) {
      * follows, and then a guard if the server is a new one. */
     play_at_most(story, NS_PER_S + ms_to_ns(story->ttl_ms[0]), any_node_has_no_vote,
                  "the faults have stopped, and a node still has no vote");
+    /* A node that has lost a connection for offers takes that client's waiters for dead, until a
+     * ping has gone unanswered for two timeouts. */
+    play_at_most(story, 2 * ms_to_ns(story->client_options.timeout_ms), any_drop_is_unnoticed,
+                 "the faults have stopped, and a client still trusts a dropped connection");
     play_orderly_queue(story, 0);
     if (story->has_kinds) {
         play_kinds(story);
