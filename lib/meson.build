@@ -12,7 +12,7 @@ layers = {
   'net': ['address', 'connection', 'resolver', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
   'protocol': ['encode', 'errors', 'handshake', 'health', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session'],
   'quorum': ['clock', 'concerns', 'nodes', 'round', 'scheduler'],
-  'lock': ['acquiring', 'attempt', 'describe', 'detaching', 'handle', 'healing', 'holding', 'line', 'lock', 'plain', 'receipt', 'releasing', 'rival', 'settling', 'waiting'],
+  'lock': ['acquiring', 'attempt', 'describe', 'detaching', 'handle', 'healing', 'holding', 'line', 'lock', 'locks', 'plain', 'receipt', 'releasing', 'rival', 'saving', 'settling', 'waiting'],
   'kinds': ['compound', 'group', 'semaphore', 'vacancies'],
   'observe': ['audit', 'breaks', 'inspect', 'listing', 'marks', 'note', 'observer', 'scan', 'sealing', 'sights', 'summary', 'watch'],
   'client': ['alarms', 'chores', 'client', 'endpoint', 'link', 'warnings'],

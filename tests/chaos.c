@@ -56,14 +56,15 @@ static uint32_t draw(uint32_t limit) {
     return (uint32_t)rand_r(&random_state) % limit;
 }
 
-static void hold_for_a_while(uint32_t id, redlock_blocking_lock *lock, enum kind kind,
-                             uint32_t held) {
+/* Returns the record of the hold, or NULL if there is none. */
+static struct grant *hold_for_a_while(uint32_t id, redlock_blocking_lock *lock, enum kind kind,
+                                      uint32_t held) {
     /* The clock is read first, so the record never claims more than was promised. */
     int64_t now_us = clock_us();
     int64_t left_us = (int64_t)redlock_blocking_remaining_ms(lock) * 1000;
     const size_t index = left_us > 0 ? history->count++ : GRANTS_MAX;
     if (index >= GRANTS_MAX) {
-        return;
+        return NULL;
     }
     struct grant *grant = &history->grants[index];
     grant->from_us = now_us;
@@ -81,6 +82,38 @@ static void hold_for_a_while(uint32_t id, redlock_blocking_lock *lock, enum kind
     /* The release that follows ends the promise. */
     grant->until_us = grant->until_us < now_us ? grant->until_us : now_us;
     history->grants_of[id][kind]++;
+    return grant;
+}
+
+/* A receipt is a holder too, so the hold goes on until its lease ends or it is adopted. */
+static void hand_on(uint32_t id, redlock_blocking *client, redlock_blocking_lock *lock,
+                    struct grant *grant) {
+    const int64_t lease_us = TTL_MS * INT64_C(1000) * 7 / 8;
+    char receipt[REDLOCK_RECEIPT_SIZE];
+    int64_t asked_us = clock_us();
+    const int64_t left_us = (int64_t)redlock_blocking_remaining_ms(lock) * 1000;
+    grant->until_us = left_us > 0 ? asked_us + left_us : grant->until_us;
+    if (redlock_blocking_detach(lock, receipt, sizeof receipt, NULL) != REDLOCK_OK) {
+        return;
+    }
+    grant->until_us = asked_us + lease_us;
+    for (uint32_t steps = draw(4); steps > 0; steps--) {
+        sleep_ms(draw(draw(16) == 0 ? 2 * TTL_MS : 5));
+        asked_us = clock_us();
+        if (redlock_blocking_extend_receipt(client, receipt, sizeof receipt, 0, NULL) ==
+            REDLOCK_OK) {
+            grant->until_us = asked_us + lease_us;
+        }
+    }
+    for (uint32_t tries = 0; tries < 2; tries++) {
+        asked_us = clock_us();
+        if (redlock_blocking_adopt(client, receipt, NULL, &lock, NULL) == REDLOCK_OK) {
+            grant->until_us = asked_us;
+            hold_for_a_while(id, lock, ADOPTED, grant->names);
+            redlock_blocking_release(lock, NULL);
+            return;
+        }
+    }
 }
 
 /* No assumption is broken here, so every alarm is false. */
@@ -147,16 +180,11 @@ static void take_a_turn(uint32_t id, redlock_blocking *client) {
     if (redlock_blocking_acquire_all(client, wanted, count, options, &lock, NULL) != REDLOCK_OK) {
         return;
     }
-    hold_for_a_while(id, lock, kind == ADOPTED ? PLAIN : kind, held);
-    char receipt[REDLOCK_RECEIPT_SIZE];
-    if (kind != ADOPTED) {
+    struct grant *grant = hold_for_a_while(id, lock, kind == ADOPTED ? PLAIN : kind, held);
+    if (kind == ADOPTED && grant != NULL) {
+        hand_on(id, client, lock, grant);
+    } else {
         redlock_blocking_release(lock, NULL);
-    } else if (redlock_blocking_detach(lock, receipt, sizeof receipt, NULL) == REDLOCK_OK) {
-        sleep_ms(draw(draw(16) == 0 ? 2 * TTL_MS : 5));
-        if (redlock_blocking_adopt(client, receipt, NULL, &lock, NULL) == REDLOCK_OK) {
-            hold_for_a_while(id, lock, ADOPTED, held);
-            redlock_blocking_release(lock, NULL);
-        }
     }
 }
 

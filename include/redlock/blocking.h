@@ -42,6 +42,10 @@ REDLOCK_API redlock_status redlock_blocking_set_credentials(redlock_blocking *cl
                                                             const char *user, const char *password,
                                                             redlock_error *error);
 
+/* Since 1.2. As redlock_client_reload_tls. */
+REDLOCK_API redlock_status redlock_blocking_reload_tls(redlock_blocking *client,
+                                                       redlock_error *error);
+
 /* As redlock_client_stats. */
 REDLOCK_API redlock_status redlock_blocking_stats(redlock_blocking *client, redlock_stats *stats,
                                                   redlock_error *error);
@@ -55,7 +59,9 @@ REDLOCK_API redlock_status redlock_blocking_node_stats(redlock_blocking *client,
 /* Returns when the lock is held or the acquire has failed. `options` may be NULL. On REDLOCK_OK
  * the caller owns `*lock` and must release it once; otherwise `*lock` is NULL.
  * With the option `reentrant`, a thread that has taken the name that way gets the same handle
- * again, at once, and must release it once more. That returns REDLOCK_EXPIRED if the lock has been
+ * again, and must release it once more. If the lock has less left than this call's TTL would give,
+ * and no renewal will see to that, it is extended first, and a failure of that is returned.
+ * A re-entry returns REDLOCK_EXPIRED if the lock has been
  * lost, and REDLOCK_BAD_ARGUMENT if it asks for more than it has: a fence, a slot, renewal, a
  * longer TTL without renewal, or to write while it reads. */
 REDLOCK_API redlock_status redlock_blocking_acquire(redlock_blocking *client, const char *name,
@@ -134,10 +140,16 @@ REDLOCK_API redlock_status redlock_blocking_release_nowait(redlock_blocking_lock
 
 /* Since 1.1. As redlock_detach, and returns its result. `receipt_size` is at least
  * REDLOCK_RECEIPT_SIZE. On REDLOCK_BAD_ARGUMENT, which an inner entry of a re-entrant lock also
- * gets, nothing has changed and the caller keeps the lock. Any other result frees the handle, and a
- * lock that could not be detached is released. */
+ * gets, nothing has changed and the caller keeps the lock. Any other result frees the handle. */
 REDLOCK_API redlock_status redlock_blocking_detach(redlock_blocking_lock *lock, char *receipt,
                                                    size_t receipt_size, redlock_error *error);
+
+/* Since 1.2. As redlock_extend_receipt, and returns its result. `receipt` has room for
+ * `receipt_size` bytes, at least REDLOCK_RECEIPT_SIZE. On REDLOCK_OK the new receipt has taken the
+ * place of the old one there; otherwise it is unchanged. */
+REDLOCK_API redlock_status redlock_blocking_extend_receipt(redlock_blocking *client, char *receipt,
+                                                           size_t receipt_size, uint64_t ttl_ms,
+                                                           redlock_error *error);
 
 /* ---- Looking and mending, since 1.1 ------------------------------------------------------
  *

@@ -177,6 +177,10 @@ typedef struct redlock_client_options {
      * of the default TTL before any has been. */
     redlock_ready_cb on_ready;
     const char *owner; /* for locks that name none; default: none */
+
+    /* Since 1.2. For a tool that only tries a node list, as redlock doctor does. Other clients are
+     * not told of its list, so its locks may overlap theirs unnoticed. */
+    bool leaves_no_note;
 } redlock_client_options;
 
 /* The first is for C alone: redlock_client_open(loop, REDLOCK_CLIENT_OPTIONS(.nodes = "a,b,c"),
@@ -208,6 +212,11 @@ REDLOCK_API const char *redlock_client_error(const redlock_client *client);
  * A NULL `user` keeps each node's user. A NULL `password` stops logging in. */
 REDLOCK_API redlock_status redlock_client_set_credentials(redlock_client *client, const char *user,
                                                           const char *password);
+
+/* Since 1.2. Reads the TLS files again, as after a certificate was renewed, and uses them for the
+ * next connections; open ones stay as they are. It blocks while it reads. If a file cannot be used,
+ * it returns REDLOCK_BAD_CONFIG and the client keeps what it had. Without TLS it does nothing. */
+REDLOCK_API redlock_status redlock_client_reload_tls(redlock_client *client);
 
 /* ---- Locks ------------------------------------------------------------------------------ */
 
@@ -294,7 +303,8 @@ typedef void (*redlock_receipt_cb)(const char *receipt, redlock_status status, v
 
 /* Since 1.1. Hands a held lock on: its validity ends here, and its keys stay for one more TTL, in
  * which any process may adopt it. On REDLOCK_OK this takes the handle, as a release does. If
- * `on_receipt` then gets another status, the lock has been released.
+ * `on_receipt` then gets another status, nobody can adopt the lock, and its keys stay until their
+ * TTL: a failure never frees the name early.
  * Returns REDLOCK_EXPIRED if the lock is not held, and REDLOCK_BAD_ARGUMENT for a group, a slot or
  * a reader. The caller then keeps the handle. */
 REDLOCK_API redlock_status redlock_detach(redlock_lock *lock, redlock_receipt_cb on_receipt,
@@ -304,10 +314,21 @@ REDLOCK_API redlock_status redlock_detach(redlock_lock *lock, redlock_receipt_cb
  * keeps its name, TTL, fence, owner and minimum hold. Of `options`, which may be NULL, only
  * `renew`, `max_hold_ms` and `margin_ms` may be set. A receipt works once, with the same prefix and
  * spelling of the nodes. A stale one FAILS with REDLOCK_EXPIRED or REDLOCK_BROKEN and harms nobody,
- * and a damaged one returns REDLOCK_BAD_ARGUMENT. */
+ * and a damaged one returns REDLOCK_BAD_ARGUMENT. An adoption that fails in another way, or is
+ * cancelled, is undone on each node that the client reaches before it closes, so try again. */
 REDLOCK_API redlock_status redlock_adopt(redlock_client *client, const char *receipt,
                                          const redlock_options *options, redlock_event_cb on_event,
                                          void *data, redlock_lock **lock);
+
+/* Since 1.2. Makes the lock of a receipt last for its own TTL from now, or for `ttl_ms` if that is
+ * longer, and puts it back on nodes that lack it. Nobody holds a handle meanwhile. `on_receipt`
+ * gets a new receipt. The old one stays good until the new one is first used, so neither a failure
+ * nor a crash loses the lock. A stale receipt ends with REDLOCK_EXPIRED or REDLOCK_BROKEN; after
+ * any other failure, try again.
+ * Returns REDLOCK_BAD_ARGUMENT for a damaged receipt, or a TTL that the guard does not cover. */
+REDLOCK_API redlock_status redlock_extend_receipt(redlock_client *client, const char *receipt,
+                                                  uint64_t ttl_ms, redlock_receipt_cb on_receipt,
+                                                  void *data);
 
 /* Any thread, until the release. How long the lock is still valid, by the clock as it reads now.
  * Zero unless it is held; once it has fallen to zero it never rises. */
@@ -451,6 +472,7 @@ REDLOCK_API redlock_status redlock_inspect(redlock_client *client, const char *n
 /* Scans every node for string keys that match the glob `pattern` and have no expiry, as older
  * clients leave when they crash. Unless `expire_ms` is 0, each gets that expiry in the same atomic
  * step. The client's prefix and the pattern together must start with literal text.
+ * Keys that the ACL denies are passed over.
  * A key may be reported twice. A node whose scan fails gives one REDLOCK_KEY_UNKNOWN finding.
  * The result is REDLOCK_OK if every node was scanned, REDLOCK_UNCONFIRMED or REDLOCK_CLOSED. */
 REDLOCK_API redlock_status redlock_sweep(redlock_client *client, const char *pattern,

@@ -57,12 +57,22 @@ redlock_status redlock_client_set_credentials(redlock_client *client, const char
         credentials_destroy(copied ? &endpoint->address.credentials : &fresh[node]);
         if (copied) {
             endpoint->address.credentials = fresh[node];
-            endpoint->links[LINK_COMMANDS].retry_ns = endpoint->links[LINK_OFFERS].retry_ns = 0;
+            endpoint_end_backoff(endpoint);
         }
     }
     client_wake(client);
     return copied ? REDLOCK_OK
                   : refuse(&client->error, REDLOCK_NO_MEMORY, "no memory for the credentials");
+}
+
+redlock_status redlock_client_reload_tls(redlock_client *client) {
+    RETURN_UNLESS_OK(check_open(client));
+    RETURN_UNLESS_OK(loop_reload_tls(&client->links.host, &client->error));
+    FOR_EACH_NODE (node, client->scheduler.nodes.all) {
+        endpoint_end_backoff(&client->endpoints[node]);
+    }
+    client_wake(client);
+    return REDLOCK_OK;
 }
 
 redlock_status redlock_client_stats(redlock_client *client, redlock_stats *stats) {

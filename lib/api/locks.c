@@ -5,7 +5,7 @@
 #include "kinds/group.h"
 #include "kinds/semaphore.h"
 #include "lock/plain.h"
-#include "lock/receipt.h"
+#include "lock/saving.h"
 
 /* Checks all of a call but its names. */
 static redlock_status read_request(redlock_client *client, const redlock_options *given,
@@ -32,15 +32,13 @@ static redlock_status read_request(redlock_client *client, const redlock_options
 }
 
 static redlock_status hand_out(redlock_client *client, const redlock_options *options,
-                               struct span name, redlock_lock *created, redlock_lock **lock) {
+                               redlock_lock *created, redlock_lock **lock) {
     if (created == NULL) {
         return refuse(&client->error, REDLOCK_NO_MEMORY, "no memory for a lock");
     }
     if (lock != NULL) {
         *lock = created;
     }
-    client->links.chores.takes_locks =
-        client->links.chores.takes_locks || !span_starts_with(name, "redlock:doctor:");
     if (options->ttl_ms > client->alarms.longest_ttl_ms) {
         client->alarms.longest_ttl_ms = options->ttl_ms;
     }
@@ -65,7 +63,7 @@ redlock_status redlock_acquire(redlock_client *client, const char *name,
             "a semaphore's name has at most %d bytes, to leave room for its slots' numbers",
             REDLOCK_NAME_MAX - SLOT_SUFFIX_MAX);
     }
-    return hand_out(client, &checked, checked_name,
+    return hand_out(client, &checked,
                     checked.slots != 0
                         ? semaphore_acquire(&request, checked_name, &client->links.semaphores)
                         : plain_acquire(&request, checked_name),
@@ -109,7 +107,7 @@ redlock_status redlock_acquire_all(redlock_client *client, const char *const *na
             sorted[distinct++] = sorted[i];
         }
     }
-    return hand_out(client, &checked, sorted[0],
+    return hand_out(client, &checked,
                     distinct > 1 ? group_acquire(&request, sorted, distinct)
                                  : plain_acquire(&request, sorted[0]),
                     lock);
@@ -138,19 +136,50 @@ redlock_status redlock_adopt(redlock_client *client, const char *receipt,
     RETURN_UNLESS_OK(read_request(client, &wanted, &checked, &request));
     RETURN_UNLESS_OK(options_read_name(&name, read.name, read.name_length, client));
     checked.owner = read.owner[0] != '\0' ? read.owner : NULL;
-    return hand_out(client, &checked, name, plain_acquire(&request, name), lock);
+    return hand_out(client, &checked, plain_acquire(&request, name), lock);
 }
 
 redlock_status redlock_detach(redlock_lock *lock, redlock_receipt_cb on_receipt, void *data) {
     redlock_client *client = client_of(lock);
+    const struct host *host = &client->links.host;
     const int64_t now_ns = client_now_ns(client);
     RETURN_UNLESS_OK(check_open(client));
     if (on_receipt == NULL) {
         return refuse(&client->error, REDLOCK_BAD_ARGUMENT, "the callback is NULL");
     }
-    RETURN_UNLESS_OK(
-        plain_detach(lock, &client->links.keyspace, on_receipt, now_ns, &client->error));
+    RETURN_UNLESS_OK(plain_detach(lock, &client->links.keyspace, on_receipt, now_ns,
+                                  host->ops->wall_us(host->context), &client->error));
     handle_give_up(lock, &client->locks, data, now_ns);
+    client_wake(client);
+    return REDLOCK_OK;
+}
+
+redlock_status redlock_extend_receipt(redlock_client *client, const char *receipt, uint64_t ttl_ms,
+                                      redlock_receipt_cb on_receipt, void *data) {
+    redlock_error *error = &client->error;
+    struct receipt read;
+    struct span name;
+    RETURN_UNLESS_OK(check_open(client));
+    if (on_receipt == NULL) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "the callback is NULL");
+    }
+    RETURN_UNLESS_OK(receipt_read(&read, receipt, &client->scheduler.nodes,
+                                  client->links.keyspace.prefix, error));
+    RETURN_UNLESS_OK(options_read_name(&name, read.name, read.name_length, client));
+    RETURN_UNLESS_OK(check_ttl("TTL", read.ttl_ms, error));
+    RETURN_UNLESS_OK(ttl_ms != 0 ? check_ttl("TTL", ttl_ms, error) : REDLOCK_OK);
+    RETURN_UNLESS_OK(locks_check_extension(&client->locks, read.ttl_ms, ttl_ms, error));
+    const struct saving_request request = {
+        .locks = &client->locks,
+        .keyspace = &client->links.keyspace,
+        .receipt = &read,
+        .ttl_ms = (uint32_t)(ttl_ms > read.ttl_ms ? ttl_ms : read.ttl_ms),
+        .now_ns = client_now_ns(client),
+        .on_receipt = on_receipt,
+        .data = data};
+    if (!saving_begin(&request)) {
+        return refuse(error, REDLOCK_NO_MEMORY, "no memory to ask the nodes");
+    }
     client_wake(client);
     return REDLOCK_OK;
 }

@@ -11,9 +11,10 @@ enum {
     DRIFT_MAX_PPM = 250000,
 };
 
-static const struct sized client_options = {
-    _Alignof(redlock_client_options),
-    {END_OF(redlock_client_options, data), END_OF(redlock_client_options, owner)}};
+static const struct sized client_options = {_Alignof(redlock_client_options),
+                                            {END_OF(redlock_client_options, data),
+                                             END_OF(redlock_client_options, owner),
+                                             END_OF(redlock_client_options, leaves_no_note)}};
 static const struct sized lock_options = {
     _Alignof(redlock_options),
     {END_OF(redlock_options, name_length), END_OF(redlock_options, reentrant)}};

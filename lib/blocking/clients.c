@@ -16,6 +16,14 @@ redlock_status redlock_blocking_set_credentials(redlock_blocking *client, const 
         .client = client, .run = run_set_credentials, .error = error, .arguments = login});
 }
 
+static redlock_status run_reload_tls(struct call *call) {
+    return redlock_client_reload_tls(call->client->inner);
+}
+
+redlock_status redlock_blocking_reload_tls(redlock_blocking *client, redlock_error *error) {
+    return call_make(&(struct call){.client = client, .run = run_reload_tls, .error = error});
+}
+
 static redlock_status run_stats(struct call *call) {
     return redlock_client_stats(call->client->inner, call->arguments);
 }

@@ -51,6 +51,9 @@ static redlock_status take_anew(redlock_blocking *client, struct taking *taking,
     return status;
 }
 
+static redlock_status extend_for_entry(redlock_blocking_lock **lock, uint64_t ttl_ms,
+                                       redlock_error *error);
+
 static redlock_status take(redlock_blocking *client, struct taking taking, struct span entered,
                            redlock_blocking_lock **lock, redlock_error *error) {
     *lock = NULL;
@@ -61,6 +64,8 @@ static redlock_status take(redlock_blocking *client, struct taking taking, struc
                                 : REDLOCK_OK;
     if (status == REDLOCK_OK && *lock == NULL) {
         status = take_anew(client, &taking, entered, lock, error);
+    } else if (status == REDLOCK_OK) {
+        status = extend_for_entry(lock, taking.options->ttl_ms, error);
     }
     thread_leave(client, cancel_state);
     return status;
@@ -152,7 +157,7 @@ static void on_receipt(const char *receipt, redlock_status status, void *data) {
     struct call *call = data;
     char message[128];
     struct text text = TEXT_IN(message);
-    text_add(&text, "the lock was not detached, and has been released: %s",
+    text_add(&text, "the lock was not detached, and its keys stay until their TTL: %s",
              redlock_status_name(status));
     span_copy(((struct parting *)call->arguments)->receipt, REDLOCK_RECEIPT_SIZE,
               span_of(receipt != NULL ? receipt : ""));
@@ -206,6 +211,31 @@ static redlock_status part_for_good(struct parting parting, bool waits, redlock_
     return status;
 }
 
+/* Needs the mutex. If the extension fails, the entry that has just been made is undone. */
+static redlock_status extend_for_entry(redlock_blocking_lock **lock, uint64_t ttl_ms,
+                                       redlock_error *error) {
+    struct extension extension = {*lock, reentry_extension_ms(*lock, ttl_ms)};
+    if (extension.ttl_ms == 0) {
+        return REDLOCK_OK;
+    }
+    const redlock_status status = call_submit(&(struct call){.client = (*lock)->client,
+                                                             .run = run_extend,
+                                                             .finishes_later = true,
+                                                             .error = error,
+                                                             .arguments = &extension});
+    if (status == REDLOCK_OK) {
+        return status;
+    }
+    /* Another thread may have released the outer entry meanwhile. */
+    if (reentry_is_inner(*lock)) {
+        reentry_leave(*lock);
+    } else {
+        part_for_good((struct parting){*lock, NULL}, false, NULL);
+    }
+    *lock = NULL;
+    return status;
+}
+
 static redlock_status part(struct parting parting, bool waits, redlock_error *error) {
     redlock_blocking_lock *lock = parting.lock;
     redlock_blocking *client = lock->client;
@@ -237,12 +267,51 @@ redlock_status redlock_blocking_release_nowait(redlock_blocking_lock *lock, redl
     return part((struct parting){lock, NULL}, false, error);
 }
 
+static redlock_status check_receipt_size(size_t size, redlock_error *error) {
+    return size >= REDLOCK_RECEIPT_SIZE
+               ? REDLOCK_OK
+               : refuse(error, REDLOCK_BAD_ARGUMENT, "a receipt needs %d bytes, not %zu",
+                        REDLOCK_RECEIPT_SIZE, size);
+}
+
 redlock_status redlock_blocking_detach(redlock_blocking_lock *lock, char *receipt,
                                        size_t receipt_size, redlock_error *error) {
-    if (receipt_size < REDLOCK_RECEIPT_SIZE) {
-        return refuse(error, REDLOCK_BAD_ARGUMENT, "a receipt needs %d bytes, not %zu",
-                      REDLOCK_RECEIPT_SIZE, receipt_size);
-    }
+    RETURN_UNLESS_OK(check_receipt_size(receipt_size, error));
     receipt[0] = '\0';
     return part((struct parting){lock, receipt}, true, error);
+}
+
+struct receipt_extension {
+    char *receipt;
+    uint64_t ttl_ms;
+};
+
+static void on_new_receipt(const char *receipt, redlock_status status, void *data) {
+    struct call *call = data;
+    char message[128];
+    struct text text = TEXT_IN(message);
+    text_add(&text, "the lock of the receipt was not extended: %s", redlock_status_name(status));
+    if (receipt != NULL) {
+        span_copy(((struct receipt_extension *)call->arguments)->receipt, REDLOCK_RECEIPT_SIZE,
+                  span_of(receipt));
+    }
+    finish(call, status, message);
+}
+
+static redlock_status run_extend_receipt(struct call *call) {
+    const struct receipt_extension *extension = call->arguments;
+    return redlock_extend_receipt(call->client->inner, extension->receipt, extension->ttl_ms,
+                                  on_new_receipt, call);
+}
+
+redlock_status redlock_blocking_extend_receipt(redlock_blocking *client, char *receipt,
+                                               size_t receipt_size, uint64_t ttl_ms,
+                                               redlock_error *error) {
+    struct receipt_extension extension = {receipt, ttl_ms};
+    RETURN_UNLESS_OK(check_receipt_size(receipt_size, error));
+    return call_make(&(struct call){.client = client,
+                                    .run = run_extend_receipt,
+                                    .finishes_later = true,
+                                    .error = error,
+                                    .arguments = &extension});
 }

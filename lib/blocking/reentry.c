@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/client.h"
+
 struct reentry {
     /* A lock can outlive the thread that took it, and either of these alone is soon given out
      * again. */
@@ -61,6 +63,21 @@ redlock_status reentry_find(redlock_blocking *client, struct span name,
     entry->depth++;
     *lock = entry->lock;
     return REDLOCK_OK;
+}
+
+uint64_t reentry_extension_ms(const redlock_blocking_lock *lock, uint64_t ttl_ms) {
+    const redlock_options *held = &lock->entry->options;
+    const redlock_client *client = lock->client->inner;
+    const int64_t held_ns = client_now_ns(client) - lock->inner->since_ns;
+    const bool renews_throughout =
+        held->renew &&
+        (held->max_hold_ms == 0 || held_ns + ms_to_ns(ttl_ms) <= ms_to_ns(held->max_hold_ms));
+    if (renews_throughout) {
+        return lock->event == REDLOCK_AT_RISK ? held->ttl_ms : 0;
+    }
+    /* A new grant would also have lost a little to its round trips. */
+    const int64_t wanted_ns = locks_validity_ns(&client->locks, (uint32_t)ttl_ms);
+    return ms_to_ns(redlock_remaining_ms(lock->inner)) < wanted_ns - wanted_ns / 20 ? ttl_ms : 0;
 }
 
 bool reentry_begin(redlock_blocking_lock *lock, struct span name, const redlock_options *options) {

@@ -9,6 +9,10 @@ redlock_status reentry_find(redlock_blocking *client, struct span name,
                             const redlock_options *options, redlock_blocking_lock **lock,
                             redlock_error *error);
 
+/* The TTL by which a lock must be extended for an entry that asks for `ttl_ms`, or 0 if it will
+ * last that long as it is. */
+uint64_t reentry_extension_ms(const redlock_blocking_lock *lock, uint64_t ttl_ms);
+
 /* For a lock that this thread is about to take. False without memory. */
 bool reentry_begin(redlock_blocking_lock *lock, struct span name, const redlock_options *options);
 

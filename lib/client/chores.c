@@ -44,12 +44,12 @@ static void carry_marks(struct chores *chores, struct observers *observers, int6
 void chores_run(struct chores *chores, struct observers *observers, const struct locks *locks,
                 int64_t now_ns) {
     const uint64_t activity = locks->stats.acquired + locks->stats.extended;
-    if (!chores->takes_locks || activity == 0 || locks->scheduler->closing) {
+    if (activity == 0 || locks->scheduler->closing) {
         return;
     }
     const bool is_note_due = (chores->unnoted & locks->scheduler->nodes.usable) != 0 ||
                              (now_ns >= chores->note_ns && activity != chores->noted_activity);
-    if (is_note_due && !chores->is_noting) {
+    if (is_note_due && !chores->is_noting && !chores->leaves_no_note) {
         chores->is_noting = note_begin(observers, on_noted, chores);
         chores->unnoted = 0;
         chores->note_ns = now_ns + note_interval_ns;

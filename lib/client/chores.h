@@ -6,7 +6,7 @@
 #include "observe/observer.h"
 
 struct chores {
-    bool takes_locks; /* other than the trial lock of redlock doctor */
+    bool leaves_no_note;
     bool is_noting;
     bool is_carrying;
     nodeset unnoted;       /* have connected since the latest note */

@@ -21,7 +21,8 @@ redlock_client *client_create(const redlock_client_options *options,
     struct scheduler *scheduler = &client->scheduler;
     struct links *links = &client->links;
     scheduler_init(scheduler, addresses->count, ms_to_ns(options->timeout_ms), host->random.seed);
-    *links = (struct links){.host = *host, .locks = &client->locks};
+    *links = (struct links){
+        .host = *host, .locks = &client->locks, .chores.leaves_no_note = options->leaves_no_note};
     keyspace_init(&links->keyspace, span_of(options->prefix), host->random.id);
     (void)snprintf(links->client_name, sizeof links->client_name, "%s", options->client_name);
     client->locks = (struct locks){.scheduler = scheduler,

@@ -152,6 +152,10 @@ bool endpoint_is_flushing(const struct endpoint *endpoint, int64_t now_ns) {
            (is_usable(endpoint) || just_broke || may_be_dropped || has_adopted_key);
 }
 
+void endpoint_end_backoff(struct endpoint *endpoint) {
+    endpoint->links[LINK_COMMANDS].retry_ns = endpoint->links[LINK_OFFERS].retry_ns = 0;
+}
+
 void endpoint_shut(struct endpoint *endpoint) {
     const redlock_cause cause = node_of(endpoint->links)->state;
     FOR_EACH_LINK (link, endpoint) {

@@ -25,5 +25,8 @@ int64_t endpoint_flush(struct endpoint *endpoint, int64_t now_ns);
  * connection that works, failed only a moment ago, or is still awaited by an adoption. */
 bool endpoint_is_flushing(const struct endpoint *endpoint, int64_t now_ns);
 
+/* After a change that may let it connect. */
+void endpoint_end_backoff(struct endpoint *endpoint);
+
 /* For good. */
 void endpoint_shut(struct endpoint *endpoint);

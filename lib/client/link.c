@@ -182,9 +182,21 @@ static void fail(struct link *link, const struct fault *fault) {
     wake(link);
 }
 
+/* Whether something that has never worked takes connections, and closes them at the greeting. */
+static bool hung_up_on_hello(const struct link *link, const struct fault *fault) {
+    return fault->cause == REDLOCK_NODE_UNREACHABLE && link->state == LINK_GREETING &&
+           link->endpoint->handshakes == 0 &&
+           (link->session->handshake.steps >> STEP_HELLO & 1) != 0;
+}
+
 void link_failed(struct link *link, const struct fault *fault) {
+    static const struct fault hung_up = {
+        REDLOCK_NODE_PROTOCOL,
+        "it hung up on HELLO. A proxy such as twemproxy does that, and cannot be a node; so does a "
+        "port that needs rediss://, or a balancer with no server behind it"};
     struct link *commands = &link->endpoint->links[LINK_COMMANDS];
     struct node *node = node_of(link);
+    fault = hung_up_on_hello(link, fault) ? &hung_up : fault;
     if (link->role == LINK_SPARE && commands->state == LINK_UP && node->state != REDLOCK_NODE_OK) {
         if (fault->cause == REDLOCK_NODE_UNREACHABLE) {
             /* It keeps its connection even so: a frozen server's backlog of new ones fills up. */

@@ -194,3 +194,8 @@ redlock_status loop_open_client(uv_loop_t *loop, const redlock_client_options *o
     wake(host);
     return REDLOCK_OK;
 }
+
+redlock_status loop_reload_tls(const struct host *host, redlock_error *error) {
+    struct tls_context *tls = ((struct loop_host *)host->context)->network.tls;
+    return tls != NULL ? tls_context_load(tls, error) : REDLOCK_OK;
+}

@@ -19,7 +19,7 @@ bool acquiring_begin(struct lock *lock, uint64_t wait_ms, int64_t now_ns) {
     if (wait_ms != 0 && !waiting_begin(lock)) {
         return false;
     }
-    if (lock->state == LOCK_PAUSED && lock->steps->first != OP_ADOPT) {
+    if (lock->state == LOCK_PAUSED) {
         become_queued(lock);
     }
     task_changed(TASK(lock));
@@ -140,15 +140,6 @@ static bool settles(struct lock *lock, int64_t now_ns) {
     return true;
 }
 
-/* An adoption that fails spoils the receipt, so it takes no chance on a node that is connecting. */
-static int64_t adoption_ns(const struct lock *lock, int64_t now_ns) {
-    const struct nodes *nodes = ROUND(lock)->nodes;
-    const nodeset named = ~lock->acquiring.barred;
-    const int64_t guard_ns = lock->locks->guard_off ? -NS_PER_S : lock_guard_ns(lock);
-    const bool can_vote = nodes_guard_end_ns(nodes, nodes->usable & named, guard_ns) <= now_ns;
-    return can_vote || (nodes->connecting & named) == 0 ? now_ns : now_ns + NS_PER_MS;
-}
-
 int64_t acquiring_decide(struct lock *lock, int64_t now_ns) {
     if (TASK(lock)->scheduler->closing) {
         become_failed(lock, REDLOCK_CLOSED);
@@ -168,9 +159,7 @@ int64_t acquiring_decide(struct lock *lock, int64_t now_ns) {
     const bool is_settling = lock->acquiring.settling != NULL;
     int64_t step_ns = ROUND(lock)->running ? ROUND(lock)->request.deadline_ns : NEVER;
     if (lock->state == LOCK_PAUSED) {
-        step_ns = lock->steps->first == OP_ADOPT ? adoption_ns(lock, now_ns)
-                  : is_settling                  ? settling_pause_end_ns(lock)
-                                                 : waiting_pause_end_ns(lock);
+        step_ns = is_settling ? settling_pause_end_ns(lock) : waiting_pause_end_ns(lock);
     }
     if (lock->state == LOCK_PAUSED && now_ns >= step_ns) {
         become_queued(lock);

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "lock/receipt.h"
 #include "lock/rival.h"
 
 int64_t attempt_valid_until_ns(const struct lock *lock) {
@@ -24,10 +25,15 @@ static void ask(struct lock *lock, enum op op, int64_t now_ns) {
                           .barred = lock->acquiring.barred,
                           .not_awaited = lock->acquiring.not_awaited});
     const bool is_futile = op != OP_RAISE && !is_quorum(round->nodes, round->voters);
-    round_send(round, is_futile ? 0 : ALL_NODES,
-               lock_command(lock, op, lock->ttl_ms, attempt->fence));
-    FOR_EACH_NODE (node, op == OP_ADOPT ? round->pending & round->nodes->connecting : 0) {
-        round->nodes->at[node].awaited_until_ns = now_ns + timeout_ns;
+    const nodeset wanted = is_futile ? 0 : ALL_NODES;
+    struct command command = lock_command(lock, op, lock->ttl_ms, attempt->fence);
+    round_send(round, wanted & ~lock->acquiring.healed, command);
+    if (op == OP_ADOPT) {
+        command.takes = TAKES_NEXT_TOKEN;
+        round_send(round, wanted & lock->acquiring.healed, command);
+        FOR_EACH_NODE (node, round->pending & round->voters & round->nodes->connecting) {
+            round->nodes->at[node].awaited_until_ns = now_ns + timeout_ns;
+        }
     }
 }
 
@@ -110,9 +116,10 @@ bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status) {
     if (now_ns >= attempt_valid_until_ns(lock) &&
         is_quorum(round->nodes, hopeful & round->voters)) {
         *status = REDLOCK_EXPIRED;
-    } else if (verdict == ROUND_LOST || lock->is_broken) {
-        *status = (round->request.op == OP_ADOPT ? lock_why_gone(lock, now_ns)
-                                                 : round_failure(round, now_ns));
+    } else if (lock->is_broken) {
+        *status = REDLOCK_BROKEN;
+    } else if (verdict == ROUND_LOST) {
+        *status = (round->request.op == OP_ADOPT ? receipt_failure : round_failure)(round, now_ns);
     } else if (lock->fenced && !raising && !is_quorum(round->nodes, below_fence & round->voters)) {
         raise_fence(lock, now_ns);
         return false;
@@ -124,6 +131,7 @@ bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status) {
 
 /* Silent and disconnected nodes get the delete too: they may yet run, or have run, the SET. */
 void attempt_give_back(struct lock *lock) {
+    const enum op op = lock->steps->first == OP_ADOPT ? OP_UNDO_ADOPT : lock->steps->release;
     round_clean_up(ROUND(lock), RESIDUE_TOKEN, ~lock->acquiring.attempt.refused,
-                   lock_command(lock, lock->steps->release, 0, 0));
+                   lock_command(lock, op, 0, 0));
 }

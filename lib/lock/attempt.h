@@ -13,5 +13,6 @@ void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct
 bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status);
 int64_t attempt_valid_until_ns(const struct lock *lock);
 
-/* Deletes the token of an attempt that the owner never held. Nobody waits for the answers. */
+/* Deletes the token of an attempt that the owner never held, or puts back the one that it was to
+ * adopt. Nobody waits for the answers. */
 void attempt_give_back(struct lock *lock);

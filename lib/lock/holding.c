@@ -1,7 +1,5 @@
 #include "lock/holding.h"
 
-#include <inttypes.h>
-
 #include "base/jitter.h"
 #include "lock/healing.h"
 
@@ -32,14 +30,7 @@ void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns) {
 
 redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns,
                               redlock_error *error) {
-    /* Other clients' guards cannot be expected to cover more. */
-    if (!lock->locks->guard_off && ttl_ms > lock->ttl_ms && ttl_ms > lock->locks->guard_ms) {
-        return refuse(
-            error, REDLOCK_BAD_ARGUMENT,
-            "%" PRIu32 " ms exceeds both the lock's TTL and the restart guard; set "
-            "restart_guard_ms (--restart-guard) to the longest TTL of this name, in every client",
-            ttl_ms);
-    }
+    RETURN_UNLESS_OK(locks_check_extension(lock->locks, lock->ttl_ms, ttl_ms, error));
     if (left_ns(lock, now_ns) == 0) {
         return refuse(error, REDLOCK_EXPIRED, "the lock is not held");
     }

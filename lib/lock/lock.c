@@ -34,21 +34,6 @@ void lock_enter(struct lock *lock, enum lock_state state) {
     lock->state = state;
 }
 
-int64_t lock_validity_ns(const struct lock *lock, uint32_t ttl_ms) {
-    /* A millionth of a millisecond is a nanosecond. */
-    const int64_t drift_ns = (int64_t)ttl_ms * lock->locks->drift_ppm;
-    /* Redis rounds an expiry to whole milliseconds, at both ends. */
-    return ms_to_ns(ttl_ms) - drift_ns - 2 * NS_PER_MS;
-}
-
-int64_t lock_guard_ns(const struct lock *lock) {
-    return ms_to_ns(lock->locks->guard_ms != 0 ? lock->locks->guard_ms : lock->ttl_ms);
-}
-
-int64_t lock_born_before_ns(const struct lock *lock, int64_t start_ns) {
-    return lock->locks->guard_off ? NEVER : start_ns - lock_guard_ns(lock);
-}
-
 int64_t lock_guard_end_ns(const struct lock *lock) {
     const struct round *round = ROUND(lock);
     return nodes_guard_end_ns(round->nodes, round->nodes->usable & round->reachable,
@@ -60,11 +45,6 @@ void add_key(struct text *text, const char *noun, struct span key) {
     text_add(text, "%s \"", noun);
     text_add_escaped(text, (struct span){key.bytes, cut ? NAME_SHOWN_MAX : key.length});
     text_add(text, "%s\" ", cut ? "..." : "");
-}
-
-redlock_status lock_why_gone(const struct lock *lock, int64_t now_ns) {
-    const redlock_status status = round_failure(ROUND(lock), now_ns);
-    return lock->is_broken ? REDLOCK_BROKEN : status == REDLOCK_BUSY ? REDLOCK_EXPIRED : status;
 }
 
 void lock_meet_key(const struct lock *lock, uint64_t left_ms) {

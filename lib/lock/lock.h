@@ -33,7 +33,8 @@ struct acquiring {
     nodeset plain_won;
     nodeset plain_unanswered;
     nodeset not_awaited; /* by its claims */
-    nodeset barred;      /* from an adoption: the receipt does not name them */
+    nodeset barred;      /* from voting in an adoption: the receipt does not name them */
+    nodeset healed;      /* for which the receipt names its next token alone */
     int64_t settle_end_ns;
     struct settling *settling; /* NULL unless it is settling one */
     struct attempt {
@@ -81,13 +82,9 @@ struct holding {
 
 /* The data of LOCK_DETACHING. */
 struct detaching {
-    uint64_t token;
-    int64_t valid_until_ns; /* it must be over by then */
-    uint64_t rest_ms;       /* of its minimum hold */
-    uint64_t wall_ms;
     redlock_receipt_cb on_receipt;
-    const struct keyspace *keyspace;
-    nodeset confirmed;
+    bool has_begun; /* false if there was no memory */
+    nodeset named;  /* by the receipt */
 };
 
 /* What a lock's steps are on the nodes, for a writer or for a reader. */
@@ -121,7 +118,7 @@ struct lock {
         struct holding holding;
         struct detaching detaching;
     };
-    char key[]; /* and then the token that it adopts, and its label, if it has those */
+    char key[]; /* and then the tokens that it adopts, and its label, if it has those */
 };
 
 /* How many timeouts a first attempt or a release may spend behind others on answering nodes. */
@@ -159,15 +156,17 @@ static inline struct command lock_command(const struct lock *lock, enum op op, u
 
 void lock_enter(struct lock *lock, enum lock_state state);
 
-/* How long a grant of this TTL can be trusted, from the start of its round. */
-int64_t lock_validity_ns(const struct lock *lock, uint32_t ttl_ms);
+static inline int64_t lock_validity_ns(const struct lock *lock, uint32_t ttl_ms) {
+    return locks_validity_ns(lock->locks, ttl_ms);
+}
 
-/* Only nodes born before this may vote in a round that starts at `start_ns`. */
-int64_t lock_born_before_ns(const struct lock *lock, int64_t start_ns);
-int64_t lock_guard_ns(const struct lock *lock);
+static inline int64_t lock_born_before_ns(const struct lock *lock, int64_t start_ns) {
+    return locks_born_before_ns(lock->locks, lock->ttl_ms, start_ns);
+}
 
-/* Why a round that needed the lock's keys to be there was lost. */
-redlock_status lock_why_gone(const struct lock *lock, int64_t now_ns);
+static inline int64_t lock_guard_ns(const struct lock *lock) {
+    return locks_guard_ns(lock->locks, lock->ttl_ms);
+}
 
 /* Takes note if the key that was in its way will outlast its guard. */
 void lock_meet_key(const struct lock *lock, uint64_t left_ms);

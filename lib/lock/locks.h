@@ -19,3 +19,16 @@ struct locks {
     bool wants_offers;             /* a waiter has met contention */
     redlock_stats stats;           /* with histograms that are not yet published */
 };
+
+/* How long a grant of this TTL can be trusted, from the start of its round. */
+int64_t locks_validity_ns(const struct locks *locks, uint32_t ttl_ms);
+
+/* The guard of a lock with this TTL. */
+int64_t locks_guard_ns(const struct locks *locks, uint32_t ttl_ms);
+
+/* Only nodes born before this may vote in a round that starts at `start_ns`. */
+int64_t locks_born_before_ns(const struct locks *locks, uint32_t ttl_ms, int64_t start_ns);
+
+/* Refuses to extend a lock for longer than other clients' guards can be expected to cover. */
+redlock_status locks_check_extension(const struct locks *locks, uint64_t ttl_ms, uint64_t wanted_ms,
+                                     redlock_error *error);

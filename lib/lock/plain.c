@@ -24,8 +24,6 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
     struct lock *lock = (struct lock *)task;
     if (lock->state == LOCK_HELD) {
         holding_start_round(lock, now_ns);
-    } else if (lock->state == LOCK_DETACHING) {
-        detaching_start_round(lock, now_ns, wall_us);
     } else {
         acquiring_start_round(lock, now_ns, wall_us);
     }
@@ -57,7 +55,6 @@ static int64_t decide(struct task *task, int64_t now_ns) {
     struct lock *lock = (struct lock *)task;
     return lock_is_acquiring(lock)         ? acquiring_decide(lock, now_ns)
            : lock->state == LOCK_HELD      ? holding_decide(lock, now_ns)
-           : lock->state == LOCK_DETACHING ? detaching_decide(lock, now_ns)
            : lock->state == LOCK_RELEASING ? releasing_decide(lock, now_ns)
                                            : NEVER;
 }
@@ -93,6 +90,8 @@ static void tell(struct task *task, int64_t now_ns) {
         tell_holder(lock, now_ns);
     } else if (lock->state == LOCK_FAILED) {
         handle_tell(&lock->handle, lock->locks, REDLOCK_FAILED, now_ns);
+    } else if (lock->state == LOCK_DETACHING && !lock->detaching.has_begun) {
+        detaching_fail(lock);
     } else if (lock->state == LOCK_RELEASED) {
         handle_released(&lock->handle, lock->locks, lock->status);
         forget(&lock->handle);
@@ -148,19 +147,21 @@ static const struct steps *steps_for(const struct lock_request *request, bool ha
 }
 
 static void take_receipt(struct lock *lock, const struct receipt *receipt) {
-    memcpy(lock->key + TOPIC(lock)->key.length, receipt->token, TOKEN_LENGTH);
+    receipt_put_tokens(receipt, lock->key + TOPIC(lock)->key.length);
     lock->handle.fence = receipt->fence;
-    lock->acquiring.barred = ROUND(lock)->nodes->all & ~receipt->confirmed;
+    lock->acquiring.barred = ROUND(lock)->nodes->all & ~(receipt->confirmed | receipt->healed);
+    lock->acquiring.healed = receipt->healed & ~receipt->confirmed;
     if (TOPIC(lock)->label != NULL) {
         TOPIC(lock)->label->since_ms = receipt->since_ms;
     }
 }
 
 redlock_status plain_detach(redlock_lock *handle, const struct keyspace *keyspace,
-                            redlock_receipt_cb on_receipt, int64_t now_ns, redlock_error *error) {
+                            redlock_receipt_cb on_receipt, int64_t now_ns, uint64_t wall_us,
+                            redlock_error *error) {
     struct lock *lock = (struct lock *)handle;
     return handle->kind == &kind && !TOPIC(lock)->is_reader
-               ? detaching_begin(lock, keyspace, on_receipt, now_ns, error)
+               ? detaching_begin(lock, keyspace, on_receipt, now_ns, wall_us, error)
                : refuse(error, REDLOCK_BAD_ARGUMENT,
                         "only an exclusive lock of one name can be detached, and not a group, a "
                         "slot or a reader");
@@ -176,7 +177,7 @@ redlock_lock *plain_acquire(const struct lock_request *request, struct span name
                  options->owner != NULL ? options->owner : "");
     }
     const size_t size = sizeof(struct lock) + prefix.length + name.length +
-                        (request->receipt != NULL ? TOKEN_LENGTH : 0);
+                        (request->receipt != NULL ? RECEIPT_TOKENS_SIZE : 0);
     struct lock *lock = malloc(text.length > 0 ? label_end(size, text.length) : size);
     if (lock == NULL) {
         return NULL;

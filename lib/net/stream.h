@@ -22,6 +22,9 @@ struct tls;
 redlock_status tls_context_open(struct tls_context **context, const redlock_client_options *options,
                                 redlock_error *error);
 
+/* Reads the files again. On failure the context stays as it was. */
+redlock_status tls_context_load(struct tls_context *context, redlock_error *error);
+
 /* Both closes accept NULL. */
 void tls_context_close(struct tls_context *context);
 

@@ -10,6 +10,10 @@ redlock_status tls_context_open(struct tls_context **context, const redlock_clie
                   "rediss:// needs TLS, and this redlock was built without it (-Dtls=disabled)");
 }
 
+redlock_status tls_context_load(struct tls_context *context, redlock_error *error) {
+    return tls_context_open(&context, NULL, error);
+}
+
 void tls_context_close(struct tls_context *context) {
     assert(context == NULL);
     (void)context;

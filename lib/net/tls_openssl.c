@@ -10,7 +10,12 @@
 struct tls_context {
     SSL_CTX *ssl;
     BIO_METHOD *socket_method;
-    char server_name[]; /* "" for each node's own host */
+    bool skips_verify;
+    /* Each is NULL if it was not given. */
+    char *server_name;
+    char *ca_file;
+    char *cert_file;
+    char *key_file;
 };
 
 struct tls {
@@ -65,11 +70,11 @@ static redlock_status refuse_file(redlock_error *error, const char *what, const 
                   take_reason());
 }
 
-static redlock_status load_files(SSL_CTX *ssl, const redlock_client_options *options,
+static redlock_status load_files(SSL_CTX *ssl, const struct tls_context *context,
                                  redlock_error *error) {
-    const char *ca = options->tls_ca_file;
-    const char *certificate = options->tls_cert_file;
-    const char *key = options->tls_key_file != NULL ? options->tls_key_file : certificate;
+    const char *ca = context->ca_file;
+    const char *certificate = context->cert_file;
+    const char *key = context->key_file != NULL ? context->key_file : certificate;
     if (ca != NULL ? !SSL_CTX_load_verify_locations(ssl, ca, NULL)
                    : !SSL_CTX_set_default_verify_paths(ssl)) {
         return refuse_file(error, "CA file", ca != NULL ? ca : "of the system");
@@ -86,42 +91,64 @@ static redlock_status load_files(SSL_CTX *ssl, const redlock_client_options *opt
     return REDLOCK_OK;
 }
 
+redlock_status tls_context_load(struct tls_context *context, redlock_error *error) {
+    ERR_clear_error();
+    SSL_CTX *ssl = SSL_CTX_new(TLS_client_method());
+    if (ssl == NULL) {
+        return refuse(error, REDLOCK_NO_MEMORY, "cannot set up TLS: %s", take_reason());
+    }
+    if (SSL_CTX_get_min_proto_version(ssl) < TLS1_2_VERSION) {
+        SSL_CTX_set_min_proto_version(ssl, TLS1_2_VERSION);
+    }
+    SSL_CTX_set_options(ssl, SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_mode(ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
+    SSL_CTX_set_verify(ssl, context->skips_verify ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
+    const redlock_status status = load_files(ssl, context, error);
+    if (status != REDLOCK_OK) {
+        SSL_CTX_free(ssl);
+        return status;
+    }
+    /* Each open connection has a reference of its own to the old one. */
+    SSL_CTX_free(context->ssl);
+    context->ssl = ssl;
+    return REDLOCK_OK;
+}
+
+/* False without memory. */
+static bool keep(char **copy, const char *given) {
+    *copy = given != NULL ? strdup(given) : NULL;
+    return *copy != NULL || given == NULL;
+}
+
 static redlock_status configure(struct tls_context *context, const redlock_client_options *options,
                                 redlock_error *error) {
-    context->ssl = SSL_CTX_new(TLS_client_method());
+    context->skips_verify = options->tls_skip_verify;
     context->socket_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "redlock");
-    if (context->ssl == NULL || context->socket_method == NULL) {
-        return refuse(error, REDLOCK_NO_MEMORY, "cannot set up TLS: %s", take_reason());
+    if (context->socket_method == NULL || !keep(&context->server_name, options->tls_server_name) ||
+        !keep(&context->ca_file, options->tls_ca_file) ||
+        !keep(&context->cert_file, options->tls_cert_file) ||
+        !keep(&context->key_file, options->tls_key_file)) {
+        return refuse(error, REDLOCK_NO_MEMORY, "no memory for TLS");
     }
     BIO_meth_set_read_ex(context->socket_method, bio_read);
     BIO_meth_set_write_ex(context->socket_method, bio_write);
     BIO_meth_set_ctrl(context->socket_method, bio_control);
-    if (SSL_CTX_get_min_proto_version(context->ssl) < TLS1_2_VERSION) {
-        SSL_CTX_set_min_proto_version(context->ssl, TLS1_2_VERSION);
-    }
-    SSL_CTX_set_options(context->ssl, SSL_OP_NO_RENEGOTIATION);
-    SSL_CTX_set_mode(context->ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
-    SSL_CTX_set_verify(context->ssl, options->tls_skip_verify ? SSL_VERIFY_NONE : SSL_VERIFY_PEER,
-                       NULL);
-    return load_files(context->ssl, options, error);
+    return tls_context_load(context, error);
 }
 
 redlock_status tls_context_open(struct tls_context **context, const redlock_client_options *options,
                                 redlock_error *error) {
-    const char *name = options->tls_server_name != NULL ? options->tls_server_name : "";
-    const size_t name_size = strnlen(name, TLSEXT_MAXLEN_host_name + 1) + 1;
-    if (name_size > TLSEXT_MAXLEN_host_name + 1) {
+    const char *name = options->tls_server_name;
+    if (name != NULL && strnlen(name, TLSEXT_MAXLEN_host_name + 1) > TLSEXT_MAXLEN_host_name) {
         return refuse(error, REDLOCK_BAD_CONFIG, "the TLS server name is longer than %d bytes",
                       TLSEXT_MAXLEN_host_name);
     }
-    struct tls_context *opened = calloc(1, sizeof *opened + name_size);
+    struct tls_context *opened = calloc(1, sizeof *opened);
     if (opened == NULL) {
         return refuse(error, REDLOCK_NO_MEMORY, "no memory for TLS");
     }
-    memcpy(opened->server_name, name, name_size);
     /* Its clean-up at exit would free what a blocking client's thread may be using. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
-    ERR_clear_error();
     const redlock_status status = configure(opened, options, error);
     if (status != REDLOCK_OK) {
         tls_context_close(opened);
@@ -135,6 +162,10 @@ void tls_context_close(struct tls_context *context) {
     if (context != NULL) {
         SSL_CTX_free(context->ssl);
         BIO_meth_free(context->socket_method);
+        free(context->server_name);
+        free(context->ca_file);
+        free(context->cert_file);
+        free(context->key_file);
         free(context);
     }
 }
@@ -157,7 +188,7 @@ struct tls *tls_open(const struct tls_context *context, int fd, const char *host
     }
     tls->fd = fd;
     tls->ssl = SSL_new(context->ssl);
-    const char *name = context->server_name[0] != '\0' ? context->server_name : host;
+    const char *name = context->server_name != NULL ? context->server_name : host;
     BIO *bio =
         tls->ssl != NULL && expect_peer(tls->ssl, name) ? BIO_new(context->socket_method) : NULL;
     ERR_clear_error();

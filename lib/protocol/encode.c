@@ -34,6 +34,13 @@ static inline void put_token(const struct encoder *encoder, uint64_t serial) {
     output_word(encoder->output, (struct span){token, TOKEN_LENGTH});
 }
 
+static void put_receipt_token(const struct encoder *encoder, const struct topic *topic,
+                              bool is_next) {
+    const char *tokens = topic->key.bytes + topic->key.length;
+    output_word(encoder->output,
+                (struct span){tokens + (is_next ? TOKEN_LENGTH : 0), TOKEN_LENGTH});
+}
+
 static const struct command *in_batch(const struct encoder *encoder, uint32_t index) {
     return pipeline_at(encoder->pipeline, encoder->pipeline->sent + index);
 }
@@ -78,10 +85,17 @@ static inline void put_field(const struct encoder *encoder, const struct command
         }
         break;
     case FIELD_OLD_TOKEN:
-        put_token(encoder, command->number);
+        put_receipt_token(encoder, topic, command->takes == TAKES_NEXT_TOKEN);
         break;
-    case FIELD_ADOPTED_TOKEN:
-        output_word(output, (struct span){topic->key.bytes + topic->key.length, TOKEN_LENGTH});
+    case FIELD_NEXT_TOKEN:
+        put_receipt_token(encoder, topic, true);
+        break;
+    case FIELD_KEPT_TOKEN:
+        if (command->takes == TAKES_EITHER_AS_NEW) {
+            put_token(encoder, command->token);
+        } else {
+            put_receipt_token(encoder, topic, true);
+        }
         break;
     case FIELD_LABEL:
         output_word(output, (struct span){topic->label->text, topic->label->length});

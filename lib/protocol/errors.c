@@ -52,6 +52,11 @@ void fault_from_error(struct fault *fault, struct span error) {
     text_add_escaped(&detail, error);
 }
 
+bool error_will_pass(struct span error) {
+    return classify(error) == REDLOCK_NODE_ERROR &&
+           (span_find(error, "NOREPLICAS ") != NULL || span_find(error, "TRYAGAIN ") != NULL);
+}
+
 bool fault_unfits_node(const struct fault *fault) {
     return fault->cause != REDLOCK_NODE_DENIED && fault->cause != REDLOCK_NODE_OOM &&
            fault->cause != REDLOCK_NODE_ERROR;

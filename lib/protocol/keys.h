@@ -40,6 +40,7 @@ enum {
     FAR_POLL_MS =
         TRIAL_MS, /* their longest pause, within which they neither fail a trial nor expire */
     EXTENSION_SEALED = 2, /* the answer to an extension of a lock that has been broken */
+    EXTENSION_HEALED = 3, /* and to one that has put the key back */
 };
 
 /* What makes one client's commands its own. */

@@ -41,11 +41,12 @@ static bool read_look(struct answer *answer) {
     return read_number(answer, &values[3], ticket_max);
 }
 
-/* The number is EXTENSION_SEALED for a no that says why. */
+/* The number is EXTENSION_SEALED or EXTENSION_HEALED for a no that says more. */
 static bool read_extension(struct answer *answer) {
     const struct value *value = answer->reply.values;
-    answer->number = value->integer == EXTENSION_SEALED ? EXTENSION_SEALED : 0;
-    return read_flag(answer) || (value->type == VALUE_INTEGER && answer->number != 0);
+    const bool says_more = value->integer == EXTENSION_SEALED || value->integer == EXTENSION_HEALED;
+    answer->number = says_more ? (uint64_t)value->integer : 0;
+    return read_flag(answer) || (value->type == VALUE_INTEGER && says_more);
 }
 
 /* The text of an answer to a waiter, after what it says of the waiter's place. */
@@ -143,10 +144,14 @@ const struct operation operations[] = {
                     .head = {FIELD_TOKENS}, .item = {FIELD_KEY}},
     [OP_REST]    = {SCRIPT(REST), .read = read_flag, .cleans_up = true,
                     .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
-    [OP_DETACH]  = {SCRIPT(SWAP), .read = read_extension, .leaves = {[RESIDUE_DETACHED] = true},
-                    .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_OLD_TOKEN}},
+    [OP_SAVE]    = {SCRIPT(SAVE), .read = read_extension, .head = {FIELD_MARKS_KEY},
+                    .leaves = {[RESIDUE_TOKEN] = true},
+                    .item = {FIELD_KEY, FIELD_KEPT_TOKEN, FIELD_TTL, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN,
+                             FIELD_VALUE, FIELD_SLOT, FIELD_NUMBER}},
     [OP_ADOPT]   = {SCRIPT(SWAP), .read = read_extension, .leaves = {[RESIDUE_TOKEN] = true},
-                    .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_ADOPTED_TOKEN}},
+                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN}},
+    [OP_UNDO_ADOPT] = {SCRIPT(SWAP), .read = read_extension, .cleans_up = true,
+                       .item = {FIELD_KEY, FIELD_NEXT_TOKEN, FIELD_TTL, FIELD_TOKEN, FIELD_TOKEN}},
     [OP_TICKET]  = {SCRIPT(TICKET), .read = read_ticket, .item = {FIELD_KEY}},
     [OP_LEAVE]   = {SCRIPT(LEAVE), .read = read_flag, .cleans_up = true,
                     .item = {FIELD_KEY, FIELD_WAITER}},

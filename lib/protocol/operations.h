@@ -13,10 +13,10 @@ enum op {
     OP_EXTEND,
     OP_HEAL, /* put a held lock's key and fence mark back */
     OP_RELEASE,
-    OP_REST,   /* release, and keep the key closed for the TTL */
-    OP_DETACH, /* extend, and put the token in place of the one whose serial is the command's number
-                */
-    OP_ADOPT,  /* the same, for the token whose text follows the topic's key */
+    OP_REST,  /* release, and keep the key closed for the TTL */
+    OP_SAVE,  /* extend a receipt's lock, or put it back with the command's token */
+    OP_ADOPT, /* extend a receipt's lock, and put the command's token in its place */
+    OP_UNDO_ADOPT,
     OP_TICKET, /* read the queue's highest ticket */
     OP_LEAVE,  /* leave the queue */
     OP_LOOK,   /* read who has the key, and the highest ticket */
@@ -54,8 +54,10 @@ enum field {
     FIELD_VALUE,  /* the token, and the label if there is one */
     FIELD_READER, /* the same, with the command's number for the label's time */
     FIELD_LABEL,  /* its text alone */
+    /* A receipt's tokens follow the topic's key. See enum takes for the first and the last. */
     FIELD_OLD_TOKEN,
-    FIELD_ADOPTED_TOKEN,
+    FIELD_NEXT_TOKEN,
+    FIELD_KEPT_TOKEN,
     FIELD_TTL,
     FIELD_SLOT,
     FIELD_NUMBER,
@@ -70,7 +72,7 @@ enum field {
 };
 
 /* What a command can leave on a node, for a later cleanup to remove. */
-enum residue { RESIDUE_TOKEN, RESIDUE_WAITER, RESIDUE_DETACHED, RESIDUES };
+enum residue { RESIDUE_TOKEN, RESIDUE_WAITER, RESIDUES };
 
 /* The parts of an answer to OP_INSPECT. The last two are text. */
 enum seen {

@@ -22,6 +22,13 @@ struct topic {
     uint64_t last_ticket; /* the highest ticket of this client's waiters for the key */
 };
 
+/* Which of a receipt's tokens a node may have, for a command to take it over. */
+enum takes {
+    TAKES_EITHER,
+    TAKES_NEXT_TOKEN,
+    TAKES_EITHER_AS_NEW, /* and the node gets the command's token, as if it had lacked the lock */
+};
+
 struct command {
     struct topic *topic;
     uint64_t token; /* a serial, which the client's random id completes on the wire */
@@ -30,6 +37,7 @@ struct command {
     uint32_t round; /* of the topic's request that wants the answer, or 0 for none */
     enum op op;
     bool flag;      /* see the operation */
+    uint8_t takes;  /* an enum takes */
     uint16_t batch; /* on the first command of a call: how many share that call */
 };
 

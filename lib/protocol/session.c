@@ -80,6 +80,24 @@ static bool take_pong(struct session *session, struct reply reply, struct fault 
     return true;
 }
 
+/* A denial inside a script does not say which key it is about, and the lock's own may be allowed.
+ */
+static void name_other_keys(const struct session *session, const struct command *command,
+                            struct fault *fault) {
+    const struct fault said = *fault;
+    struct text text = TEXT_IN(fault->detail);
+    if (operations[command->op].head[0] == FIELD_MARKS_KEY && command->number != 0) {
+        text_add(&text, "a fenced lock also needs HMGET and HSET on the key ");
+        text_add_escaped(&text, span_of(session->keyspace->marks_key));
+        text_add(&text, ": ");
+    } else if (command->topic->is_reader) {
+        text_add(&text, "a shared lock also needs the keys NAME:redlock:*: ");
+    } else if (span_ends_with(command->topic->key, STATE_SUFFIX)) {
+        text_add(&text, "a semaphore needs the keys NAME#*: ");
+    }
+    text_add(&text, "%s", said.detail);
+}
+
 static bool take_answer(struct session *session, struct reply reply, struct fault *fault) {
     const struct command *command = pipeline_at(session->pipeline, 0);
     struct answer answer = {.cause = REDLOCK_NODE_OK, .reply = reply};
@@ -87,8 +105,12 @@ static bool take_answer(struct session *session, struct reply reply, struct faul
     if (reply.values->type == VALUE_ERROR) {
         fault_from_error(fault, reply.values->text);
         /* The command stays, so that a cleanup is sent again once the node is fit. */
-        if (fault_unfits_node(fault)) {
+        if (fault_unfits_node(fault) ||
+            (operations[command->op].cleans_up && error_will_pass(reply.values->text))) {
             return false;
+        }
+        if (fault->cause == REDLOCK_NODE_DENIED) {
+            name_other_keys(session, command, fault);
         }
         answer.cause = fault->cause;
         error = fault;
@@ -117,7 +139,7 @@ static bool take_answers(struct session *session, struct reply reply, struct fau
      * that cannot release locks must not be asked for more. */
     if (is_script && reply.values->type == VALUE_ERROR) {
         fault_from_error(fault, reply.values->text);
-        if (fault->cause == REDLOCK_NODE_DENIED) {
+        if (fault->cause == REDLOCK_NODE_DENIED || operations[first->op].cleans_up) {
             return false;
         }
     }

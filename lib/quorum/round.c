@@ -26,10 +26,6 @@ void round_open(struct round *round, struct request request) {
     const uint32_t backlog_max = operations[request.op].cleans_up ? UINT32_MAX : BACKLOG_MAX;
     FOR_EACH_NODE (node, nodes->all) {
         struct node *entry = &nodes->at[node];
-        if (nodeset_has(request.barred, node)) {
-            set_cause(round, node, REDLOCK_NODE_ABSENT);
-            continue;
-        }
         const bool expected = nodeset_has(nodes_expected(nodes), node);
         if (!expected || entry->pipeline.count >= backlog_max) {
             const redlock_cause cause = expected ? REDLOCK_NODE_SLOW : entry->state;
@@ -40,7 +36,7 @@ void round_open(struct round *round, struct request request) {
         round->reachable |= nodeset_of(node);
         /* The age of a node that is still connecting is checked when it answers. */
         const bool votes = nodeset_has(nodes->connecting, node) || is_old_enough(round, node);
-        round->voters |= votes ? nodeset_of(node) : 0;
+        round->voters |= votes ? nodeset_of(node) & ~request.barred : 0;
         set_cause(round, node, votes ? REDLOCK_NODE_PENDING : REDLOCK_NODE_RESTARTED);
     }
 }
@@ -109,7 +105,7 @@ void round_record(struct round *round, uint32_t node, const struct answer *answe
     if (answer->cause == REDLOCK_NODE_OK) {
         round->yes |= self;
         round->highest_yes = number > round->highest_yes ? number : round->highest_yes;
-        if (!nodeset_has(round->voters, node)) {
+        if (!nodeset_has(round->voters | round->request.barred, node)) {
             set_cause(round, node, REDLOCK_NODE_RESTARTED);
         }
     } else if (answer->cause == REDLOCK_NODE_TAKEN || answer->cause == REDLOCK_NODE_ABSENT) {
@@ -155,7 +151,8 @@ static bool needs_an_operator(redlock_cause cause) {
 
 redlock_status round_failure(const struct round *round, int64_t now_ns) {
     const struct nodes *nodes = round->nodes;
-    const nodeset present = round->reachable & ~(round->pending & ~round_awaited(round, now_ns));
+    const nodeset present = round->reachable & ~round->request.barred &
+                            ~(round->pending & ~round_awaited(round, now_ns));
     if (is_quorum(nodes, present)) {
         return is_quorum(nodes, present & round->voters) ? REDLOCK_BUSY : REDLOCK_RESTARTED;
     }

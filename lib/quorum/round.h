@@ -9,7 +9,7 @@ struct request {
     int64_t deadline_ns;
     int64_t born_before_ns; /* only such nodes vote; NEVER lets them all */
     nodeset of_any_age;     /* these vote all the same */
-    nodeset barred;         /* these are not asked, and count as lacking the key */
+    nodeset barred;         /* these are asked, and have no vote */
     nodeset not_awaited;    /* their answers count only if they come before the verdict */
     bool keeps_causes;      /* an errand, which leaves those of the round before it to be read */
 };

@@ -115,6 +115,9 @@ void users_check(struct world *world) {
     struct story *story = CONTAINER_OF(world, struct story, world);
     uint32_t written = 0;
     uint32_t read = 0;
+    for (uint32_t name = 0; name < NAMES; name++) {
+        written |= world->now_ns < story->receipts[name].lease_until_ns ? 1U << name : 0;
+    }
     for (struct user *user = story->users; user < story->users + USERS; user++) {
         if (user->lock == NULL) {
             continue;
@@ -162,6 +165,9 @@ void user_check_grant(struct user *user) {
                          story->leaky,
                      user, "it adopted a lock that another has held since");
         story->grants_of[name]++;
+        if (user->adopted_at != 0) {
+            story->receipts[name].lease_until_ns = 0;
+        }
         if (user->options.fence) {
             user_require(fence > story->ledger.highest_fence[name] || story->leaky, user,
                          "the fence did not rise");

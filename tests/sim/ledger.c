@@ -191,8 +191,7 @@ static void note_release(const struct change *change, struct record *record, boo
     end_promise(change->standing, record);
 }
 
-/* `former` is the token that a swap replaces, and else NULL. */
-static void note_item(const struct change *change, struct record *record, struct record *former) {
+static void note_item(const struct change *change, struct record *record) {
     const struct world *world = change->ledger->world;
     const struct deed *deed = change->deed;
     const uint32_t node = change->node;
@@ -208,17 +207,12 @@ static void note_item(const struct change *change, struct record *record, struct
         account->excused = account->released && !deed->wire->open;
     }
 
-    if (deed_is(deed, " set fenced take claim share share_claim swap ")) {
+    if (deed_is(deed, " swap save ")) {
+        account->granted_until_ns =
+            votes ? later(account->granted_until_ns, until_ns) : account->granted_until_ns;
+    } else if (deed_is(deed, " set fenced take claim share share_claim ")) {
         require(!account->tried, node, "a token was used for a second attempt");
         account->tried = true;
-        if (former != NULL) {
-            /* A heal may have put the new token there before a late swap arrives. */
-            require(!stands || stood || end_promise(change->standing, former), node,
-                    "a swap took a key that its token lacked");
-            former->accounts[node].released |= stands && !stood;
-            record->is_detached = !former->is_detached;
-            record->fence = former->fence;
-        }
         if (votes && !stood) {
             account->granted_until_ns = until_ns;
             account->mark_before = change->standing->sight.mark;
@@ -238,6 +232,41 @@ static void note_item(const struct change *change, struct record *record, struct
         require(change->standing->promise_count < PROMISES_MAX, node, "there are too many readers");
         change->standing->promises[change->standing->promise_count++] =
             (struct promise){record, last_ms};
+    }
+}
+
+/* The words from `at` are a key, a token, a TTL, two tokens that it may replace, and for a save
+ * the value for a key that is free. The promise to a token that is replaced passes to the new one.
+ */
+static void note_swap(const struct change *change, size_t at) {
+    const struct deed *deed = change->deed;
+    struct ledger *ledger = change->ledger;
+    const uint32_t node = change->node;
+    const bool is_save = deed_is(deed, " save ");
+    struct record *record = record_in(ledger, word_at(deed, at + 1), change->name);
+    struct record *fresh = is_save ? record_in(ledger, word_at(deed, at + 5), change->name) : NULL;
+    const bool stands = holds_until_ms(change, record) >= node_clock_ms(ledger->world, node);
+    record->is_detached |= is_save;
+    for (size_t i = at + 3; i <= at + 4; i++) {
+        struct record *former = record_in(ledger, word_at(deed, i), change->name);
+        struct promise *promise = promise_to(change->standing, former);
+        record->fence = record->fence != 0 ? record->fence : former->fence;
+        /* An adoption is not undone under a seal. */
+        former->accounts[node].excused |= is_sealed(&change->after, former);
+        if (stands && promise != NULL && former != record) {
+            former->accounts[node].released = true;
+            record->accounts[node].excused = !deed->wire->open;
+            promise->record = record;
+        }
+    }
+    /* A heal may have put an adopter's token there before its late swap arrives. */
+    require(!stands || record == fresh || promise_to(change->standing, record) != NULL, node,
+            "a swap took a key that its token lacked");
+    note_item(change, record);
+    if (fresh != NULL && fresh != record) {
+        fresh->is_detached = true;
+        fresh->fence = record->fence;
+        note_item(change, fresh);
     }
 }
 
@@ -282,10 +311,10 @@ static void record_name(struct ledger *ledger, const struct deed *deed, uint32_t
     for (size_t at = 0; at < deed->argument_count; at++) {
         const bool is_key = strcmp(deed->arguments[at]->str, lock_names[name]) == 0;
         struct record *record = is_key ? record_in(ledger, word_for_key(deed, at), name) : NULL;
-        if (record != NULL) {
-            note_item(&change, record,
-                      deed_is(deed, " swap ") ? record_in(ledger, word_at(deed, at + 3), name)
-                                              : NULL);
+        if (record != NULL && deed_is(deed, " swap save ")) {
+            note_swap(&change, at);
+        } else if (record != NULL) {
+            note_item(&change, record);
         } else if (is_key && deed_is(deed, " evict ") && ledger->lets_evict &&
                    strcmp(change.after.value, change.standing->sight.value) != 0) {
             change.standing->promise_count = 0;
@@ -350,6 +379,10 @@ void ledger_check_fence(struct ledger *ledger, const char *token, uint64_t fence
     record->fence = ledger->fences[name][ledger->fence_count[name]++ % LEDGER_FENCES] = fence;
     ledger->highest_fence[name] =
         fence > ledger->highest_fence[name] ? fence : ledger->highest_fence[name];
+}
+
+void ledger_leave_token(struct ledger *ledger, const char *token) {
+    find_record(ledger, token)->is_detached = true;
 }
 
 uint32_t ledger_sealed_by(struct ledger *ledger, const char *token) {

@@ -58,6 +58,9 @@ int64_t ledger_backed_until_ns(struct ledger *ledger, const char *token, bool ex
  * before the token reached a node does not count. */
 uint32_t ledger_sealed_by(struct ledger *ledger, const char *token);
 
+/* The token is meant to stay until its TTL, as after a detach that has failed. */
+void ledger_leave_token(struct ledger *ledger, const char *token);
+
 /* Checks a fence as it is given out. */
 void ledger_check_fence(struct ledger *ledger, const char *token, uint64_t fence);
 

@@ -42,7 +42,9 @@ struct user {
     uint64_t adopted_at; /* for an adopter: its name's count of grants at the detach, plus one */
     uint64_t adopted_fence;
     uint64_t grants_at_detach;
-    int64_t next_ns; /* when it next acts */
+    char detached_token[TOKEN_LENGTH + 1];
+    int64_t saved_until_ns; /* if its detach succeeds */
+    int64_t next_ns;        /* when it next acts */
 
     bool in_call;
     bool told_anything;
@@ -89,6 +91,12 @@ struct story {
         uint64_t grants; /* of the name, at the detach */
         uint64_t fence;
         uint64_t ttl_ms;
+        int64_t lease_until_ns; /* it counts as a holder until then, or until it is adopted */
+
+        /* While it is being extended: */
+        struct story *story;
+        uint64_t extended_grants;
+        int64_t promised_ns;
     } receipts[NAMES];
 
     /* The latest break. */

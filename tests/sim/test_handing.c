@@ -36,6 +36,30 @@ static redlock_status outcome_of(const struct actor *actor) {
     return redlock_lock_status(actor->lock);
 }
 
+static void on_extended(const char *text, redlock_status status, void *data) {
+    if (text != NULL) {
+        on_receipt(text, status, data);
+    }
+    detached = status;
+}
+
+static redlock_status extend_receipt(uint32_t host) {
+    detached = REDLOCK_PENDING;
+    assert_status(redlock_extend_receipt(world.hosts[host].client, receipt, 0, on_extended, NULL),
+                  REDLOCK_OK);
+    while (detached == REDLOCK_PENDING) {
+        pass_ms(1);
+    }
+    return detached;
+}
+
+static void assert_is_closed_until_ms(int64_t ms) {
+    for (uint32_t node = 0; node < world.node_count; node++) {
+        assert_true(node_end_of_ms(&world, node, node_look(&world, node, "k").last_ms) >=
+                    ms * NS_PER_MS);
+    }
+}
+
 TEST(an_early_release_leaves_the_name_resting_even_beyond_the_ttl) {
     begin(3, 2);
     release(START(A, .ttl_ms = 1000, .min_hold_ms = 30000, .owner = "alice"));
@@ -100,9 +124,10 @@ TEST(a_node_that_did_not_confirm_the_detach_cannot_back_an_adoption) {
     NODE_RUN(&world, 1, "DEL", "k");
     NODE_RUN(&world, 0, "SET", "k", swapped.value, "PX", "10000");
     assert_status(outcome_of(adopt(B)), REDLOCK_EXPIRED);
+    assert_status(extend_receipt(B), REDLOCK_EXPIRED);
 }
 
-TEST(an_adoption_without_a_quorum_sends_nothing_and_can_be_repeated) {
+TEST(an_adoption_without_a_quorum_can_be_repeated) {
     begin(3, 2);
     node_kill(&world, 0);
     assert_status(detach(START(A)), REDLOCK_OK);
@@ -157,15 +182,99 @@ TEST(a_frozen_node_delays_a_close_by_one_timeout_if_a_receipt_names_it) {
     assert_in_range(release_and_close(adopt(C)), 0, 2);
 }
 
-TEST(a_detach_that_is_too_late_releases) {
+TEST(a_detach_that_fails_shortens_nothing) {
     begin(3, 2);
-    struct actor *a = START(A, .ttl_ms = 1000);
-    cut(A, 0, 900);
-    cut(A, 1, 900);
+    struct actor *a = START(A, .ttl_ms = 30000);
+    cut(A, 0, 2500);
+    cut(A, 1, 2500);
     assert_status(detach(a), REDLOCK_NO_QUORUM);
-    until_ms(950);
+    until_ms(4000);
+    assert_is_closed_until_ms(30000);
+}
+
+TEST(a_detach_and_an_extension_outwait_a_short_stall) {
+    begin(3, 1);
+    struct actor *a = START(A, .ttl_ms = 30000);
+    world.nodes[0].frozen_until_ns = world.nodes[1].frozen_until_ns = 700 * NS_PER_MS;
+    assert_status(detach(a), REDLOCK_OK);
+    world.nodes[0].frozen_until_ns = world.nodes[1].frozen_until_ns = 1400 * NS_PER_MS;
+    assert_status(extend_receipt(A), REDLOCK_OK);
+}
+
+TEST(after_a_failed_adoption_or_extension_the_lease_stands_and_the_receipt_works) {
+    for (int adopts = 0; adopts <= 1; adopts++) {
+        begin(3, 2);
+        assert_status(detach(START(A, .ttl_ms = 30000, .owner = "alice")), REDLOCK_OK);
+        world.nodes[0].frozen_until_ns = world.nodes[1].frozen_until_ns = 3 * NS_PER_S;
+        assert_status(adopts ? outcome_of(adopt(A)) : extend_receipt(A), REDLOCK_NO_QUORUM);
+        host_crash(&world.hosts[A]);
+        until_ms(4000);
+        assert_is_closed_until_ms(30000);
+        assert_status(extend_receipt(B), REDLOCK_OK);
+        assert_status(outcome_of(adopt(B)), REDLOCK_OK);
+        assert_contains(node_look(&world, 0, "k").value, ":alice");
+        teardown(NULL);
+    }
+}
+
+TEST(a_receipt_is_not_stale_while_a_silent_node_may_have_its_token) {
+    begin(3, 1);
+    assert_status(detach(START(A)), REDLOCK_OK);
+    NODE_RUN(&world, 0, "DEL", "k");
+    world.nodes[1].frozen_until_ns = 3 * NS_PER_S;
+    assert_status(outcome_of(adopt(A)), REDLOCK_NO_QUORUM);
+    until_ms(3100);
+    assert_status(outcome_of(adopt(A)), REDLOCK_OK);
+}
+
+TEST(a_receipt_stays_good_until_the_next_one_is_used) {
+    char first[sizeof receipt];
+    begin(3, 1);
+    assert_status(detach(START(A)), REDLOCK_OK);
+    memcpy(first, receipt, sizeof first);
+    assert_status(extend_receipt(A), REDLOCK_OK);
+    memcpy(receipt, first, sizeof first);
+    assert_status(extend_receipt(A), REDLOCK_OK);
+    assert_status(extend_receipt(A), REDLOCK_OK);
+    memcpy(receipt, first, sizeof first);
+    assert_status(extend_receipt(A), REDLOCK_EXPIRED);
+    assert_status(outcome_of(adopt(A)), REDLOCK_EXPIRED);
+    assert_is_closed_until_ms(10000);
+    until_ms(11000);
+    assert_status(extend_receipt(A), REDLOCK_EXPIRED);
+    pass_ms(2);
     assert_null(node_leftover(&world, 0));
-    assert_null(node_leftover(&world, 2));
+}
+
+TEST(a_saved_lock_outlives_a_rolling_restart_beside_a_waiter) {
+    begin(3, 2);
+    struct actor *a = START(A, .ttl_ms = 6000, .fence = true);
+    const uint64_t fence = redlock_fence(a->lock);
+    const struct actor *waiter = START(B, .ttl_ms = 6000, WAITING);
+    assert_status(detach(a), REDLOCK_OK);
+    for (uint32_t node = 0; node < 3; node++) {
+        restart(node);
+        for (int step = 0; step < 4; step++) {
+            pass_ms(2000);
+            assert_status(extend_receipt(A), REDLOCK_OK);
+            assert_true(node_look(&world, node, "k").mark >= fence);
+        }
+    }
+    assert_status(outcome_of(adopt(A)), REDLOCK_OK);
+    assert_string_equal(waiter->events, "");
+}
+
+TEST(a_node_that_was_healed_counts_only_with_the_token_that_it_confirmed) {
+    begin(3, 1);
+    assert_status(detach(START(A)), REDLOCK_OK);
+    NODE_RUN(&world, 0, "DEL", "k");
+    assert_status(extend_receipt(A), REDLOCK_OK);
+    /* Another has held the lock on n0 and n1. Then the token of the others lands late on n0. */
+    const struct sight kept = node_look(&world, 2, "k");
+    NODE_RUN(&world, 1, "DEL", "k");
+    NODE_RUN(&world, 0, "SET", "k", kept.value, "PX", "10000");
+    assert_status(outcome_of(adopt(A)), REDLOCK_EXPIRED);
+    assert_status(extend_receipt(A), REDLOCK_EXPIRED);
 }
 
 TEST(a_detach_that_is_confirmed_after_the_validity_gives_no_receipt) {
@@ -220,10 +329,16 @@ int main(void) {
         TIMELINE(an_adopted_lock_was_held_throughout_and_keeps_what_it_had),
         TIMELINE(of_two_who_adopt_at_once_at_most_one_holds),
         TIMELINE(a_node_that_did_not_confirm_the_detach_cannot_back_an_adoption),
-        TIMELINE(an_adoption_without_a_quorum_sends_nothing_and_can_be_repeated),
+        TIMELINE(an_adoption_without_a_quorum_can_be_repeated),
         TIMELINE(a_new_client_releases_an_adopted_lock_on_a_far_node_too),
         TIMELINE(a_frozen_node_delays_a_close_by_one_timeout_if_a_receipt_names_it),
-        TIMELINE(a_detach_that_is_too_late_releases),
+        TIMELINE(a_detach_that_fails_shortens_nothing),
+        TIMELINE(a_detach_and_an_extension_outwait_a_short_stall),
+        TIMELINE(after_a_failed_adoption_or_extension_the_lease_stands_and_the_receipt_works),
+        TIMELINE(a_receipt_is_not_stale_while_a_silent_node_may_have_its_token),
+        TIMELINE(a_receipt_stays_good_until_the_next_one_is_used),
+        TIMELINE(a_saved_lock_outlives_a_rolling_restart_beside_a_waiter),
+        TIMELINE(a_node_that_was_healed_counts_only_with_the_token_that_it_confirmed),
         TIMELINE(a_detach_that_is_confirmed_after_the_validity_gives_no_receipt),
         TIMELINE(a_receipt_with_any_byte_changed_or_missing_is_refused),
         TIMELINE(only_an_exclusive_lock_of_one_name_is_detached),

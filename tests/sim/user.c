@@ -146,28 +146,74 @@ static void adopt(struct user *user, uint32_t name) {
     }
 }
 
+/* When a lease of this TTL that starts now will end. */
+static int64_t lease_end_ns(const struct user *user, uint64_t ttl_ms) {
+    const uint64_t drift_ms = ttl_ms * user->story->client_options.drift_ppm / 1000000 + 3;
+    return user_after_ms(user, ttl_ms - drift_ms);
+}
+
 static void on_receipt(const char *receipt, redlock_status status, void *data) {
     struct user *user = data;
-    struct saved *saved = &user->story->receipts[__builtin_ctz(user->names)];
+    const uint32_t name = (uint32_t)__builtin_ctz(user->names);
+    struct saved *saved = &user->story->receipts[name];
     user_require((receipt != NULL) == (status == REDLOCK_OK), user,
                  "a receipt does not fit its status");
     if (receipt != NULL) {
-        *saved = (struct saved){.grants = user->grants_at_detach,
-                                .fence = user->adopted_fence,
-                                .ttl_ms = user->options.ttl_ms};
+        saved->grants = user->grants_at_detach;
+        saved->fence = user->adopted_fence;
+        saved->ttl_ms = user->options.ttl_ms;
+        saved->lease_until_ns = later(saved->lease_until_ns, user->saved_until_ns);
         span_copy(saved->text, sizeof saved->text, span_of(receipt));
+    } else {
+        ledger_leave_token(&user->story->ledger, user->detached_token);
     }
     on_released(user->lock, REDLOCK_OK, user);
 }
 
 static void detach(struct user *user) {
+    const uint32_t name = (uint32_t)__builtin_ctz(user->names);
+    const int64_t valid_until_ns = user_after_ms(user, redlock_remaining_ms(user->lock));
     world_trace(&user->story->world, "user %u of c%u detaches", user->id, user->host->index);
     user->in_call = true;
     user->adopted_fence = redlock_fence(user->lock);
-    user->grants_at_detach = user->story->grants_of[__builtin_ctz(user->names)];
+    user->grants_at_detach = user->story->grants_of[name];
+    inside_token(inside_part(user->lock, false, 0), user->detached_token);
+    user->saved_until_ns = lease_end_ns(user, user->options.ttl_ms);
     user->releasing = user->detaching = redlock_detach(user->lock, on_receipt, user) == REDLOCK_OK;
-    user->next_ns = user->detaching ? NEVER : user->next_ns;
+    if (user->detaching) {
+        user->next_ns = NEVER;
+        user->story->receipts[name].lease_until_ns = valid_until_ns;
+    }
     user->in_call = false;
+}
+
+static void on_receipt_extended(const char *receipt, redlock_status status, void *data) {
+    struct saved *saved = data;
+    struct story *story = saved->story;
+    const size_t name = (size_t)(saved - story->receipts);
+    world_trace(&story->world, "the receipt of %s is extended: %s", lock_names[name],
+                redlock_status_name(status));
+    saved->story = NULL;
+    /* An adopter may have come in between, and may have let go. */
+    if (receipt != NULL && saved->extended_grants == story->grants_of[name]) {
+        saved->lease_until_ns = later(saved->lease_until_ns, saved->promised_ns);
+        /* Otherwise its file could not be written. */
+        if (!one_in(&story->world, 4)) {
+            span_copy(saved->text, sizeof saved->text, span_of(receipt));
+        }
+    }
+}
+
+static void extend_receipt(struct user *user, uint32_t name) {
+    struct saved *saved = &user->story->receipts[name];
+    world_trace(&user->story->world, "c%u extends the receipt of %s", user->host->index,
+                lock_names[name]);
+    saved->story = user->story;
+    saved->extended_grants = saved->grants;
+    saved->promised_ns = lease_end_ns(user, saved->ttl_ms);
+    user_require(redlock_extend_receipt(user->host->client, saved->text, 0, on_receipt_extended,
+                                        saved) == REDLOCK_OK,
+                 user, "the extension of a receipt was refused");
 }
 
 void user_release(struct user *user) {
@@ -206,7 +252,10 @@ static void acquire_at_random(struct user *user) {
     struct world *world = &story->world;
     const uint32_t name = (uint32_t)world_draw(world, story->name_count);
     for (uint32_t each = 0; each < NAMES; each++) {
-        if (story->receipts[each].text[0] != '\0' && one_in(world, 2)) {
+        const struct saved *saved = &story->receipts[each];
+        if (saved->text[0] != '\0' && saved->story == NULL && one_in(world, 2)) {
+            extend_receipt(user, each);
+        } else if (saved->text[0] != '\0' && one_in(world, 2)) {
             adopt(user, each);
             return;
         }
@@ -254,8 +303,7 @@ static void extend_at_random(struct user *user) {
                  user, "an extend was refused");
     user->in_call = false;
     user->extending = status == REDLOCK_OK;
-    const uint64_t drift_ms = ttl_ms * user->story->client_options.drift_ppm / 1000000 + 3;
-    user->promised_ns = user_after_ms(user, ttl_ms - drift_ms);
+    user->promised_ns = lease_end_ns(user, ttl_ms);
     user->next_ns = world->now_ns + world_draw(world, ms_to_ns(ttl_ms) * 3 / 2);
 }
 

@@ -3,8 +3,7 @@
 #include "api/options.h"
 #include "lock/waiting.h"
 
-/* A client does no chores for this name, which leaves the pipelines to the test. */
-#define NAME "redlock:doctor:k"
+#define NAME "k"
 
 redlock_client *client;
 redlock_lock *lock;
@@ -84,6 +83,7 @@ void reopen(redlock_client_options *options) {
     redlock_client_options checked;
     struct address_list addresses;
     options->on_log = on_log;
+    options->leaves_no_note = true; /* which leaves the pipelines to the test */
     assert_status(options_read_client(&checked, &addresses, options, NULL), REDLOCK_OK);
     clock_ns = 0;
     events[0] = logged[0] = '\0';

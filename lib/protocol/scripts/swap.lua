@@ -1,14 +1,6 @@
--- Hands each lock on: puts a new value in place of the old token's, and makes it last for at least the TTL.
--- ARGV: {key, value, ttl, old token}...  Answers 1 if it did, EXTENSION_SEALED if the lock has been broken,
--- and else 0.
+-- Adopts each lock, or undoes that.
+-- ARGV: {key, token, ttl, old token, other old token}...  Answers as `swap` does.
 --#include each
---#include place
+--#include swap
 
-return each(1, 4, function(key, value, ttl, old_token)
-    local at = place(redis.call('MGET', key)[1], old_token)
-    if at ~= 1 then
-        return at and EXTENSION_SEALED or 0
-    end
-    redis.call('SET', key, value, 'PX', ('%.0f'):format(math.max(redis.call('PTTL', key), tonumber(ttl))))
-    return 1
-end)
+return each(1, 5, swap)
