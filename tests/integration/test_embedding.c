@@ -295,6 +295,9 @@ TEST(groups_slots_and_receipts_work_from_threads) {
     const uint64_t fence = redlock_blocking_fence(lock);
     assert_status(redlock_blocking_detach(lock, receipt, 100, &error), REDLOCK_BAD_ARGUMENT);
     assert_status(redlock_blocking_detach(lock, receipt, sizeof receipt, &error), REDLOCK_OK);
+    assert_status(redlock_blocking_extend_receipt(client, receipt, sizeof receipt, 0, &error),
+                  REDLOCK_OK);
+    assert_status(redlock_blocking_reload_tls(client, &error), REDLOCK_OK);
     assert_status(redlock_blocking_adopt(client, receipt, NULL, &lock, &error), REDLOCK_OK);
     assert_int_equal(redlock_blocking_fence(lock), fence);
     give_up(lock);
@@ -353,6 +356,31 @@ TEST(a_name_is_watched_until_it_changes_the_time_is_over_or_the_client_closes) {
     redlock_blocking_free(client);
 }
 
+TEST(a_reentry_gets_the_time_that_it_asks_for_or_fails) {
+    open_blocking();
+    const redlock_options *options = REDLOCK_OPTIONS(.ttl_ms = 20000, .reentrant = true);
+    redlock_blocking_lock *lock = take(options);
+    const uint64_t first_ms = redlock_blocking_remaining_ms(lock);
+    WAIT_FOR(redlock_blocking_remaining_ms(lock) < first_ms - 1100);
+    redlock_stats stats = {.size = sizeof stats};
+    give_up(take(REDLOCK_OPTIONS(.ttl_ms = 100, .reentrant = true)));
+    redlock_blocking_stats(client, &stats, NULL);
+    assert_int_equal(stats.extended, 0);
+
+    redlock_blocking_lock *again = lock;
+    run_on_all("ACL SETUSER default -pexpire");
+    assert_status(redlock_blocking_acquire(client, "k", options, &again, &error),
+                  REDLOCK_BAD_CONFIG);
+    assert_null(again);
+    run_on_all("ACL SETUSER default +pexpire");
+    give_up(take(options));
+    redlock_blocking_stats(client, &stats, NULL);
+    assert_int_equal(stats.extended, 1);
+    give_up(lock);
+    WAIT_FOR(keys_on_nodes() == 0);
+    redlock_blocking_free(client);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IT(one_waiting_acquire_is_cancelled_from_another_thread),
@@ -363,6 +391,7 @@ int main(void) {
         IT(groups_slots_and_receipts_work_from_threads),
         IT(observers_call_back_on_the_calling_thread),
         IT(a_name_is_watched_until_it_changes_the_time_is_over_or_the_client_closes),
+        IT(a_reentry_gets_the_time_that_it_asks_for_or_fails),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

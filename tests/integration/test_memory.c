@@ -169,6 +169,10 @@ static void hand_on(redlock_client *client, redlock_lock **lock) {
         WAIT_FOR(callbacks_owed == 0);
     }
     if (receipt[0] != '\0') {
+        accepted(redlock_extend_receipt(client, receipt, 0, on_receipt, receipt));
+        WAIT_FOR(callbacks_owed == 0);
+    }
+    if (receipt[0] != '\0') {
         accepted(redlock_adopt(client, receipt, NULL, on_event, NULL, lock));
     }
 }

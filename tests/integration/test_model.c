@@ -21,16 +21,16 @@ static const struct {
     const char *head;
     const char *item;
 } layouts[] = {
-    {"claim", "m", "kvlsfwnn"},  {"extend", "", "ktx"},      {"fenced", "m<>", "ktls"},
-    {"heal", "m", "kvlsfw"},     {"inspect", "", "k"},       {"look", "", "k"},
-    {"leave", "", "kw"},         {"raise", "m", "ktsf"},     {"release", "T", "k"},
-    {"sweep", "p0e", ""},        {"ticket", "", "k"},        {"survey", "m", ""},
-    {"carry", "mc0", ""},        {"take", "m", "kvlsf"},     {"rest", "", "ktl"},
-    {"swap", "", "kvlt"},        {"share", "", "kvL"},       {"share_claim", "", "kvLrnn"},
-    {"share_extend", "", "kvL"}, {"share_heal", "", "kvLr"}, {"share_release", "", "kv"},
-    {"seal", "", "kdoxb"},       {"evict", "", "kdo"},       {"glance", "", "k"},
-    {"list", "p0", ""},          {"slots", "S0", ""},        {"vacancy", "", "gsb"},
-    {"join", "", "gsbwn"},       {"ring", "", "gsw"},
+    {"claim", "m", "kvlsfwnn"},    {"extend", "", "ktx"},       {"fenced", "m<>", "ktls"},
+    {"heal", "m", "kvlsfw"},       {"inspect", "", "k"},        {"look", "", "k"},
+    {"leave", "", "kw"},           {"raise", "m", "ktsf"},      {"release", "T", "k"},
+    {"sweep", "p0e", ""},          {"ticket", "", "k"},         {"survey", "m", ""},
+    {"carry", "mc0", ""},          {"take", "m", "kvlsf"},      {"rest", "", "ktl"},
+    {"swap", "", "ktltt"},         {"save", "m", "ktlttvsf"},   {"share", "", "kvL"},
+    {"share_claim", "", "kvLrnn"}, {"share_extend", "", "kvL"}, {"share_heal", "", "kvLr"},
+    {"share_release", "", "kv"},   {"seal", "", "kdoxb"},       {"evict", "", "kdo"},
+    {"glance", "", "k"},           {"list", "p0", ""},          {"slots", "S0", ""},
+    {"vacancy", "", "gsb"},        {"join", "", "gsbwn"},       {"ring", "", "gsw"},
 };
 
 static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
@@ -100,7 +100,7 @@ static const char *draw_word(char letter) {
     case 'l':
     case 'x':
         /* A key with just this TTL left needs extending only where a moment has passed. */
-        return letter == 'x' && cannot_extend ? PICK("1200", "30000")
+        return letter == 'x' && cannot_extend ? PICK("3000", "30000")
                                               : PICK("600", "1800", "60600");
     case 's':
         return PICK("1", "2");

@@ -286,6 +286,52 @@ TEST(a_server_with_too_many_clients_says_so) {
     expect_cause(OPEN(), REDLOCK_NO_QUORUM, REDLOCK_NODE_MAX_CLIENTS, "max number of clients");
 }
 
+TEST(a_release_that_is_refused_for_lack_of_replicas_is_sent_again) {
+    start_nodes(1);
+    if (!checks_acls_in_scripts()) {
+        skip(); /* Redis 6 lets a script write all the same */
+    }
+    struct holder *holder = HOLD(OPEN(), "k", LONG_TTL);
+    run_on_all("CONFIG SET min-replicas-to-write 1");
+    assert_status(release(holder), REDLOCK_UNCONFIRMED);
+    assert_contains(holder->description, "NOREPLICAS");
+    run_on_all("CONFIG SET min-replicas-to-write 0");
+    WAIT_FOR(nodes_with("k") == 0);
+}
+
+TEST(a_denial_names_the_keys_that_the_lock_needs_besides_its_own) {
+    start_nodes(1);
+    run_on_all("ACL SETUSER locker on >PASSWORD ~app:k &* +@all");
+    redlock_client *client = open_as_locker(NULL);
+    assert_contains(
+        redlock_describe(EXPECT_FAILURE(client, "app:k", REDLOCK_BAD_CONFIG, .fence = true)->lock),
+        "on the key redlock:fences");
+    assert_contains(
+        redlock_describe(EXPECT_FAILURE(client, "app:k", REDLOCK_BAD_CONFIG, .shared = true)->lock),
+        "NAME:redlock:*");
+}
+
+TEST(something_that_hangs_up_on_hello_is_not_called_unreachable) {
+    uint16_t port = 0;
+    const int listener = reserve_port(&port);
+    assert_int_equal(listen(listener, 1), 0);
+    redlock_client *client = OPEN(.nodes = format("127.0.0.1:%u", port));
+    uv_run(&loop, UV_RUN_NOWAIT);
+    const int fd = accept(listener, NULL, NULL);
+    WAIT_FOR(recv(fd, (char[64]){0}, 64, MSG_DONTWAIT) > 0);
+    close(fd);
+    WAIT_FOR(node_of(client, 0).state != REDLOCK_NODE_PENDING);
+    assert_cause(node_of(client, 0).state, REDLOCK_NODE_PROTOCOL);
+    assert_contains(node_of(client, 0).detail, "twemproxy");
+    close(listener);
+}
+
+TEST(no_name_keeps_a_client_from_noting_its_node_list) {
+    start_nodes(1);
+    HOLD(OPEN(), "redlock:doctor:k", LONG_TTL);
+    WAIT_FOR(nodes_with("redlock:fences:redlock:state") == 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IT(urls_give_the_login_and_the_database),
@@ -305,6 +351,10 @@ int main(void) {
         IT(a_server_that_cannot_save_says_so),
         IT(a_server_stuck_in_a_script_says_so_and_gets_its_deletes_later),
         IT(a_server_with_too_many_clients_says_so),
+        IT(a_release_that_is_refused_for_lack_of_replicas_is_sent_again),
+        IT(a_denial_names_the_keys_that_the_lock_needs_besides_its_own),
+        IT(something_that_hangs_up_on_hello_is_not_called_unreachable),
+        IT(no_name_keeps_a_client_from_noting_its_node_list),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -134,6 +134,19 @@ TEST(a_close_does_not_hide_the_keys_that_a_sweep_has_changed) {
     assert_status(report.result, REDLOCK_CLOSED);
 }
 
+TEST(a_sweep_passes_over_a_key_that_is_denied_and_reports_a_command_that_is) {
+    start_nodes(1);
+    run_on_all("MSET lock:ours 1 lock:theirs 1");
+    run_on_all("ACL SETUSER sweeper on >pw ~lock:ours +@all");
+    redlock_client *client = OPEN(.user = "sweeper", .password = "pw");
+    assert_status(sweep(client, "lock:*", 600000), REDLOCK_OK);
+    assert_int_equal(report.count, 1);
+    assert_string_equal(report.last_name, "lock:ours");
+    assert_int_equal(server_number(&nodes[0], "PTTL lock:theirs"), -1);
+    run_on_all("ACL SETUSER sweeper -pttl");
+    assert_status(sweep(client, "lock:*", 0), REDLOCK_UNCONFIRMED);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IT(inspect_shows_each_nodes_view),
@@ -141,6 +154,7 @@ int main(void) {
         IT(sweep_needs_a_literal_prefix),
         IT(a_denied_scan_and_a_close_end_a_survey),
         IT(a_close_does_not_hide_the_keys_that_a_sweep_has_changed),
+        IT(a_sweep_passes_over_a_key_that_is_denied_and_reports_a_command_that_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -139,6 +139,27 @@ TEST(exit_during_a_handshake_does_not_crash) {
     }
 }
 
+TEST(renewed_files_are_read_on_request_and_bad_ones_change_nothing) {
+    start_tls_node("by-ip", "yes");
+    redlock_client *client =
+        OPEN(.nodes = url("127.0.0.1"), TRUSTING, .tls_cert_file = file("by-name.crt"),
+             .tls_key_file = file("key"));
+    HOLD(client, "before", LONG_TTL);
+    assert_int_equal(unlink(file("key")), 0);
+    assert_status(redlock_client_reload_tls(client), REDLOCK_BAD_CONFIG);
+    assert_contains(redlock_client_error(client), "TLS key");
+    server_run(&nodes[0], "CLIENT KILL TYPE normal");
+    WAIT_FOR(node_of(client, 0).reconnects == 1);
+
+    /* A new CA, which knows none of the old certificates. */
+    assert_int_equal(await_child(start_child(make_certificates, 0)), 0);
+    server_run(&nodes[0], "CONFIG SET tls-session-cache-size 1");
+    server_run(&nodes[0], "CLIENT KILL TYPE normal");
+    WAIT_FOR(node_of(client, 0).state == REDLOCK_NODE_TLS);
+    assert_status(redlock_client_reload_tls(client), REDLOCK_OK);
+    HOLD(client, "after", LONG_TTL, .wait_ms = REDLOCK_FOREVER);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         /* First, while nothing in this process has set OpenSSL up. */
@@ -149,6 +170,7 @@ int main(void) {
         IT(the_server_name_is_sent),
         IT(back_pressure_and_a_dying_peer_are_survived),
         IT(bad_files_are_refused_at_open),
+        IT(renewed_files_are_read_on_request_and_bad_ones_change_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

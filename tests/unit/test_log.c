@@ -25,7 +25,7 @@ TEST(a_description_outlasts_the_logs_own) {
     all_answer(YES, 0);
     const char *description = redlock_describe(lock);
     lose_locks(1, 10);
-    assert_contains(description, "lock \"redlock:doctor:k\" is held");
+    assert_contains(description, "lock \"k\" is held");
 }
 
 TEST(a_flood_drowns_neither_a_danger_nor_an_outage) {
