@@ -180,6 +180,10 @@ REDLOCK_API redlock_status redlock_blocking_audit(redlock_blocking *client,
 REDLOCK_API redlock_status redlock_blocking_copy_marks(redlock_blocking *client, uint32_t flags,
                                                        redlock_finding_cb on_finding, void *data,
                                                        redlock_error *error);
+/* Since 1.2. */
+REDLOCK_API redlock_status redlock_blocking_init_nodes(redlock_blocking *client, uint32_t flags,
+                                                       redlock_finding_cb on_finding, void *data,
+                                                       redlock_error *error);
 
 /* As redlock_watch_holder, for one change: it reports `name` as soon as its change_id is not
  * `seen`, which is 0 at first. It looks at least once, and returns REDLOCK_PENDING if `timeout_ms`,

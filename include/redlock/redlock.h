@@ -55,6 +55,7 @@ extern "C++" template <typename T> constexpr T redlock_sized_() { return T{sizeo
 #define REDLOCK_NAME_MAX 1024
 #define REDLOCK_TTL_MIN_MS UINT64_C(10)
 #define REDLOCK_TTL_MAX_MS UINT64_C(2592000000) /* 30 days */
+#define REDLOCK_GUARD_MIN_MS UINT64_C(3000)     /* since 1.2 */
 #define REDLOCK_FOREVER UINT64_MAX
 #define REDLOCK_OWNER_MAX 256
 #define REDLOCK_GROUP_MAX 256
@@ -155,16 +156,17 @@ typedef struct redlock_client_options {
     const char *tls_server_name; /* the name to send and verify; default: each node's host */
     bool tls_skip_verify;
 
-    /* A node's vote counts once it has been up for the guard, which must cover the longest TTL
-     * that anyone uses for the name. Default: each lock's own TTL. Turn it off only for new test
-     * nodes, or for nodes with both appendonly yes and appendfsync always and no failover. */
+    /* A node that may have lost keys has no vote for the guard, which should cover the longest TTL
+     * that anyone uses for the name. Default: each lock's own TTL. It is never below 3 s. New nodes
+     * need no wait after redlock_init_nodes. With the guard off, any loss of keys can let in a
+     * second holder. */
     bool restart_guard_off;
     uint64_t restart_guard_ms;
 
     /* The longest wait for a round of replies, from 10 ms to 1 hour; default 1,000. A node that
      * is silent for half of it is passed over until it answers. */
     uint64_t timeout_ms;
-    uint32_t drift_ppm; /* how far clock rates may differ; default 10,000 (1%), at most 250,000 */
+    uint32_t drift_ppm; /* how far clock rates may differ; default 100,000 (10%), at most 250,000 */
     uint32_t max_locks; /* handles alive at once; default 1,000,000 */
 
     redlock_log_cb on_log;       /* default: silence */
@@ -239,7 +241,7 @@ typedef struct redlock_options {
     uint64_t ttl_ms;      /* 10 ms to 30 days; default 10,000 */
     uint64_t wait_ms;     /* default: try once. REDLOCK_FOREVER waits without a limit. Settling a
                            * vote that callers have split may add up to the client's timeout */
-    bool renew;           /* extend by the TTL, every third of the TTL */
+    bool renew;           /* extend by the TTL whenever two thirds of it are left */
     bool fence;           /* get a fence, also known as a fencing token */
     uint64_t max_hold_ms; /* stop renewing after this long; default: never */
     uint64_t margin_ms;   /* AT_RISK fires with this much left; default: a third of the TTL.
@@ -396,12 +398,16 @@ typedef struct redlock_stats {
     redlock_histogram hold_time;    /* from ACQUIRED to the release, or to LOST */
 } redlock_stats;
 
-/* What a node's age counts from. Only the first shows a restart: the others are the most that can
- * be known. */
+/* What a node's age counts from: the last moment at which it may have lost keys. */
 typedef enum redlock_age_source REDLOCK_OPEN_ENUM {
     REDLOCK_AGE_UPTIME = 0,
     REDLOCK_AGE_CONNECTION = 1, /* it does not give its uptime, as where INFO is denied */
-    REDLOCK_AGE_PROMOTION = 2   /* when a client first saw that it had been a replica */
+    REDLOCK_AGE_PROMOTION = 2,  /* 3.5 s after a client first saw that it had been a replica */
+    /* Since 1.2: */
+    REDLOCK_AGE_DATA_LOSS = 3, /* a flush or a swap, or the first use of a server that shows one */
+    REDLOCK_AGE_EVICTION = 4,
+    REDLOCK_AGE_CLOCK = 5, /* its clock jumped against this client's */
+    REDLOCK_AGE_INIT = 6   /* it was new at redlock_init_nodes, and has lost nothing since */
 } redlock_age_source;
 
 /* Strings are printable, "" where unknown, and last until control returns to the loop. */
@@ -415,7 +421,7 @@ typedef struct redlock_node_stats {
     uint64_t reconnects;
     uint64_t passed_over; /* rounds that left it out for being slow */
 
-    /* As of its latest handshake: */
+    /* As of its latest handshake or ping: */
     const char *version;
     const char *role;
     const char *eviction_policy;
@@ -604,6 +610,21 @@ REDLOCK_API redlock_status redlock_audit(redlock_client *client, redlock_advice_
  * result is REDLOCK_OK if none did, REDLOCK_NO_QUORUM or REDLOCK_CLOSED, or REDLOCK_UNCONFIRMED if
  * only a quorum took part, which is enough after a change of the list but not after a loss. */
 REDLOCK_API redlock_status redlock_copy_marks(redlock_client *client, uint32_t flags,
+                                              redlock_finding_cb on_finding, void *data);
+
+#define REDLOCK_INIT_AT_ONCE UINT32_C(1)
+
+/* Since 1.2. Gives your word that these nodes have never granted a lock, so that they vote at once
+ * for any TTL, until they next lose data. Call it by hand when the nodes are new, and never at a
+ * program's start: after a restart of all nodes, they look new and are not. A client with no prefix
+ * speaks for every prefix in its database. It needs SCAN.
+ * It waits until the nodes have been up for 3 s, so that a live holder shows itself. `flags` is 0
+ * or REDLOCK_INIT_AT_ONCE, which skips that, for servers that the caller has just started at new
+ * addresses. A key that shows a grant gives a REDLOCK_KEY_HELD finding, and a node that fails a
+ * REDLOCK_KEY_UNKNOWN one. The result is REDLOCK_OK, REDLOCK_BUSY after a grant, REDLOCK_NO_QUORUM
+ * unless every node took part, REDLOCK_NO_MEMORY or REDLOCK_CLOSED. Nothing is changed until every
+ * node has been searched. */
+REDLOCK_API redlock_status redlock_init_nodes(redlock_client *client, uint32_t flags,
                                               redlock_finding_cb on_finding, void *data);
 
 #ifdef __cplusplus

@@ -98,6 +98,8 @@ redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
                       "there is no node %u: they count from 0 to %u", node, nodes->count - 1);
     }
     const struct endpoint *endpoint = &client->endpoints[node];
+    const struct info *info = &endpoint->facts.health.info;
+    const struct dated birth = birth_latest(&nodes->at[node].birth);
     redlock_node_stats ours = {
         .address = endpoint->address.label,
         .state = nodes->at[node].state,
@@ -108,15 +110,13 @@ redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
         .passed_over = nodes->at[node].passed_over,
         .version = endpoint->facts.version,
         .role = endpoint->facts.role,
-        .eviction_policy = endpoint->facts.eviction_policy,
+        .eviction_policy = info->eviction_policy,
         .denied_commands = endpoint->facts.denied,
-        .uptime_s = endpoint->facts.uptime_s,
+        .uptime_s = info->has_uptime ? info->uptime_s : -1,
         .age_ms = endpoint->handshakes > 0
-                      ? (uint64_t)((client_now_ns(client) - nodes->at[node].born_ns) / NS_PER_MS)
+                      ? (uint64_t)(later(client_now_ns(client) - birth.ns, 0) / NS_PER_MS)
                       : 0,
-        .age_source = nodeset_has(nodes->hiding_uptime, node) ? REDLOCK_AGE_CONNECTION
-                      : nodeset_has(nodes->promoted, node)    ? REDLOCK_AGE_PROMOTION
-                                                              : REDLOCK_AGE_UPTIME,
+        .age_source = birth.source,
         .round_trip_time = endpoint->round_trips,
     };
     histogram_publish(&ours.round_trip_time);

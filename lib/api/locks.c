@@ -39,6 +39,8 @@ static redlock_status hand_out(redlock_client *client, const redlock_options *op
     if (lock != NULL) {
         *lock = created;
     }
+    noting_begin(&client->links.noting, &client->scheduler);
+    client->links.repair.is_offered |= options->fence;
     if (options->ttl_ms > client->alarms.longest_ttl_ms) {
         client->alarms.longest_ttl_ms = options->ttl_ms;
     }

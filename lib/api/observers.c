@@ -2,6 +2,7 @@
 #include "api/options.h"
 #include "observe/audit.h"
 #include "observe/breaks.h"
+#include "observe/init.h"
 #include "observe/inspect.h"
 #include "observe/listing.h"
 #include "observe/marks.h"
@@ -116,5 +117,15 @@ redlock_status redlock_copy_marks(redlock_client *client, uint32_t flags,
     if ((flags & ~REDLOCK_FORGET_NODE_LISTS) != 0) {
         return refuse(&client->error, REDLOCK_BAD_ARGUMENT, "a flag is unknown to this release");
     }
-    return started(client, marks_copy_begin(&client->observers, flags != 0, on_finding, data));
+    return started(client,
+                   marks_copy_begin(&client->observers, ALL_NODES, flags != 0, on_finding, data));
+}
+
+redlock_status redlock_init_nodes(redlock_client *client, uint32_t flags,
+                                  redlock_finding_cb on_finding, void *data) {
+    RETURN_UNLESS_OK(check_observer(client, on_finding != NULL));
+    if ((flags & ~REDLOCK_INIT_AT_ONCE) != 0) {
+        return refuse(&client->error, REDLOCK_BAD_ARGUMENT, "a flag is unknown to this release");
+    }
+    return started(client, init_begin(&client->observers, flags != 0, on_finding, data));
 }

@@ -102,7 +102,7 @@ redlock_status options_read_client(redlock_client_options *options, struct addre
     options->tls_key_file = or_else(options->tls_key_file, NULL);
     options->tls_server_name = or_else(options->tls_server_name, NULL);
     options->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : 1000;
-    options->drift_ppm = options->drift_ppm != 0 ? options->drift_ppm : 10000;
+    options->drift_ppm = options->drift_ppm != 0 ? options->drift_ppm : 100000;
     options->max_locks = options->max_locks != 0 ? options->max_locks : 1000000;
     RETURN_UNLESS_OK(check_client(options, error));
     return address_list_parse(addresses, options->nodes, options->user, options->password, error);
@@ -159,7 +159,7 @@ redlock_status options_read_lock(redlock_options *options, const redlock_options
     options->ttl_ms = options->ttl_ms != 0 ? options->ttl_ms : DEFAULT_TTL_MS;
     options->margin_ms = options->margin_ms != 0 ? options->margin_ms : options->ttl_ms / 3;
     RETURN_UNLESS_OK(check_ttl("TTL", options->ttl_ms, error));
-    /* A renewal starts with two thirds left, so a wider margin would warn of every one. */
+    /* A renewal starts with about two thirds left, so a wider margin would warn of every one. */
     if (options->margin_ms > (options->renew ? options->ttl_ms * 3 / 5 : options->ttl_ms - 1)) {
         return refuse(error, REDLOCK_BAD_ARGUMENT,
                       "margin_ms must be less than the TTL, and with renew at most 60%% of it");

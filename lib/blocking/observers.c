@@ -100,6 +100,18 @@ redlock_status redlock_blocking_copy_marks(redlock_blocking *client, uint32_t fl
                (struct relay){.on_finding = on_finding, .data = data}, error);
 }
 
+static redlock_status run_init_nodes(struct call *call) {
+    const struct query *query = call->arguments;
+    return redlock_init_nodes(call->client->inner, (uint32_t)query->number, relay_finding, call);
+}
+
+redlock_status redlock_blocking_init_nodes(redlock_blocking *client, uint32_t flags,
+                                           redlock_finding_cb on_finding, void *data,
+                                           redlock_error *error) {
+    return ask(client, run_init_nodes, (struct query){.number = flags},
+               (struct relay){.on_finding = on_finding, .data = data}, error);
+}
+
 static void on_change(const redlock_summary *summary, redlock_status status, void *relay) {
     struct query *query = ((struct call *)relay)->arguments;
     query->has_looked = true;

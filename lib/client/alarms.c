@@ -4,23 +4,22 @@
 
 #include "observe/audit.h"
 
+static int64_t guard_ns(const struct alarms *alarms, const struct locks *locks) {
+    return locks_guard_ns(locks, alarms->longest_ttl_ms != 0 ? (uint32_t)alarms->longest_ttl_ms
+                                                             : DEFAULT_TTL_MS);
+}
+
 uint64_t alarms_guard_ms(const struct alarms *alarms, const struct locks *locks) {
-    return locks->guard_off              ? 0
-           : locks->guard_ms != 0        ? locks->guard_ms
-           : alarms->longest_ttl_ms != 0 ? alarms->longest_ttl_ms
-                                         : DEFAULT_TTL_MS;
+    return locks->scheduler->nodes.guard_off ? 0 : (uint64_t)(guard_ns(alarms, locks) / NS_PER_MS);
 }
 
 int64_t alarms_ready_ns(const struct alarms *alarms, const struct locks *locks) {
     const struct nodes *nodes = &locks->scheduler->nodes;
-    if (locks->guard_off) {
-        return is_quorum(nodes, nodes->usable) ? 0 : NEVER;
-    }
-    return nodes_guard_end_ns(nodes, nodes->usable, ms_to_ns(alarms_guard_ms(alarms, locks)));
+    return nodes_guard_end_ns(nodes, nodes->usable, guard_ns(alarms, locks));
 }
 
 void alarms_warn(struct alarms *alarms, const struct locks *locks, const struct host *host) {
-    if (locks->guard_ms != 0 && alarms->longest_ttl_ms > locks->guard_ms &&
+    if (locks->guard_ms != 0 && ms_to_ns(alarms->longest_ttl_ms) > guard_ns(alarms, locks) &&
         !alarms->warned_of_own_ttl) {
         alarms->warned_of_own_ttl = true;
         log_at_once(locks->log, REDLOCK_LOG_UNSAFE,
@@ -39,8 +38,11 @@ void alarms_warn(struct alarms *alarms, const struct locks *locks, const struct 
         char line[LOG_LINE_SIZE];
         struct text text = TEXT_IN(line);
         alarms->judged_mark = locks->highest_mark;
-        alarms->warned_of_marks = audit_mark(locks->highest_mark, host->ops->wall_us(host->context),
-                                             alarms_guard_ms(alarms, locks), &text);
+        alarms->warned_of_marks =
+            audit_mark(locks->highest_mark,
+                       nodes_clock_us(&locks->scheduler->nodes, host->ops->now_ns(host->context),
+                                      host->ops->wall_us(host->context)),
+                       alarms_guard_ms(alarms, locks), &text);
         if (alarms->warned_of_marks) {
             log_at_once(locks->log, REDLOCK_LOG_UNSAFE, "%s", line);
         }
@@ -66,7 +68,7 @@ static void log_change(const struct alarms *before, const struct alarms *alarms,
                 " ms: too few nodes are known to have been up for the restart "
                 "guard of %" PRIu64 " ms",
                 (alarms_ready_ns(alarms, locks) - now_ns) / NS_PER_MS + 1,
-                alarms_guard_ms(alarms, locks));
+                (uint64_t)(guard_ns(alarms, locks) / NS_PER_MS));
     } else if (alarms->state == QUORUM_READY && before->state == QUORUM_GUARDED) {
         log_add(locks->log, REDLOCK_LOG_INFO, now_ns,
                 "the restart guard is over: locks can be had");

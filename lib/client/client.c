@@ -21,15 +21,15 @@ redlock_client *client_create(const redlock_client_options *options,
     struct scheduler *scheduler = &client->scheduler;
     struct links *links = &client->links;
     scheduler_init(scheduler, addresses->count, ms_to_ns(options->timeout_ms), host->random.seed);
-    *links = (struct links){
-        .host = *host, .locks = &client->locks, .chores.leaves_no_note = options->leaves_no_note};
+    *links = (struct links){.host = *host, .locks = &client->locks};
     keyspace_init(&links->keyspace, span_of(options->prefix), host->random.id);
     (void)snprintf(links->client_name, sizeof links->client_name, "%s", options->client_name);
     client->locks = (struct locks){.scheduler = scheduler,
                                    .log = &client->log,
                                    .drift_ppm = options->drift_ppm,
-                                   .guard_ms = options->restart_guard_ms,
-                                   .guard_off = options->restart_guard_off};
+                                   .guard_ms = options->restart_guard_ms};
+    scheduler->nodes.guard_off = options->restart_guard_off;
+    links->noting.state = options->leaves_no_note ? NOTING_OFF : NOTING_UNNEEDED;
     client->observers = (struct observers){scheduler, links->keyspace.prefix, 0};
     client->max_locks = options->max_locks;
     span_copy(client->owner, sizeof client->owner, span_of(options->owner));
@@ -103,6 +103,10 @@ static void report_setup(redlock_client *client) {
         warn_of_concerns(&client->log, &client->scheduler.nodes, node,
                          &client->endpoints[node].concerns);
     }
+    if (has_news && client->links.noting.state >= NOTING_FIRST && !client->has_warned_of_list) {
+        client->has_warned_of_list =
+            warn_of_lists(&client->log, &client->scheduler.nodes, client_now_ns(client));
+    }
 }
 
 static void go_on_closing(redlock_client *client, int64_t now_ns) {
@@ -146,14 +150,16 @@ struct next_turn client_turn(redlock_client *client) {
     log_deliver(&client->log);
 
     now_ns = client_now_ns(client);
-    chores_run(&client->links.chores, &client->observers, &client->locks, now_ns);
+    const int64_t noting_ns = noting_run(&client->links.noting, &client->locks, now_ns);
+    repair_run(&client->links.repair, &client->observers, now_ns);
     scheduler_start(scheduler, now_ns, host->ops->wall_us(host->context));
     const nodeset expected = nodes_expected(nodes);
     client->due_ns = client->state == CLIENT_FLUSHING ? client->flush_end_ns : alarm_ns;
     FOR_EACH_NODE (node, nodes->all) {
         client->due_ns = earlier(client->due_ns, endpoint_flush(&client->endpoints[node], now_ns));
     }
-    client->due_ns = earlier(client->due_ns, timers_next_ns(&scheduler->timers));
+    client->due_ns =
+        earlier(client->due_ns, earlier(noting_ns, scheduler_due_ns(scheduler, now_ns)));
 
     const bool has_work = scheduler_has_work(scheduler) || client->log.count > 0 ||
                           expected != nodes_expected(nodes) ||

@@ -24,6 +24,7 @@ struct redlock_client {
     char owner[REDLOCK_OWNER_MAX + 1];
 
     struct alarms alarms;
+    bool has_warned_of_list;
     redlock_close_cb on_closed;
     void *closed_data;
 

@@ -19,8 +19,7 @@ enum { FLUSH_FAILURES_MAX = 2 };
 
 void endpoint_init(struct endpoint *endpoint, struct links *shared, uint32_t node,
                    const struct address *address) {
-    *endpoint = (struct endpoint){
-        .shared = shared, .node = node, .address = *address, .facts.uptime_s = -1};
+    *endpoint = (struct endpoint){.shared = shared, .node = node, .address = *address};
     for (enum link_role role = LINK_COMMANDS; role <= LINK_SPARE; role++) {
         endpoint->links[role] = (struct link){
             .endpoint = endpoint, .role = role, .connection = node * CONNECTIONS_PER_NODE + role};
@@ -66,6 +65,15 @@ static int64_t silence_limit_ns(const struct link *link, int64_t now_ns) {
     return is_silent(endpoint, now_ns) ? NEVER : silent_until_ns(link, PASS_OVER_HALVES);
 }
 
+/* When the referee is to be asked through a spare. */
+static int64_t ask_ns(const struct endpoint *endpoint) {
+    return is_usable(endpoint) ? referee_ask_ns(&node_of(endpoint->links)->referee) : NEVER;
+}
+
+static bool wants_spare(const struct endpoint *endpoint, int64_t now_ns) {
+    return is_silent(endpoint, now_ns) || now_ns >= ask_ns(endpoint);
+}
+
 static bool is_wanted(const struct link *link, int64_t now_ns) {
     const struct endpoint *endpoint = link->endpoint;
     if (scheduler_of(link)->closing &&
@@ -73,14 +81,14 @@ static bool is_wanted(const struct link *link, int64_t now_ns) {
         return false;
     }
     return link->role == LINK_COMMANDS ||
-           (link->role == LINK_SPARE ? is_silent(endpoint, now_ns)
+           (link->role == LINK_SPARE ? wants_spare(endpoint, now_ns)
                                      : endpoint->shared->locks->wants_offers &&
                                            endpoint->links[LINK_COMMANDS].state == LINK_UP);
 }
 
 static void drop_unwanted_spare(struct endpoint *endpoint, int64_t now_ns) {
     struct link *spare = &endpoint->links[LINK_SPARE];
-    if (spare->state != LINK_SHUT && !is_silent(endpoint, now_ns)) {
+    if (spare->state != LINK_SHUT && !wants_spare(endpoint, now_ns)) {
         if (spare->state != LINK_DOWN) {
             link_hang_up(spare, REDLOCK_NODE_OK);
         }
@@ -109,7 +117,7 @@ void endpoint_watch(struct endpoint *endpoint, int64_t now_ns) {
 }
 
 int64_t endpoint_flush(struct endpoint *endpoint, int64_t now_ns) {
-    int64_t due_ns = NEVER;
+    int64_t due_ns = ask_ns(endpoint) > now_ns ? ask_ns(endpoint) : NEVER;
     drop_unwanted_spare(endpoint, now_ns);
     FOR_EACH_LINK (link, endpoint) {
         if (link->state == LINK_DOWN && !is_wanted(link, now_ns)) {

@@ -12,8 +12,9 @@ static const int64_t backoff_min_ns = 20 * NS_PER_MS;
 static const int64_t backoff_max_ns = NS_PER_S;
 static const int64_t denied_subscriber_backoff_ns = 10 * NS_PER_S;
 
-/* A promotion that was noted earlier than this has been logged and mended by other clients. */
-enum { PROMOTION_NEWS_MS = 2000 };
+/* Setting a witness takes one, and a race for it another. A node that keeps evicting would take
+ * any number. */
+enum { EARLY_PINGS_MAX = 3 };
 
 static void wake(const struct link *link) {
     host_of(link)->ops->wake(host_of(link)->context);
@@ -47,74 +48,123 @@ void link_pass_over(struct link *link, const struct fault *fault) {
     scheduler_node_silent(scheduler_of(link), link->endpoint->node);
 }
 
-static void read_clock(const struct link *link, struct reading reading) {
-    const int64_t jump_ns =
-        clock_take(&node_of(link)->clock, reading, link->endpoint->shared->locks->drift_ppm);
+static void log_birth(const struct link *link, struct birth_news news) {
+    const struct birth *birth = &node_of(link)->birth;
+    const redlock_age_source source = birth_latest(birth).source;
     char amount[32];
     struct text text = TEXT_IN(amount);
-    text_add(&text, "%lld ms", llabs(jump_ns / NS_PER_MS));
-    if (jump_ns > 0) {
+    text_add(&text, "%lld ms", llabs(news.clock_jump_ns / NS_PER_MS));
+    if (news.clock_jump_ns > 0) {
         say(link, REDLOCK_LOG_UNSAFE,
             "may have expired locks early: its clock stepped or ran fast, or ours stood still or "
-            "ran slow, "
-            "beyond the allowed drift by ",
+            "ran slow, beyond the allowed drift by ",
             amount);
-    } else if (jump_ns < 0) {
+    } else if (news.clock_jump_ns < 0) {
         say(link, REDLOCK_LOG_WARNING,
             "has a clock that fell behind ours, beyond the allowed drift by ", amount);
-    }
-}
-
-/* A spare has had a ping since its handshake, so that reading of the clock is not fresh. */
-static void take_health(const struct link *link, const struct health *health, bool is_fresh) {
-    struct endpoint *endpoint = link->endpoint;
-    const int64_t now_ns = host_now_ns(host_of(link));
-    endpoint->round_trip_us = (uint64_t)((now_ns - link->pinged_ns) / NS_PER_US);
-    histogram_add(&endpoint->round_trips, now_ns - link->pinged_ns);
-    endpoint->warnings_due = true;
-    if (health->clock_ms != 0 && is_fresh) {
-        read_clock(link, (struct reading){health->clock_ms * NS_PER_MS, link->pinged_ns, now_ns});
-    }
-    if (nodes_see_promotion(&scheduler_of(link)->nodes, endpoint->node, health, now_ns) &&
-        health->promoted_ms < PROMOTION_NEWS_MS) {
+    } else if (news.is_born && source != REDLOCK_AGE_UPTIME && source != REDLOCK_AGE_CONNECTION &&
+               (birth->is_trusted || !birth->has_witness)) {
         say(link, REDLOCK_LOG_WARNING,
-            "has been promoted from a replica: its restart guard counts from now", "");
-        chores_admit(&endpoint->shared->chores, endpoint->node, false, true);
+            source == REDLOCK_AGE_PROMOTION ? "has been promoted from a replica"
+                                            : birth_reason(source),
+            ": its restart guard counts from now");
     }
 }
 
-static void on_ponged(void *context) {
-    const struct link *link = context;
-    if (link->role == LINK_COMMANDS) {
-        take_health(link, &link->session->health, true);
+static struct exchange exchange_since(const struct link *link, int64_t asked_ns) {
+    return (struct exchange){asked_ns, host_now_ns(host_of(link)),
+                             link->endpoint->shared->locks->drift_ppm};
+}
+
+static int64_t wall_ms(const struct link *link) {
+    return (int64_t)(host_of(link)->ops->wall_us(host_of(link)->context) / 1000);
+}
+
+static struct health_request next_health_request(struct link *link, int64_t now_ns) {
+    const struct links *shared = link->endpoint->shared;
+    const struct node *node = node_of(link);
+    uint64_t *jitter = &scheduler_of(link)->jitter;
+    struct health_request request = {
+        .nonce =
+            1 + ((uint64_t)jitter_below(jitter, UINT32_MAX) << 20) + jitter_below(jitter, 1U << 20),
+        .reads_common_witness =
+            shared->keyspace.prefix.length > 0 && node->birth.witness.source != REDLOCK_AGE_INIT,
+        .clock_ms = node->birth.is_known
+                        ? node->notes.clock_ms + (now_ns - node->notes.heard_ns) / NS_PER_MS
+                        : wall_ms(link),
+        .offers_to_copy = shared->repair.is_offered};
+    /* A restart ends what the witness says, and only INFO can show one. */
+    request.reads_common_witness |= shared->keyspace.prefix.length > 0 && link->state != LINK_UP;
+    noting_fill_in(&shared->noting, shared->locks, &request);
+    if (link->role == LINK_COMMANDS && link->session != NULL) {
+        birth_plan_witness(&node->birth, &link->session->handshake.facts.health, &request);
     }
+    return request;
+}
+
+static bool must_set_witness(const struct link *link) {
+    return birth_plan_witness(&node_of(link)->birth, &link->session->handshake.facts.health,
+                              &(struct health_request){0});
+}
+
+static void take_health(struct link *link, bool is_handshake) {
+    struct endpoint *endpoint = link->endpoint;
+    struct nodes *nodes = &scheduler_of(link)->nodes;
+    struct noting *noting = &endpoint->shared->noting;
+    const struct exchange exchange = exchange_since(link, link->pinged_ns);
+    endpoint->facts = link->session->handshake.facts;
+    endpoint->round_trip_us = (uint64_t)((exchange.heard_ns - exchange.asked_ns) / NS_PER_US);
+    histogram_add(&endpoint->round_trips, exchange.heard_ns - exchange.asked_ns);
+    endpoint->warnings_due = noting->has_news = true;
+    noting->noted |= link->carries_note ? nodeset_of(endpoint->node) : 0;
+    log_birth(link, nodes_take_health(nodes, endpoint->node, &endpoint->facts.health, exchange,
+                                      is_handshake, wall_ms(link)));
+    node_of(link)->wants_health_check |= must_set_witness(link);
+    link->session->checks = nodes_checks(nodes, endpoint->node);
+    link->checks_asked_ns = later(link->checks_asked_ns, link->pinged_ns);
 }
 
 static bool admit(struct link *link, struct fault *fault) {
     struct endpoint *endpoint = link->endpoint;
     struct nodes *nodes = &scheduler_of(link)->nodes;
     const struct server_facts *facts = &link->session->handshake.facts;
-    const int64_t born_ns = node_of(link)->born_ns;
     uint32_t twin = 0;
-    if (!nodes_admit(nodes, endpoint->node, facts->run_id, facts->uptime_s,
-                     host_now_ns(host_of(link)), &twin)) {
+    if (!nodes_admit(nodes, endpoint->node, facts->health.info.run_id, &twin)) {
         return fault_set(fault, REDLOCK_NODE_DUPLICATE,
                          "entries %u (%s) and %u (%s) are the same server, which has one vote",
                          twin + 1, nodes->at[twin].label, endpoint->node + 1, node_of(link)->label);
     }
     link->session->pipeline = &node_of(link)->pipeline;
     become_usable(link);
-    endpoint->facts = *facts;
     node_of(link)->durability = facts->durability;
-    const bool is_reborn = endpoint->handshakes > 0 && node_of(link)->born_ns != born_ns;
-    chores_admit(&endpoint->shared->chores, endpoint->node, facts->health.has_marks, is_reborn);
     endpoint->handshakes++;
-    take_health(link, &facts->health, link->session->pongs == 0);
+    take_health(link, true);
+    referee_take_connection(&node_of(link)->referee, link->connected_ns,
+                            host_now_ns(host_of(link)));
     return true;
+}
+
+static void greet_spare(struct link *spare) {
+    struct node *node = node_of(spare);
+    if (node->state == REDLOCK_NODE_OK &&
+        spare->session->handshake.facts.health.info.history.run_id ==
+            node->birth.info.history.run_id) {
+        referee_take_connection(&node->referee, spare->connected_ns, spare->up_ns);
+    } else {
+        /* A server that wakes answers both connections at once, in any order. By the time that it
+         * answers a ping as well, the other answers would be here. */
+        spare->pinged_ns = spare->up_ns - ping_interval_ns;
+    }
 }
 
 static bool on_greeted(void *context, struct fault *fault) {
     struct link *link = context;
+    if (link->role == LINK_COMMANDS && link->early_pings < EARLY_PINGS_MAX - 1 &&
+        must_set_witness(link)) {
+        /* Until then its age is not known, and on a first use it may well be old. */
+        node_of(link)->wants_health_check = true;
+        return true;
+    }
     if (link->role == LINK_COMMANDS && !admit(link, fault)) {
         return false;
     }
@@ -125,11 +175,34 @@ static bool on_greeted(void *context, struct fault *fault) {
         waiting_listening(link->endpoint->shared->locks);
         semaphores_listening(&link->endpoint->shared->semaphores);
     } else if (link->role == LINK_SPARE) {
-        /* A server that wakes answers both connections at once, in any order. By the time that it
-         * answers a ping as well, the other answers would be here. */
-        link->pinged_ns = link->up_ns - ping_interval_ns;
+        greet_spare(link);
     }
     return true;
+}
+
+static bool on_ponged(void *context, struct fault *fault) {
+    struct link *link = context;
+    if (link->state == LINK_GREETING) {
+        return on_greeted(link, fault);
+    }
+    if (link->role == LINK_COMMANDS) {
+        take_health(link, false);
+    }
+    return true;
+}
+
+static bool on_checked(void *context, const struct checked *checked, struct fault *fault) {
+    struct link *link = context;
+    const struct exchange exchange = exchange_since(link, link->checks_asked_ns);
+    nodes_take_check(&scheduler_of(link)->nodes, link->endpoint->node, checked, exchange);
+    if (referee_vouches(&node_of(link)->referee, exchange.heard_ns)) {
+        return true;
+    }
+    fault_set(fault, REDLOCK_NODE_UNREACHABLE,
+              "a replica of it has left or lags, and no new connection has shown that its address "
+              "still leads to it");
+    note_fault(link, fault, "has no vote: ");
+    return false;
 }
 
 static void on_answered(void *context, const struct command *command, const struct answer *answer,
@@ -147,12 +220,13 @@ static void on_offered(void *context, struct span key) {
     semaphores_hear(&endpoint->shared->semaphores, endpoint->node, key);
 }
 
-static const struct session_listener listener = {on_greeted, on_answered, on_offered, on_ponged};
+static const struct session_listener listener = {on_greeted, on_answered, on_offered, on_ponged,
+                                                 on_checked};
 
 void link_hang_up(struct link *link, redlock_cause cause) {
     host_of(link)->ops->disconnect(host_of(link)->context, link->connection, false);
     if (link->session != NULL) {
-        session_close(link->session);
+        session_close(link->session, cause);
         link->session = NULL;
     }
     link->state = LINK_DOWN;
@@ -213,7 +287,11 @@ void link_failed(struct link *link, const struct fault *fault) {
 void link_promote(struct link *spare) {
     struct link *commands = &spare->endpoint->links[LINK_COMMANDS];
     struct link *offers = &spare->endpoint->links[LINK_OFFERS];
-    say(commands, REDLOCK_LOG_WARNING, "answers on a new connection: the old one was dropped", "");
+    say(commands, REDLOCK_LOG_WARNING,
+        node_of(commands)->state == REDLOCK_NODE_OK
+            ? "is now another server: its address has moved"
+            : "answers on a new connection: the old one was dropped",
+        "");
     /* A SET that was still retransmitted could land after its delete on the new connection. */
     host_of(commands)->ops->disconnect(host_of(commands)->context, commands->connection, true);
     link_hang_up(commands, REDLOCK_NODE_SLOW);
@@ -234,6 +312,7 @@ void link_promote(struct link *spare) {
 
 void link_connect(struct link *link) {
     link->state = LINK_CONNECTING;
+    link->connected_ns = host_now_ns(host_of(link));
     host_of(link)->ops->connect(host_of(link)->context, link->connection, &link->endpoint->address);
 }
 
@@ -244,8 +323,17 @@ void link_connected(struct link *link) {
     /* A user with no password is still that user, and not the default one. */
     const char *password =
         credentials->password == NULL && credentials->logs_in ? "" : credentials->password;
-    const struct login login = {credentials->user, password, address->database, shared->client_name,
-                                shared->locks->guard_off};
+    const struct login login = {credentials->user,
+                                password,
+                                address->database,
+                                shared->client_name,
+                                scheduler_of(link)->nodes.guard_off,
+                                next_health_request(link, host_now_ns(host_of(link)))};
+    link->carries_note = login.health.list_size != 0;
+    link->early_pings = 0;
+    if (link->role == LINK_COMMANDS) {
+        node_of(link)->wants_health_check = false;
+    }
     link->session =
         session_open(&listener, link, &shared->keyspace, &login, link->role == LINK_OFFERS);
     if (link->session == NULL) {
@@ -287,11 +375,30 @@ static void write_out(struct link *link) {
     }
 }
 
+static void ping_if_due(struct link *link, int64_t now_ns) {
+    struct node *node = node_of(link);
+    const bool is_time = now_ns >= link->pinged_ns + ping_interval_ns;
+    const bool is_wanted = link->role == LINK_COMMANDS && node->wants_health_check &&
+                           link->early_pings < EARLY_PINGS_MAX;
+    if (!(is_time || is_wanted) || !session_can_ping(link->session)) {
+        return;
+    }
+    const struct health_request request = next_health_request(link, now_ns);
+    session_ping(link->session, &request);
+    link->pinged_ns = now_ns;
+    link->early_pings = is_time && link->state == LINK_UP ? 0 : link->early_pings + 1;
+    link->carries_note = request.list_size != 0;
+    node->wants_health_check &= link->role != LINK_COMMANDS;
+}
+
 int64_t link_flush(struct link *link, int64_t now_ns) {
     const bool owed_already = session_is_waiting(link->session) && link->heard_ns != NEVER;
-    if (link->pinged_ns == NEVER ||
-        (now_ns >= link->pinged_ns + ping_interval_ns && session_ping(link->session))) {
+    if (link->pinged_ns == NEVER) {
         link->pinged_ns = now_ns;
+    }
+    ping_if_due(link, now_ns);
+    if (link->session->open_checks == 0) {
+        link->checks_asked_ns = now_ns;
     }
     write_out(link);
     if (link->session != NULL && !owed_already && session_is_waiting(link->session)) {

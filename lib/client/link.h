@@ -1,8 +1,9 @@
 /* Keeps a node's connections going: backoff, pings, silence, and what the scheduler hears of it. */
 #pragma once
 
-#include "client/chores.h"
 #include "client/host.h"
+#include "client/noting.h"
+#include "client/repair.h"
 #include "kinds/semaphore.h"
 #include "lock/lock.h"
 #include "protocol/session.h"
@@ -12,7 +13,8 @@ struct links {
     struct host host;
     struct locks *locks;
     struct semaphores semaphores;
-    struct chores chores;
+    struct noting noting;
+    struct repair repair;
     struct keyspace keyspace;
     char client_name[CLIENT_NAME_MAX + 1];
 };
@@ -20,8 +22,9 @@ struct links {
 enum link_role {
     LINK_COMMANDS,
     LINK_OFFERS, /* connects once a waiter has met contention */
-    LINK_SPARE, /* connects while the commands are met with silence, and takes them over if it works
-                 */
+    /* Connects while the commands are met with silence, or to ask the referee. It takes them over
+     * if it alone works, or has reached another server. */
+    LINK_SPARE,
 };
 
 enum link_state { LINK_DOWN, LINK_CONNECTING, LINK_GREETING, LINK_UP, LINK_SHUT };
@@ -35,9 +38,13 @@ struct link {
     redlock_cause logged; /* the latest trouble that was, so that it is said once */
     uint32_t failures;    /* in a row */
     int64_t retry_ns;
+    int64_t connected_ns; /* when it began to */
     int64_t up_ns;
     int64_t heard_ns; /* the latest reply, or when one began to be owed */
     int64_t pinged_ns;
+    uint32_t early_pings;    /* since the last that came at its time */
+    bool carries_note;       /* its latest health check does */
+    int64_t checks_asked_ns; /* no check that is still to be answered was sent before */
 };
 
 /* One entry of the node list. */
@@ -46,9 +53,9 @@ struct endpoint {
     uint32_t node;
     struct address address;
     struct link links[CONNECTIONS_PER_NODE]; /* by role */
-    struct server_facts facts;               /* of the latest handshake, also one that failed */
-    struct server_facts warned;              /* of the latest that the log has judged */
-    uint32_t concerns;                       /* that the log has been given */
+    struct server_facts facts;  /* of the latest handshake, also one that failed, or ping */
+    struct server_facts warned; /* of the latest that the log has judged */
+    uint32_t concerns;          /* that the log has been given */
     bool warnings_due;
     uint64_t round_trip_us;
     redlock_histogram round_trips;

@@ -1,13 +1,15 @@
 #include "client/warnings.h"
 
 #include "quorum/concerns.h"
+#include "quorum/lists.h"
 
 static const struct {
     const char *commands[5];
     const char *effect;
 } needs[] = {
     {{"INFO"},
-     "denies INFO: the guard counts from each connect, and duplicates, failovers and clocks go "
+     "denies INFO: the guard counts from each connect, and duplicates, failovers, evictions and "
+     "swaps go "
      "unseen"},
     {{"CLIENT|SETNAME"}, "denies CLIENT SETNAME: the connection has no name"},
     {{"PTTL", "PEXPIRE"}, "denies PTTL or PEXPIRE: locks cannot be extended there"},
@@ -18,11 +20,6 @@ static const struct {
 
 void warn_of_setup(struct log *log, const char *label, const struct server_facts *facts,
                    const struct server_facts *before) {
-    if (facts->evicts && strcmp(facts->eviction_policy, before->eviction_policy) != 0) {
-        log_at_once(log, REDLOCK_LOG_UNSAFE,
-                    "node %s may evict locks; it needs noeviction, not maxmemory-policy %s", label,
-                    facts->eviction_policy);
-    }
     for (size_t i = 0; i < COUNT_OF(needs) && strcmp(facts->denied, before->denied) != 0; i++) {
         bool denied = false;
         for (size_t j = 0; j < COUNT_OF(needs[i].commands) && needs[i].commands[j] != NULL; j++) {
@@ -43,4 +40,14 @@ void warn_of_concerns(struct log *log, const struct nodes *nodes, uint32_t node,
                         concern_texts[concern].line);
         }
     }
+}
+
+bool warn_of_lists(struct log *log, const struct nodes *nodes, int64_t now_ns) {
+    char line[LOG_LINE_SIZE];
+    struct text text = TEXT_IN(line);
+    const bool has_rival = lists_describe_rival(nodes, now_ns, &text);
+    if (has_rival) {
+        log_at_once(log, REDLOCK_LOG_UNSAFE, "%s", line);
+    }
+    return has_rival;
 }

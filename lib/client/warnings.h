@@ -10,3 +10,6 @@ void warn_of_setup(struct log *log, const char *label, const struct server_facts
 
 /* Warns of the concerns that are not in `*known`, and updates that. It calls the application. */
 void warn_of_concerns(struct log *log, const struct nodes *nodes, uint32_t node, uint32_t *known);
+
+/* Warns of a rival node list, and returns whether there is one. It calls the application. */
+bool warn_of_lists(struct log *log, const struct nodes *nodes, int64_t now_ns);

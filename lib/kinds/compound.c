@@ -296,7 +296,7 @@ static void describe(const redlock_lock *handle, int64_t now_ns, struct text *te
 
 bool compound_begin(struct compound *compound, const struct seeker *seeker,
                     const struct lock_request *request, struct span key) {
-    static const struct task_type type = {start, answered, decide, tell};
+    static const struct task_type type = {start, answered, decide, tell, NULL};
     static const struct lock_kind kind = {extend,    release,  forget,  left_ns,
                                           status_of, round_of, describe};
     const redlock_options *options = request->options;

@@ -158,6 +158,9 @@ int64_t acquiring_decide(struct lock *lock, int64_t now_ns) {
     waiting_fall_back(lock);
     const bool is_settling = lock->acquiring.settling != NULL;
     int64_t step_ns = ROUND(lock)->running ? ROUND(lock)->request.deadline_ns : NEVER;
+    if (lock->state == LOCK_ATTEMPTING && lock->acquiring.attempt.look_ns > now_ns) {
+        step_ns = earlier(step_ns, lock->acquiring.attempt.look_ns);
+    }
     if (lock->state == LOCK_PAUSED) {
         step_ns = is_settling ? settling_pause_end_ns(lock) : waiting_pause_end_ns(lock);
     }

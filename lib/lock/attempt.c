@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "lock/opposition.h"
 #include "lock/receipt.h"
 #include "lock/rival.h"
 
@@ -48,8 +49,10 @@ void attempt_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
     } else if (TOPIC(lock)->label != NULL) {
         TOPIC(lock)->label->since_ms = wall_us / 1000;
     }
-    if (lock->fenced) {
-        see_fence(locks, wall_us);
+    const struct nodes *nodes = ROUND(lock)->nodes;
+    /* With no quorum nothing is sent, and our own clock would stand in for the nodes'. */
+    if (lock->fenced && is_quorum(nodes, nodes->usable)) {
+        see_fence(locks, nodes_clock_us(nodes, now_ns, wall_us));
         lock->acquiring.attempt.fence = ++locks->last_fence;
     }
     ask(lock, TOPIC(lock)->ticket != 0 ? lock->steps->claim : lock->steps->first, now_ns);
@@ -77,6 +80,7 @@ void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct
     }
     if (answer->cause == REDLOCK_NODE_TAKEN) {
         rival_note(lock, answer);
+        opposition_note(lock, node, answer);
     }
     attempt->refused |= answer->cause == REDLOCK_NODE_TAKEN ? self : 0;
     attempt->below_fence |= has_mark && answer->number < attempt->fence ? self : 0;
@@ -108,6 +112,19 @@ bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status) {
     struct round *round = ROUND(lock);
     const nodeset below_fence = lock->acquiring.attempt.below_fence;
     const bool raising = lock->state == LOCK_RAISING;
+    /* An adopter has held the lock all along. */
+    const enum opposition opposition =
+        raising || round->request.op == OP_ADOPT ? OPPOSITION_NONE : opposition_judge(lock, now_ns);
+    if (opposition == OPPOSITION_OPEN) {
+        return false;
+    }
+    if (opposition == OPPOSITION_FOUND) {
+        round_end(round, now_ns);
+        /* That was no split vote. */
+        lock->acquiring.plain_won = lock->acquiring.plain_unanswered = 0;
+        *status = REDLOCK_BUSY;
+        return true;
+    }
     const enum verdict verdict = round_judge(round, raising ? below_fence : ALL_NODES, now_ns);
     if (verdict == ROUND_OPEN) {
         return false;

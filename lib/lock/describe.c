@@ -25,26 +25,28 @@ static void describe_guard(const struct lock *lock, int64_t now_ns, struct text 
     const struct round *round = ROUND(lock);
     const int64_t end_ns = lock_guard_end_ns(lock);
     const int64_t left_ns = end_ns == NEVER ? lock_guard_ns(lock) : later(end_ns - now_ns, 0);
-    nodeset not_restarted = round->nodes->hiding_uptime | round->nodes->promoted;
+    nodeset restarted = 0;
+    nodeset forgetful = 0;
     FOR_EACH_NODE (node, round->nodes->all) {
-        not_restarted |= round->causes[node] != REDLOCK_NODE_RESTARTED ? nodeset_of(node) : 0;
+        const redlock_age_source source = birth_latest(&round->nodes->at[node].birth).source;
+        const nodeset young = round->causes[node] == REDLOCK_NODE_RESTARTED ? nodeset_of(node) : 0;
+        restarted |= source == REDLOCK_AGE_UPTIME ? young : 0;
+        forgetful |= source > REDLOCK_AGE_PROMOTION ? young : 0;
     }
-    const bool is_unknown = is_quorum(round->nodes, round->reachable & not_restarted);
+    const char *reason = !is_quorum(round->nodes, round->reachable & ~restarted)
+                             ? redlock_status_name(REDLOCK_RESTARTED)
+                         : forgetful != 0 ? "nodes may have lost locks"
+                                          : "the age of nodes is unknown";
     text_add(text,
              ": %s; the restart guard ends in %" PRId64 " ms, and waiting for that is the safe "
-             "answer (restart_guard_off is only for new test nodes)",
-             is_unknown ? "the age of nodes is unknown" : redlock_status_name(REDLOCK_RESTARTED),
-             (left_ns + NS_PER_MS - 1) / NS_PER_MS);
+             "answer (for nodes that have never granted a lock, see redlock init)",
+             reason, (left_ns + NS_PER_MS - 1) / NS_PER_MS);
 }
 
 static const char *cause_text(const struct nodes *nodes, uint32_t node, redlock_cause cause) {
-    if (cause == REDLOCK_NODE_RESTARTED && nodeset_has(nodes->hiding_uptime, node)) {
-        return "of unknown age: it does not give its uptime";
-    }
-    if (cause == REDLOCK_NODE_RESTARTED && nodeset_has(nodes->promoted, node)) {
-        return "of unknown age: it was promoted from a replica";
-    }
-    return redlock_cause_name(cause);
+    return cause == REDLOCK_NODE_RESTARTED
+               ? birth_reason(birth_latest(&nodes->at[node].birth).source)
+               : redlock_cause_name(cause);
 }
 
 void describe_status(redlock_status status, const struct lock *lock, int64_t now_ns,

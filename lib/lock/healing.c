@@ -1,5 +1,7 @@
 #include "lock/healing.h"
 
+#include "lock/restoring.h"
+
 /* A rival that retries without a pause leaves the key free at no moment. So a heal that finds it
  * taken goes to the head of the queue, and comes back for the offer that the rival's release
  * leaves. No pause is as long as an offer. */
@@ -16,10 +18,14 @@ int64_t healing_decide(struct lock *lock, int64_t now_ns) {
         healing->refused = 0;
         healing->retry_ns = 0;
     }
-    FOR_EACH_NODE (node, round->no & round->nodes->usable & ~healing->sent) {
-        const struct command command =
-            lock_command(lock, lock->steps->heal, lock->holding.round_ttl_ms, lock->handle.fence);
+    FOR_EACH_NODE (node,
+                   round->no & round->nodes->usable & ~healing->sent & ~restoring_awaited(lock)) {
+        const struct command command = lock_command(
+            lock, lock->steps->heal,
+            (uint32_t)later(lock->holding.round_ttl_ms, restoring_ttl_ms(lock, now_ns)),
+            lock->handle.fence);
         lock->holding.granted &= ~nodeset_of(node);
+        lock->holding.restoring.backers &= ~nodeset_of(node);
         lock_name_waiter(lock);
         healing->sent |= round_send_after(round, node, command) ? nodeset_of(node) : 0;
     }

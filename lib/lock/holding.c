@@ -2,16 +2,18 @@
 
 #include "base/jitter.h"
 #include "lock/healing.h"
+#include "lock/restoring.h"
 
 static int64_t left_ns(const struct lock *lock, int64_t now_ns) {
     return validity_left_ns(&lock->valid_until_ns, now_ns);
 }
 
-/* When as much is left as a third of the TTL after the start of a round. Counting from the
- * validity, not from the answers, keeps slow rounds from eating into the margin. */
+/* Counting from the validity's end keeps the drift and slow rounds from eating into the time that
+ * is left to ride out an outage. */
 static void plan_renewal(struct lock *lock, int64_t valid_until_ns) {
-    const int64_t start_ns = valid_until_ns - lock_validity_ns(lock, lock->ttl_ms);
-    lock->holding.renew_ns = lock->renews ? start_ns + ms_to_ns(lock->ttl_ms) / 3 : NEVER;
+    const int64_t lead_ns =
+        earlier(ms_to_ns(lock->ttl_ms) * 2 / 3, lock_validity_ns(lock, lock->ttl_ms) * 3 / 4);
+    lock->holding.renew_ns = lock->renews ? valid_until_ns - lead_ns : NEVER;
 }
 
 void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns) {
@@ -26,6 +28,7 @@ void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns) {
         .granted = granted};
     atomic_store(&lock->valid_until_ns, valid_until_ns);
     plan_renewal(lock, valid_until_ns);
+    restoring_note_lease(lock, start_ns);
 }
 
 redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns,
@@ -97,14 +100,13 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
     if (now_ns >= holding->renew_ns && now_ns <= holding->renews_until_ns) {
         ttl_ms = ttl_ms > lock->ttl_ms ? ttl_ms : lock->ttl_ms;
     }
-    if (ttl_ms == 0 || left_ns(lock, now_ns) == 0) {
+    /* An extension by 1 ms only shows where the key is. */
+    ttl_ms = ttl_ms == 0 && holding->must_look ? 1 : ttl_ms;
+    const int64_t remaining_ns = left_ns(lock, now_ns);
+    if (ttl_ms == 0 || remaining_ns == 0) {
         return;
     }
-    /* Where a node hides its uptime, any reconnect could be a restart. But a key that has stood
-     * since a vote that counted shows that the node has granted the name to nobody else. Only a
-     * heal can bring a key back, and that follows a no. */
-    const struct round *before = ROUND(lock);
-    holding->vouched = (holding->vouched | (before->yes & before->voters)) & ~before->no;
+    holding->must_look = false;
     holding->has_met_seal = has_unrefuted_seal(lock);
     holding->healing = (struct healing){0};
     holding->round_ttl_ms = ttl_ms;
@@ -114,7 +116,8 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
                (struct request){.op = op,
                                 .deadline_ns = now_ns + TASK(lock)->scheduler->timeout_ns,
                                 .born_before_ns = lock_born_before_ns(lock, now_ns),
-                                .of_any_age = holding->vouched & before->nodes->hiding_uptime});
+                                .carried = restoring_carried(lock),
+                                .carried_until_ns = now_ns + remaining_ns});
     round_send(ROUND(lock), ALL_NODES, lock_command(lock, op, ttl_ms, holding->wanted_fence));
 }
 
@@ -144,7 +147,8 @@ static void become_lost(struct lock *lock, redlock_status status) {
 static bool quorum_may_hold_token(const struct lock *lock) {
     const struct round *round = ROUND(lock);
     const nodeset lacking = round->request.op == lock->steps->extend && !round->won ? round->no : 0;
-    return is_quorum(round->nodes, round->residue[RESIDUE_TOKEN] & ~lacking);
+    return is_quorum(round->nodes,
+                     round->residue[RESIDUE_TOKEN] & (~lacking | restoring_awaited(lock)));
 }
 
 /* As for an attempt's own fence, a node counts only if no other grant can have come in between. */
@@ -165,7 +169,11 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
     if (verdict == ROUND_WON) {
         const int64_t until_ns =
             holding->round_start_ns + lock_validity_ns(lock, holding->round_ttl_ms);
+        const bool is_new_lease = until_ns >= now_ns + left_ns(lock, now_ns);
         if (validity_prolong(&lock->valid_until_ns, until_ns, now_ns)) {
+            if (is_new_lease) {
+                restoring_note_lease(lock, holding->round_start_ns);
+            }
             lock->locks->stats.extended++;
             plan_renewal(lock, now_ns + left_ns(lock, now_ns));
             finish_extension(lock, REDLOCK_OK);
@@ -187,6 +195,10 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
 /* Queues a renewal if one is due, or else returns when one will be. */
 static int64_t renew(struct lock *lock, int64_t now_ns) {
     const struct holding *holding = &lock->holding;
+    if (holding->must_look) {
+        task_queue(TASK(lock), PRIORITY_RENEWAL);
+        return NEVER;
+    }
     if (later(now_ns, holding->renew_ns) > holding->renews_until_ns) {
         return NEVER;
     }
@@ -207,6 +219,7 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns) {
     if (round->running && !lock->is_broken) {
         (round->request.op == OP_RAISE ? judge_raise : judge_extension)(lock, now_ns);
     }
+    const int64_t restore_ns = restoring_decide(lock, now_ns);
     const int64_t remaining_ns = left_ns(lock, now_ns);
     if (lock->is_broken || remaining_ns <= LOSS_LEAD_NS || !quorum_may_hold_token(lock)) {
         lock->is_broken |= has_unrefuted_seal(lock);
@@ -222,6 +235,6 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns) {
         task_notify(TASK(lock));
     }
     const int64_t notice_ns = now_ns + remaining_ns - (holding->at_risk ? LOSS_LEAD_NS : margin_ns);
-    return earlier(earlier(notice_ns, heal_ns),
+    return earlier(earlier(notice_ns, earlier(heal_ns, restore_ns)),
                    round->running ? round->request.deadline_ns : renew(lock, now_ns));
 }

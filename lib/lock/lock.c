@@ -50,8 +50,8 @@ void add_key(struct text *text, const char *noun, struct span key) {
 void lock_meet_key(const struct lock *lock, uint64_t left_ms) {
     struct locks *locks = lock->locks;
     /* What has no more left than an offer may be one. */
-    if (left_ms > OFFER_MS && ms_to_ns(left_ms) > lock_guard_ns(lock) && !locks->guard_off &&
-        locks->uncovered[0] == '\0') {
+    if (left_ms > OFFER_MS && ms_to_ns(left_ms) > lock_guard_ns(lock) &&
+        !locks->scheduler->nodes.guard_off && locks->uncovered[0] == '\0') {
         struct text text = TEXT_IN(locks->uncovered);
         add_key(&text, "lock", TOPIC(lock)->key);
         text_add(&text,

@@ -43,6 +43,10 @@ struct acquiring {
         uint64_t fence;      /* proposed, or being raised */
         nodeset refused;     /* would not take the token */
         nodeset below_fence; /* granted it with a mark below the fence */
+        nodeset opposed;     /* show another's lock */
+        nodeset looked_at;   /* are being asked whether they still do */
+        uint32_t looks;
+        int64_t look_ns;
         uint32_t rival_hash; /* of the refusal that has come most often */
         uint32_t rival_lead; /* over all the others */
     } attempt;
@@ -70,7 +74,17 @@ struct holding {
         uint32_t retries;
         int64_t retry_ns; /* or 0 */
     } healing;
-    nodeset vouched; /* their key has stood since a vote that counted */
+    struct restoring {
+        nodeset backers;
+        nodeset due;        /* have been born, and are to get the key back */
+        nodeset sent;       /* are being given it */
+        nodeset unanswered; /* may have been given it, at a time that is not known */
+        uint32_t lease_round;
+        uint32_t refusals;
+        int64_t lease_start_ns;
+        int64_t retry_ns;
+    } restoring;
+    bool must_look;  /* a round is due, even if that is not to renew it */
     nodeset granted; /* their key has stood since they granted it, with a mark below the fence */
     bool at_risk;
     bool has_met_seal; /* as a reader; forgotten at the round after one with a quorum of yeses */

@@ -10,16 +10,17 @@ int64_t locks_validity_ns(const struct locks *locks, uint32_t ttl_ms) {
 }
 
 int64_t locks_guard_ns(const struct locks *locks, uint32_t ttl_ms) {
-    return ms_to_ns(locks->guard_ms != 0 ? locks->guard_ms : ttl_ms);
+    return later(ms_to_ns(locks->guard_ms != 0 ? locks->guard_ms : ttl_ms),
+                 locks->scheduler->nodes.least_guard_ns);
 }
 
 int64_t locks_born_before_ns(const struct locks *locks, uint32_t ttl_ms, int64_t start_ns) {
-    return locks->guard_off ? NEVER : start_ns - locks_guard_ns(locks, ttl_ms);
+    return start_ns - locks_guard_ns(locks, ttl_ms);
 }
 
 redlock_status locks_check_extension(const struct locks *locks, uint64_t ttl_ms, uint64_t wanted_ms,
                                      redlock_error *error) {
-    if (locks->guard_off || wanted_ms <= ttl_ms || wanted_ms <= locks->guard_ms) {
+    if (locks->scheduler->nodes.guard_off || wanted_ms <= ttl_ms || wanted_ms <= locks->guard_ms) {
         return REDLOCK_OK;
     }
     return refuse(

@@ -9,7 +9,6 @@ struct locks {
     struct log *log;
     uint32_t drift_ppm;
     uint64_t guard_ms; /* 0 for each lock's own TTL */
-    bool guard_off;
 
     void *lines;                   /* a tsearch tree of each key's first local waiter */
     uint64_t serial;               /* of the latest token or waiter */

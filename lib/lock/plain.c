@@ -9,8 +9,10 @@
 #include "lock/detaching.h"
 #include "lock/healing.h"
 #include "lock/holding.h"
+#include "lock/opposition.h"
 #include "lock/receipt.h"
 #include "lock/releasing.h"
+#include "lock/restoring.h"
 #include "lock/rival.h"
 #include "lock/settling.h"
 #include "protocol/keys.h"
@@ -35,14 +37,23 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     if (answer->left_ms != 0 && rival_holds(answer)) {
         lock_meet_key(lock, answer->left_ms);
     }
+    if (counted && answer->cause == REDLOCK_NODE_OK && lock->state == LOCK_HELD) {
+        restoring_note_vote(lock, node);
+    }
     if (answer->cause == REDLOCK_NODE_ABSENT && answer->number == EXTENSION_SEALED) {
         holding_meet_seal(lock);
     } else if (command->op == lock->steps->heal) {
-        if (lock->state == LOCK_HELD && command->round == task->round.id) {
+        if (lock->state == LOCK_HELD && command->flag) {
+            restoring_answered(lock, node, answer);
+        } else if (lock->state == LOCK_HELD && command->round == task->round.id) {
             healing_answered(lock, node, answer);
         }
     } else if (operations[command->op].leaves[RESIDUE_TOKEN] && command->token == lock->token) {
         attempt_answered(lock, node, command->op, answer);
+    } else if (command->op == OP_LOOK && command->is_aside) {
+        if (lock->state == LOCK_ATTEMPTING && command->round == task->round.id) {
+            opposition_answered(lock, node, answer);
+        }
     } else if (command->op == OP_LOOK && lock_is_acquiring(lock)) {
         settling_answered(lock, node, command, answer);
     } else if (counted && answer->cause == REDLOCK_NODE_ABSENT) {
@@ -98,6 +109,13 @@ static void tell(struct task *task, int64_t now_ns) {
     }
 }
 
+static void reborn(struct task *task, nodeset nodes) {
+    struct lock *lock = (struct lock *)task;
+    if (lock->state == LOCK_HELD) {
+        restoring_note_births(lock, nodes);
+    }
+}
+
 static redlock_status extend(redlock_lock *handle, uint32_t ttl_ms, int64_t now_ns,
                              redlock_error *error) {
     return holding_extend((struct lock *)handle, ttl_ms, now_ns, error);
@@ -128,7 +146,7 @@ static void describe(const redlock_lock *handle, int64_t now_ns, struct text *te
     describe_causes(round_of(handle), text);
 }
 
-static const struct task_type task_type = {start, answered, decide, tell};
+static const struct task_type task_type = {start, answered, decide, tell, reborn};
 static const struct lock_kind kind = {extend,    release,  forget,  left_ns,
                                       status_of, round_of, describe};
 

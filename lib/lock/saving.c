@@ -131,7 +131,7 @@ static void tell(struct task *task, int64_t now_ns) {
 }
 
 bool saving_begin(const struct saving_request *request) {
-    static const struct task_type type = {start, answered, decide, tell};
+    static const struct task_type type = {start, answered, decide, tell, NULL};
     const struct receipt *receipt = request->receipt;
     const struct span prefix = request->keyspace->prefix;
     struct scheduler *scheduler = request->locks->scheduler;

@@ -9,4 +9,4 @@ bool audit_begin(struct observers *observers, uint64_t guard_ms, redlock_advice_
                  void *data);
 
 /* Says why fences are in danger, and returns true, if the mark is further ahead than the guard. */
-bool audit_mark(uint64_t mark, uint64_t wall_us, uint64_t guard_ms, struct text *text);
+bool audit_mark(uint64_t mark, uint64_t clock_us, uint64_t guard_ms, struct text *text);

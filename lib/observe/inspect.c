@@ -38,7 +38,7 @@ static void tell(struct task *task, int64_t now_ns) {
 
 bool inspect_begin(struct observers *observers, struct span name, redlock_finding_cb on_finding,
                    void *data) {
-    static const struct task_type type = {start, answered, observer_decide, tell};
+    static const struct task_type type = {start, answered, observer_decide, tell, NULL};
     const size_t size =
         sizeof(struct inspection) + observers->scheduler->nodes.count * sizeof(redlock_finding);
     return observer_begin(observers, &type, size, observers->prefix, name, on_finding, data) !=

@@ -2,15 +2,18 @@
 
 struct copy {
     struct observer observer;
+    nodeset targets;
     bool forgets_lists;
     bool has_read;
     nodeset failed;
+    int64_t read_ns;
+    uint64_t nonces[REDLOCK_NODES_MAX]; /* of the nodes' witnesses then */
     uint64_t marks[FENCE_SLOTS];
     char text[FENCE_SLOTS * sizeof "1023 9223372036854775807 "];
 };
 
 void marks_merge(uint64_t marks[FENCE_SLOTS], const struct answer *answer) {
-    struct span rest = answer->reply.values[1].text;
+    struct span rest = answer->reply.values->text;
     for (uint64_t pair[2]; span_take_numbers(&rest, pair, 2);) {
         /* A damaged mark must not spread. */
         if (pair[0] < FENCE_SLOTS && pair[1] <= MARK_MAX && pair[1] > marks[pair[0]]) {
@@ -19,25 +22,52 @@ void marks_merge(uint64_t marks[FENCE_SLOTS], const struct answer *answer) {
     }
 }
 
+/* An attempt that counted a node's vote before its birth may still have been raising the others'
+ * marks when they were read, and a node that was not read may have the highest. */
+static bool is_last_copy(const struct copy *copy, uint32_t node) {
+    const struct scheduler *scheduler = copy->observer.task.scheduler;
+    const int64_t born_ns = birth_latest(&scheduler->nodes.at[node].birth).ns;
+    return copy->failed == 0 && born_ns < copy->read_ns - 2 * scheduler->timeout_ns;
+}
+
 static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
-    (void)now_ns, (void)wall_us;
+    (void)wall_us;
     struct copy *copy = (struct copy *)task;
+    struct round *round = &task->round;
+    if (!copy->has_read) {
+        copy->read_ns = now_ns;
+        FOR_EACH_NODE (node, round->nodes->all) {
+            copy->nonces[node] = round->nodes->at[node].birth.witness.nonce;
+        }
+        observer_open(task, OP_SURVEY);
+        round_send(round, ALL_NODES, (struct command){0});
+        return;
+    }
     struct text text = TEXT_IN(copy->text);
     for (uint32_t slot = 0; slot < FENCE_SLOTS; slot++) {
         if (copy->marks[slot] != 0) {
             text_add(&text, "%u %llu ", slot, (unsigned long long)copy->marks[slot]);
         }
     }
-    task->round.topic.key = (struct span){text.buffer, text.length};
-    observer_open(task, copy->has_read ? OP_CARRY : OP_SURVEY);
-    round_send(&task->round, ALL_NODES, (struct command){.number = copy->forgets_lists});
+    round->topic.key = (struct span){text.buffer, text.length};
+    observer_open(task, OP_CARRY);
+    FOR_EACH_NODE (node, round->nodes->all & copy->targets) {
+        round_send(round, nodeset_of(node),
+                   (struct command){.flag = copy->forgets_lists,
+                                    .number = is_last_copy(copy, node) ? copy->nonces[node] : 0});
+    }
 }
 
 static void answered(struct task *task, uint32_t node, const struct command *command,
                      const struct answer *answer, bool counted) {
-    (void)node;
-    if (counted && command->op == OP_SURVEY && answer->cause == REDLOCK_NODE_OK) {
-        marks_merge(((struct copy *)task)->marks, answer);
+    struct copy *copy = (struct copy *)task;
+    if (!counted || answer->cause != REDLOCK_NODE_OK) {
+        return;
+    }
+    if (command->op == OP_SURVEY) {
+        marks_merge(copy->marks, answer);
+    } else if (is_last_copy(copy, node)) {
+        task->round.nodes->at[node].lacks_marks = false;
     }
 }
 
@@ -46,7 +76,8 @@ static void tell(struct task *task, int64_t now_ns) {
     struct copy *copy = (struct copy *)task;
     const struct round *round = &task->round;
     const bool has_quorum = is_quorum(round->nodes, round->yes);
-    FOR_EACH_NODE (node, round->nodes->all & ~round->yes & ~copy->failed) {
+    FOR_EACH_NODE (node, round->nodes->all & (copy->has_read ? copy->targets : ALL_NODES) &
+                             ~round->yes & ~copy->failed) {
         copy->failed |= nodeset_of(node);
         observer_report(&copy->observer, node, copy->observer.observers->prefix,
                         (redlock_finding){0});
@@ -61,12 +92,13 @@ static void tell(struct task *task, int64_t now_ns) {
     }
 }
 
-bool marks_copy_begin(struct observers *observers, bool forgets_lists,
+bool marks_copy_begin(struct observers *observers, nodeset targets, bool forgets_lists,
                       redlock_finding_cb on_finding, void *data) {
-    static const struct task_type type = {start, answered, observer_decide, tell};
+    static const struct task_type type = {start, answered, observer_decide, tell, NULL};
     struct copy *copy =
         observer_begin(observers, &type, sizeof *copy, span_of(""), span_of(""), on_finding, data);
     if (copy != NULL) {
+        copy->targets = targets;
         copy->forgets_lists = forgets_lists;
     }
     return copy != NULL;

@@ -1,4 +1,4 @@
-/* Copies the highest fence mark of each slot from a quorum to all nodes.
+/* Copies the highest fence mark of each slot from a quorum to some or all nodes.
  *
  * After a node list has changed by one node, a quorum of the new list meets every quorum of the old
  * one. So the new list is all that this needs. After a node has lost its marks, a quorum may be too
@@ -8,7 +8,7 @@
 #include "observe/observer.h"
 
 /* False without memory. */
-bool marks_copy_begin(struct observers *observers, bool forgets_lists,
+bool marks_copy_begin(struct observers *observers, nodeset targets, bool forgets_lists,
                       redlock_finding_cb on_finding, void *data);
 
 /* Raises `marks` to those in an answer to OP_SURVEY. */

@@ -79,7 +79,7 @@ static void tell(struct task *task, int64_t now_ns) {
 
 bool scan_begin(struct observers *observers, enum op op, struct span pattern, uint32_t expire_ms,
                 redlock_finding_cb on_finding, void *data) {
-    static const struct task_type type = {start, answered, observer_decide, tell};
+    static const struct task_type type = {start, answered, observer_decide, tell, NULL};
     const struct nodes *nodes = &observers->scheduler->nodes;
     char escaped[2 * PREFIX_MAX];
     size_t length = 0;

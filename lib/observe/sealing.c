@@ -211,7 +211,7 @@ static void tell(struct task *task, int64_t now_ns) {
 bool sealing_begin(struct observers *observers, struct span name,
                    const redlock_break_options *options, redlock_summary_cb on_summary,
                    void *data) {
-    static const struct task_type type = {start, answered, decide, tell};
+    static const struct task_type type = {start, answered, decide, tell, NULL};
     static const char room[WHOSE_SIZE];
     struct sealing *sealing = NULL;
     const size_t size = sizeof *sealing + observers->scheduler->nodes.count * sizeof(struct sight);

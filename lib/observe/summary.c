@@ -57,7 +57,7 @@ static void tell(struct task *task, int64_t now_ns) {
 }
 
 bool summary_begin(struct observers *observers, const struct summary_request *request) {
-    static const struct task_type type = {start, answered, observer_decide, tell};
+    static const struct task_type type = {start, answered, observer_decide, tell, NULL};
     struct summing *summing = NULL;
     const size_t size = sizeof *summing + observers->scheduler->nodes.count * sizeof(struct sight);
     summing = observer_begin(observers, &type, size, observers->prefix, request->name, NULL,

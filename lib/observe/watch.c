@@ -121,7 +121,7 @@ static void tell(struct task *task, int64_t now_ns) {
 
 redlock_watcher *watch_begin(struct observers *observers, struct span name,
                              redlock_summary_cb on_summary, void *data) {
-    static const struct task_type type = {start, answered, decide, tell};
+    static const struct task_type type = {start, answered, decide, tell, NULL};
     redlock_watcher *watcher = NULL;
     const size_t size = sizeof *watcher + observers->scheduler->nodes.count * sizeof(uint32_t);
     watcher = observer_begin(observers, &type, size, observers->prefix, name, NULL, data);

@@ -5,6 +5,9 @@
 /* Upper bounds, in bytes, on what a call and an item add to their script and their key. */
 enum { CALL_OVERHEAD = PREFIX_MAX + 160, ITEM_OVERHEAD = FIELDS_MAX * 40 };
 
+/* Room for a check is always left. */
+enum { CHECK_SIZE_MAX = PREFIX_MAX + sizeof WITNESS_NAME + 80 };
+
 struct encoder {
     struct output *output;
     const struct keyspace *keyspace;
@@ -151,7 +154,7 @@ static size_t count_fields(const enum field *fields) {
 
 /* Like put_script, it returns how many commands it wrote. */
 static uint32_t put_set(const struct encoder *encoder, const struct command *command) {
-    if (item_size(command) > output_room(encoder->output)) {
+    if (item_size(command) + CHECK_SIZE_MAX > output_room(encoder->output)) {
         return 0;
     }
     OUTPUT_LITERAL(encoder->output, "*6\r\n$3\r\nSET\r\n");
@@ -166,7 +169,7 @@ static uint32_t batch_size(const struct pipeline *pipeline, enum op op, size_t r
     const uint32_t most = operations[op].load > 0        ? BATCH_MAX / operations[op].load
                           : operations[op].batch_max > 0 ? operations[op].batch_max
                                                          : BATCH_MAX;
-    size_t size = operations[op].script.length + CALL_OVERHEAD;
+    size_t size = operations[op].script.length + CALL_OVERHEAD + CHECK_SIZE_MAX;
     uint32_t count = 0;
     for (; count < most && pipeline->sent + count < pipeline->count; count++) {
         const struct command *command = pipeline_at(pipeline, pipeline->sent + count);
@@ -200,16 +203,44 @@ static uint32_t put_script(struct encoder *encoder, const struct pipeline *pipel
     return count;
 }
 
-void encode_commands(struct output *output, struct pipeline *pipeline,
-                     const struct keyspace *keyspace, bool listening) {
-    struct encoder encoder = {output, keyspace, listening, pipeline, 0};
-    while (pipeline->sent < pipeline->count) {
-        struct command *first = pipeline_at(pipeline, pipeline->sent);
-        first->batch = (uint16_t)(first->op == OP_SET ? put_set(&encoder, first)
-                                                      : put_script(&encoder, pipeline));
-        if (first->batch == 0) {
-            return;
-        }
-        pipeline->sent += first->batch;
+static void put_checks(const struct encoder *encoder, struct command *call, uint32_t checks) {
+    call->checks = (uint8_t)checks;
+    if ((checks & CHECK_AGE) != 0) {
+        OUTPUT_LITERAL(encoder->output, "*2\r\n$4\r\nPTTL\r\n");
+        output_word(encoder->output, span_of(encoder->keyspace->witness_key));
     }
+    if ((checks & CHECK_STATS) != 0) {
+        OUTPUT_WORDS(encoder->output, "INFO", "stats");
+    }
+}
+
+uint32_t encode_commands(struct output *output, struct pipeline *pipeline,
+                         const struct keyspace *keyspace, bool listening, uint32_t checks) {
+    struct encoder encoder = {output, keyspace, listening, pipeline, 0};
+    struct command *latest = NULL;
+    uint32_t unchecked = 0;
+    uint32_t check_count = 0;
+    while (pipeline->sent < pipeline->count) {
+        struct command *call = pipeline_at(pipeline, pipeline->sent);
+        call->batch = (uint16_t)(call->op == OP_SET ? put_set(&encoder, call)
+                                                    : put_script(&encoder, pipeline));
+        if (call->batch == 0) {
+            break;
+        }
+        pipeline->sent += call->batch;
+        call->checks = 0;
+        call->awaits_check = checks != 0 && operations[call->op].votes;
+        unchecked += call->awaits_check ? call->batch : 0;
+        latest = call;
+        if (unchecked >= BATCH_MAX) {
+            put_checks(&encoder, call, checks);
+            check_count++;
+            unchecked = 0;
+        }
+    }
+    if (unchecked > 0) {
+        put_checks(&encoder, latest, checks);
+        check_count++;
+    }
+    return check_count;
 }

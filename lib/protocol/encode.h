@@ -3,9 +3,10 @@
 
 #include "protocol/keys.h"
 #include "protocol/output.h"
-#include "protocol/pipeline.h"
+#include "protocol/votes.h"
 
 /* Writes unsent commands, in order, while there is room. Neighbours of one kind share a call.
- * `listening` says whether the client hears this node's offers. */
-void encode_commands(struct output *output, struct pipeline *pipeline,
-                     const struct keyspace *keyspace, bool listening);
+ * `listening` says whether the client hears this node's offers, and `checks` what must follow
+ * votes. Returns how many times it has written those. */
+uint32_t encode_commands(struct output *output, struct pipeline *pipeline,
+                         const struct keyspace *keyspace, bool listening, uint32_t checks);

@@ -27,8 +27,7 @@ static const char *hint_for(const char *password) {
 
 void handshake_start(struct handshake *handshake, struct output *output, const struct login *login,
                      const struct keyspace *keyspace, bool subscriber) {
-    *handshake =
-        (struct handshake){.facts = {.uptime_s = -1, .health.promoted_ms = -PROMOTION_NONE}};
+    *handshake = (struct handshake){.database = login->database};
     if (login->password != NULL) {
         if (login->user != NULL) {
             OUTPUT_WORDS(output, "AUTH", login->user, login->password);
@@ -55,16 +54,12 @@ void handshake_start(struct handshake *handshake, struct output *output, const s
         expect(handshake, STEP_SUBSCRIBE);
         return;
     }
-    OUTPUT_WORDS(output, "INFO", "server");
-    expect(handshake, STEP_INFO_SERVER);
-    OUTPUT_WORDS(output, "INFO", "memory");
-    expect(handshake, STEP_INFO_MEMORY);
     OUTPUT_WORDS(output, "PING");
     expect(handshake, STEP_PING);
     OUTPUT_WORDS(output, "EVAL", PROBE_LUA, "0", keyspace->marks_key);
     expect(handshake, STEP_PROBE);
-    health_ask(output, keyspace, true);
-    expect(handshake, STEP_HEALTH);
+    health_ask(output, keyspace, login->database, &login->health);
+    handshake->steps |= HEALTH_STEPS;
     if (login->asks_durability) {
         OUTPUT_WORDS(output, "CONFIG", "GET", "*append*");
         expect(handshake, STEP_DURABILITY);
@@ -113,31 +108,18 @@ bool hello_shows_primary(struct reply reply, struct server_facts *facts, struct 
     return true;
 }
 
-/* `line_start` is a newline, the field's name and a colon. */
-static struct span info_field(struct span info, const char *line_start) {
-    const char *found = span_find(info, line_start);
-    if (found == NULL) {
-        return span_of("");
+bool handshake_take_health(struct handshake *handshake, enum handshake_step step,
+                           struct reply reply) {
+    struct health *health = &handshake->facts.health;
+    const bool is_error = reply.values->type == VALUE_ERROR;
+    if (step == STEP_HEALTH) {
+        /* A script that fails as a whole shows no witness, and no denial of it either. */
+        *health = (struct health){.has_witness = true, .info = health->info};
+        return is_error || health_read(health, handshake->database, reply);
     }
-    struct span rest = {found + strlen(line_start), 0};
-    rest.length = (size_t)(info.bytes + info.length - rest.bytes);
-    const char *end = span_find(rest, "\r");
-    return (struct span){rest.bytes, end == NULL ? rest.length : (size_t)(end - rest.bytes)};
-}
-
-static void read_identity(struct server_facts *facts, struct span info) {
-    const uint64_t century_s = UINT64_C(100) * 365 * 24 * 3600;
-    uint64_t uptime_s = 0;
-    keep(facts->run_id, sizeof facts->run_id, info_field(info, "\nrun_id:"));
-    if (span_to_number(info_field(info, "\nuptime_in_seconds:"), century_s, &uptime_s)) {
-        facts->uptime_s = (int64_t)uptime_s;
-    }
-}
-
-static void read_eviction(struct server_facts *facts, struct span info) {
-    const struct span policy = info_field(info, "\nmaxmemory_policy:");
-    keep(facts->eviction_policy, sizeof facts->eviction_policy, policy);
-    facts->evicts = policy.length > 0 && !span_is(policy, "noeviction");
+    (step == STEP_INFO ? info_read : info_read_commands)(
+        &health->info, is_error ? span_of("") : reply.values->text);
+    return is_error || reply.values->type == VALUE_STRING;
 }
 
 static void read_durability(struct server_facts *facts, struct reply settings) {
@@ -199,17 +181,17 @@ static bool take_error(struct handshake *handshake, enum handshake_step step, st
     case STEP_NAME:
         note_denied(&handshake->facts, span_of("CLIENT|SETNAME"));
         break;
-    case STEP_INFO_SERVER:
+    case STEP_INFO:
         note_denied(&handshake->facts, span_of("INFO"));
         break;
     case STEP_DURABILITY:
-        handshake->facts.durability = handshake->facts.health.lacks_append_only_file
+        handshake->facts.durability = handshake->facts.health.info.lacks_append_only_file
                                           ? DURABILITY_LOSES_WRITES
                                           : DURABILITY_UNKNOWN;
         break;
     case STEP_PING:
     case STEP_HEALTH:
-    case STEP_INFO_MEMORY:
+    case STEP_INFO_COMMANDS:
         break;
     }
     return true;
@@ -226,6 +208,8 @@ static bool read_probe(struct server_facts *facts, struct span denied, struct fa
 static bool take_step(struct handshake *handshake, enum handshake_step step, struct reply reply,
                       struct fault *fault) {
     const struct value *value = reply.values;
+    const bool fits =
+        (HEALTH_STEPS >> step & 1) == 0 || handshake_take_health(handshake, step, reply);
     if (value->type == VALUE_ERROR) {
         return take_error(handshake, step, value->text, fault);
     }
@@ -234,14 +218,6 @@ static bool take_step(struct handshake *handshake, enum handshake_step step, str
     switch (step) {
     case STEP_HELLO:
         return hello_shows_primary(reply, &handshake->facts, fault);
-    case STEP_INFO_SERVER:
-        read_identity(&handshake->facts, value->text);
-        expected = is_string;
-        break;
-    case STEP_INFO_MEMORY:
-        read_eviction(&handshake->facts, value->text);
-        expected = is_string;
-        break;
     case STEP_PROBE:
         if (is_string) {
             return read_probe(&handshake->facts, value->text, fault);
@@ -249,7 +225,9 @@ static bool take_step(struct handshake *handshake, enum handshake_step step, str
         expected = false;
         break;
     case STEP_HEALTH:
-        expected = health_read(&handshake->facts.health, reply);
+    case STEP_INFO:
+    case STEP_INFO_COMMANDS:
+        expected = fits;
         break;
     case STEP_DURABILITY:
         read_durability(&handshake->facts, reply);

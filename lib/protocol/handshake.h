@@ -13,6 +13,7 @@ struct login {
     uint32_t database;
     const char *client_name;
     bool asks_durability;
+    struct health_request health;
 };
 
 enum durability {
@@ -24,13 +25,9 @@ enum durability {
 
 /* What a server says of itself. All printable, and "" where it does not say. */
 struct server_facts {
-    char run_id[RUN_ID_SIZE];
     char version[48];
     char role[16];
-    char eviction_policy[32];
     char denied[128];
-    int64_t uptime_s; /* or -1 */
-    bool evicts;
     enum durability durability;
     struct health health;
 };
@@ -40,16 +37,19 @@ enum handshake_step {
     STEP_HELLO,
     STEP_SELECT,
     STEP_NAME,
-    STEP_INFO_SERVER,
-    STEP_INFO_MEMORY,
     STEP_PING,
     STEP_PROBE,
     STEP_HEALTH,
+    STEP_INFO,
+    STEP_INFO_COMMANDS,
     STEP_DURABILITY,
     STEP_SUBSCRIBE,
 };
 
+enum { HEALTH_STEPS = 1U << STEP_HEALTH | 1U << STEP_INFO | 1U << STEP_INFO_COMMANDS };
+
 struct handshake {
+    uint32_t database;
     uint32_t steps;         /* a bit for each that is still to be answered, the lowest first */
     const char *login_hint; /* what may be wrong with the password, should it be refused */
     struct server_facts facts;
@@ -62,6 +62,11 @@ void handshake_start(struct handshake *handshake, struct output *output, const s
 
 /* Takes the reply to the next step. It is over when no steps are left. */
 void handshake_take(struct handshake *handshake, struct reply reply);
+
+/* Takes the reply to a step of a health check, which may be an error. False if it has the wrong
+ * shape. */
+bool handshake_take_health(struct handshake *handshake, enum handshake_step step,
+                           struct reply reply);
 
 /* Whether a reply to HELLO shows a standalone primary. */
 bool hello_shows_primary(struct reply reply, struct server_facts *facts, struct fault *fault);

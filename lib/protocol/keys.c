@@ -16,6 +16,8 @@ void keyspace_init(struct keyspace *keyspace, struct span prefix,
     text_add(&channel, CHANNEL_PREFIX "%.*s", CLIENT_ID_LENGTH, keyspace->id);
     struct text marks_key = TEXT_IN(keyspace->marks_key);
     text_add(&marks_key, "%.*s" MARKS_NAME, (int)prefix.length, prefix.bytes);
+    struct text witness_key = TEXT_IN(keyspace->witness_key);
+    text_add(&witness_key, "%.*s" WITNESS_NAME, (int)prefix.length, prefix.bytes);
     keyspace->prefix = (struct span){keyspace->marks_key, prefix.length};
 }
 

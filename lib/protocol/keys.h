@@ -1,4 +1,4 @@
-/* The names and values that a client puts on the nodes: format version 2. The scripts use these
+/* The names and values that a client puts on the nodes: format version 3. The scripts use these
  * constants by name, and docs/format.md explains them. */
 #pragma once
 
@@ -16,6 +16,7 @@
 #define READER_SIGN "r"
 #define FAR_SIGN "~"
 #define MARKS_NAME "redlock:fences"
+#define WITNESS_NAME "redlock:fences:witness:redlock:fences" /* its end is reserved since 1.0 */
 #define OFFER_PREFIX "redlock:offer:"
 #define CHANNEL_PREFIX "redlock:wake:"
 
@@ -30,9 +31,10 @@ enum {
     TOKEN_LENGTH = 31,
     VALUE_MAX = 400, /* above the length of any value of ours, a sealed one included */
     FENCE_SLOTS = 1024,
-    LIST_SLOTS = 32, /* for notes of node lists */
-    PROMOTION_NONE = 1,
-    PROMOTION_UNNOTED = 2,
+    LIST_SLOTS = 32,          /* for notes of node lists */
+    NOTE_MS = 300000,         /* a note of a list is written again when it is this old */
+    COPIER_MS = 3000,         /* for which a client that is to copy the marks keeps that job */
+    SHARED_DIGEST = 75553764, /* of SHARED_VALUE */
     OFFER_MS = 500,
     QUEUE_MS = 2000,
     TRIAL_MS = 1000,  /* for which a first waiter that gets no offers may show no sign of life */
@@ -48,6 +50,7 @@ struct keyspace {
     char id[CLIENT_ID_LENGTH];
     char channel[sizeof CHANNEL_PREFIX + CLIENT_ID_LENGTH];
     char marks_key[PREFIX_MAX + sizeof MARKS_NAME];
+    char witness_key[PREFIX_MAX + sizeof WITNESS_NAME];
     struct span prefix; /* the start of marks_key */
 };
 

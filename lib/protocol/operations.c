@@ -113,30 +113,26 @@ static bool read_page(struct answer *answer) {
            span_to_number(answer->reply.values[1].text, UINT64_MAX, &answer->number);
 }
 
-static bool read_survey(struct answer *answer) {
-    return answer->reply.count == 3 && reply_is_flat_array(answer->reply);
-}
-
 /* The build embeds each script that is named here. */
 #define SCRIPT(name) .script = {name##_LUA, sizeof(name##_LUA) - 1}
 
 /* clang-format off */
 const struct operation operations[] = {
-    [OP_SET]     = {.read = read_set, .leaves = {[RESIDUE_TOKEN] = true}},
-    [OP_FENCED]  = {SCRIPT(FENCED), .read = read_grant, .leaves = {[RESIDUE_TOKEN] = true},
+    [OP_SET]     = {.read = read_set, .votes = true, .leaves = {[RESIDUE_TOKEN] = true}},
+    [OP_FENCED]  = {SCRIPT(FENCED), .read = read_grant, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
                     .head = {FIELD_MARKS_KEY, FIELD_FIRST_NUMBER, FIELD_LAST_NUMBER},
                     .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_SLOT}},
-    [OP_TAKE]    = {SCRIPT(TAKE), .read = read_grant, .leaves = {[RESIDUE_TOKEN] = true},
+    [OP_TAKE]    = {SCRIPT(TAKE), .read = read_grant, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
                     .head = {FIELD_MARKS_KEY},
                     .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER}},
-    [OP_CLAIM]   = {SCRIPT(CLAIM), .read = read_grant, .head = {FIELD_MARKS_KEY},
+    [OP_CLAIM]   = {SCRIPT(CLAIM), .read = read_grant, .votes = true, .head = {FIELD_MARKS_KEY},
                     .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
                     .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
                              FIELD_WAITER, FIELD_TICKET, FIELD_LAST_TICKET}},
-    [OP_RAISE]   = {SCRIPT(RAISE), .read = read_flag, .head = {FIELD_MARKS_KEY},
+    [OP_RAISE]   = {SCRIPT(RAISE), .read = read_flag, .votes = true, .head = {FIELD_MARKS_KEY},
                     .item = {FIELD_KEY, FIELD_TOKEN, FIELD_SLOT, FIELD_NUMBER}},
-    [OP_EXTEND]  = {SCRIPT(EXTEND), .read = read_extension, .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
-    [OP_HEAL]    = {SCRIPT(HEAL), .read = read_flag, .head = {FIELD_MARKS_KEY},
+    [OP_EXTEND]  = {SCRIPT(EXTEND), .read = read_extension, .votes = true, .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
+    [OP_HEAL]    = {SCRIPT(HEAL), .read = read_flag, .votes = true, .head = {FIELD_MARKS_KEY},
                     .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
                     .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
                              FIELD_WAITER}},
@@ -144,11 +140,11 @@ const struct operation operations[] = {
                     .head = {FIELD_TOKENS}, .item = {FIELD_KEY}},
     [OP_REST]    = {SCRIPT(REST), .read = read_flag, .cleans_up = true,
                     .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
-    [OP_SAVE]    = {SCRIPT(SAVE), .read = read_extension, .head = {FIELD_MARKS_KEY},
+    [OP_SAVE]    = {SCRIPT(SAVE), .read = read_extension, .votes = true, .head = {FIELD_MARKS_KEY},
                     .leaves = {[RESIDUE_TOKEN] = true},
                     .item = {FIELD_KEY, FIELD_KEPT_TOKEN, FIELD_TTL, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN,
                              FIELD_VALUE, FIELD_SLOT, FIELD_NUMBER}},
-    [OP_ADOPT]   = {SCRIPT(SWAP), .read = read_extension, .leaves = {[RESIDUE_TOKEN] = true},
+    [OP_ADOPT]   = {SCRIPT(SWAP), .read = read_extension, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
                     .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN}},
     [OP_UNDO_ADOPT] = {SCRIPT(SWAP), .read = read_extension, .cleans_up = true,
                        .item = {FIELD_KEY, FIELD_NEXT_TOKEN, FIELD_TTL, FIELD_TOKEN, FIELD_TOKEN}},
@@ -157,15 +153,15 @@ const struct operation operations[] = {
                     .item = {FIELD_KEY, FIELD_WAITER}},
     [OP_LOOK]    = {SCRIPT(LOOK), .read = read_look, .item = {FIELD_KEY}},
 
-    [OP_SHARE]         = {SCRIPT(SHARE), .read = read_grant, .leaves = {[RESIDUE_TOKEN] = true},
+    [OP_SHARE]         = {SCRIPT(SHARE), .read = read_grant, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
                           .item = {FIELD_KEY, FIELD_READER, FIELD_TTL}},
-    [OP_SHARE_CLAIM]   = {SCRIPT(SHARE_CLAIM), .read = read_grant, .batch_max = 8,
+    [OP_SHARE_CLAIM]   = {SCRIPT(SHARE_CLAIM), .read = read_grant, .votes = true, .batch_max = 8,
                           .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
                           .item = {FIELD_KEY, FIELD_READER, FIELD_TTL, FIELD_WAITER, FIELD_TICKET,
                                    FIELD_LAST_TICKET}},
-    [OP_SHARE_EXTEND]  = {SCRIPT(SHARE_EXTEND), .read = read_extension,
+    [OP_SHARE_EXTEND]  = {SCRIPT(SHARE_EXTEND), .read = read_extension, .votes = true,
                           .item = {FIELD_KEY, FIELD_READER, FIELD_TTL}},
-    [OP_SHARE_HEAL]    = {SCRIPT(SHARE_HEAL), .read = read_flag,
+    [OP_SHARE_HEAL]    = {SCRIPT(SHARE_HEAL), .read = read_flag, .votes = true,
                           .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
                           .item = {FIELD_KEY, FIELD_READER, FIELD_TTL, FIELD_WAITER}},
     [OP_SHARE_RELEASE] = {SCRIPT(SHARE_RELEASE), .read = read_flag, .cleans_up = true,
@@ -188,10 +184,9 @@ const struct operation operations[] = {
     [OP_SLOTS]   = {SCRIPT(SLOTS), .read = read_page, .load = BATCH_MAX, .item = {FIELD_KEY, FIELD_NUMBER}},
     [OP_SWEEP]   = {SCRIPT(SWEEP), .read = read_page, .load = BATCH_MAX,
                     .item = {FIELD_KEY, FIELD_NUMBER, FIELD_TTL}},
-    [OP_NOTE]    = {SCRIPT(NOTE), .read = read_flag, .load = BATCH_MAX,
-                    .item = {FIELD_MARKS_KEY, FIELD_KEY, FIELD_NUMBER}},
-    [OP_SURVEY]  = {SCRIPT(SURVEY), .read = read_survey, .load = BATCH_MAX, .item = {FIELD_MARKS_KEY}},
+    [OP_TRACES]  = {SCRIPT(TRACES), .read = read_page, .load = BATCH_MAX, .item = {FIELD_KEY, FIELD_NUMBER}},
+    [OP_SURVEY]  = {SCRIPT(SURVEY), .read = read_text, .load = BATCH_MAX, .item = {FIELD_MARKS_KEY}},
     [OP_CARRY]   = {SCRIPT(CARRY), .read = read_flag, .load = BATCH_MAX,
-                    .item = {FIELD_MARKS_KEY, FIELD_KEY, FIELD_NUMBER}},
+                    .item = {FIELD_MARKS_KEY, FIELD_KEY, FIELD_FLAG, FIELD_NUMBER}},
 };
 /* clang-format on */

@@ -4,7 +4,8 @@
 
 #include "protocol/reply.h"
 
-enum op {
+/* Packed, since a client may have millions of commands. */
+enum __attribute__((packed)) op {
     OP_SET,    /* take a free key */
     OP_FENCED, /* the same, and raise the fence mark to the command's number */
     OP_TAKE,   /* either of those for a lock with a label, which learns who is in its way */
@@ -41,8 +42,8 @@ enum op {
     OP_SWEEP, /* scan one page, from the cursor in the command's number */
     OP_LIST,  /* the same, for locks */
     OP_SLOTS, /* the same, for the slots of one semaphore */
-    OP_NOTE,  /* note the node list that stands in place of a key */
-    OP_SURVEY, /* read all the fence marks, and the notes of node lists */
+    OP_TRACES, /* the same, for traces of a grant */
+    OP_SURVEY, /* read all the fence marks */
     OP_CARRY,  /* raise the fence marks to those that stand in place of a key */
 };
 
@@ -109,6 +110,7 @@ struct operation {
     enum field head[FIELDS_MAX + 1]; /* the script's first arguments */
     enum field item[FIELDS_MAX + 1]; /* and then these, for each command of the batch */
     bool leaves[RESIDUES];
+    bool votes;     /* its answer counts only by the node's age: see protocol/votes.h */
     bool cleans_up; /* it is sent to any node, and again after a reconnect, until it is answered */
     uint32_t load;  /* for an observer's: how many of a batch's BATCH_MAX places each takes */
     uint32_t batch_max; /* for a lock's that is slow to run; otherwise 0 */

@@ -36,9 +36,13 @@ struct command {
     uint32_t ttl_ms;
     uint32_t round; /* of the topic's request that wants the answer, or 0 for none */
     enum op op;
-    bool flag;      /* see the operation */
-    uint8_t takes;  /* an enum takes */
-    uint16_t batch; /* on the first command of a call: how many share that call */
+    bool flag;     /* see the operation */
+    bool is_aside; /* its answer is not part of the round's tally */
+    uint8_t takes; /* an enum takes */
+    /* On the first command of a call: */
+    bool awaits_check; /* its votes wait for the next check */
+    uint8_t checks;    /* those that follow it on the wire, as bits of enum check */
+    uint16_t batch;    /* how many share it */
 };
 
 struct pipeline {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/units.h"
 #include "protocol/encode.h"
 #include "protocol/errors.h"
 
@@ -23,12 +24,26 @@ struct session *session_open(const struct session_listener *listener, void *cont
     session->pipeline = NULL;
     session->ping_steps = session->before_ping = 0;
     session->replies = session->pongs = 0;
+    session->checks = session->open_checks = session->check_steps = session->votes.count = 0;
     session->output.sent = session->output.length = 0;
     handshake_start(&session->handshake, &session->output, login, keyspace, is_subscriber);
     return session;
 }
 
-void session_close(struct session *session) {
+/* With any `failure` but REDLOCK_NODE_OK, that takes the place of each. */
+static void pass_votes_on(struct session *session, redlock_cause failure) {
+    struct votes *votes = &session->votes;
+    for (const struct vote *vote = votes->held; vote < votes->held + votes->count; vote++) {
+        const struct answer answer = {.cause = failure != REDLOCK_NODE_OK ? failure : vote->cause,
+                                      .number = failure != REDLOCK_NODE_OK ? 0 : vote->number};
+        session->listener->answered(session->context, &vote->command, &answer, NULL);
+        topic_drop(vote->command.topic);
+    }
+    votes->count = 0;
+}
+
+void session_close(struct session *session, redlock_cause cause) {
+    pass_votes_on(session, cause);
     parser_close(&session->parser);
     free(session);
 }
@@ -50,14 +65,44 @@ static bool take_greeting(struct session *session, struct reply reply, struct fa
     return cause == REDLOCK_NODE_OK && session->listener->greeted(session->context, fault);
 }
 
-static bool take_health(struct session *session, struct reply reply, struct fault *fault) {
-    const char *run_id = session->health.run_id;
-    if (!health_read(&session->health, reply)) {
+static bool take_health(struct session *session, enum handshake_step step, struct reply reply,
+                        struct fault *fault) {
+    const struct history *history = &session->handshake.facts.health.info.history;
+    const uint64_t run_id = history->run_id;
+    if (!handshake_take_health(&session->handshake, step, reply)) {
         return unexpected(fault);
     }
     /* A proxy can keep a connection while it changes the server behind it. */
-    return strcmp(run_id, session->handshake.facts.run_id) == 0 || run_id[0] == '\0' ||
-           fault_set(fault, REDLOCK_NODE_UNREACHABLE, "another server answers on its connection");
+    return history->run_id == run_id ||
+           fault_set(fault, REDLOCK_NODE_UNREACHABLE,
+                     "another server answers on its connection, or its ACL for INFO has changed");
+}
+
+static bool take_check(struct session *session, struct reply reply, struct fault *fault) {
+    const struct value *value = reply.values;
+    struct checked *checked = &session->checked;
+    const bool is_age = (session->check_steps & CHECK_AGE) != 0;
+    session->check_steps &= session->check_steps - 1;
+    if (value->type == VALUE_ERROR) {
+        /* The next handshake finds out what the node allows now. */
+        fault_from_error(fault, value->text);
+        return false;
+    }
+    if (value->type != (is_age ? VALUE_INTEGER : VALUE_STRING)) {
+        return unexpected(fault);
+    }
+    if (is_age) {
+        checked->age_ms = witness_ttl_ms(session->handshake.database) - later(value->integer, 0);
+    } else {
+        checked->history = session->handshake.facts.health.info.history;
+        info_read_stats(&checked->history, value->text);
+    }
+    if (session->check_steps == 0) {
+        const bool counts = session->listener->checked(session->context, checked, fault);
+        session->open_checks--;
+        pass_votes_on(session, counts ? REDLOCK_NODE_OK : fault->cause);
+    }
+    return true;
 }
 
 static bool take_pong(struct session *session, struct reply reply, struct fault *fault) {
@@ -69,13 +114,15 @@ static bool take_pong(struct session *session, struct reply reply, struct fault 
         if (fault_unfits_node(fault)) {
             return false;
         }
-    } else if (step == STEP_HELLO ? !hello_shows_primary(reply, facts, fault)
-                                  : step == STEP_HEALTH && !take_health(session, reply, fault)) {
+    } else if (step == STEP_HELLO && !hello_shows_primary(reply, facts, fault)) {
+        return false;
+    }
+    if ((HEALTH_STEPS >> step & 1) != 0 && !take_health(session, step, reply, fault)) {
         return false;
     }
     if (session->ping_steps == 0) {
         session->pongs++;
-        session->listener->ponged(session->context);
+        return session->listener->ponged(session->context, fault);
     }
     return true;
 }
@@ -98,7 +145,8 @@ static void name_other_keys(const struct session *session, const struct command 
     text_add(&text, "%s", said.detail);
 }
 
-static bool take_answer(struct session *session, struct reply reply, struct fault *fault) {
+static bool take_answer(struct session *session, struct reply reply, bool awaits_check,
+                        struct fault *fault) {
     const struct command *command = pipeline_at(session->pipeline, 0);
     struct answer answer = {.cause = REDLOCK_NODE_OK, .reply = reply};
     const struct fault *error = NULL;
@@ -120,7 +168,15 @@ static bool take_answer(struct session *session, struct reply reply, struct faul
         fault_set(fault, answer.cause, "its fence mark or ticket is not a number in range");
         error = fault;
     }
-    session->listener->answered(session->context, command, &answer, error);
+    /* A key that is absent means one thing if the node has lost it, and another if not. */
+    if (awaits_check && (answer.cause == REDLOCK_NODE_OK || answer.cause == REDLOCK_NODE_ABSENT)) {
+        assert(session->votes.count < COUNT_OF(session->votes.held));
+        session->votes.held[session->votes.count++] =
+            (struct vote){*command, answer.cause, answer.number};
+        command->topic->references++;
+    } else {
+        session->listener->answered(session->context, command, &answer, error);
+    }
     pipeline_shift(session->pipeline);
     session->before_ping -= session->before_ping > 0;
     return true;
@@ -130,6 +186,8 @@ static bool take_answer(struct session *session, struct reply reply, struct faul
 static bool take_answers(struct session *session, struct reply reply, struct fault *fault) {
     const struct command *first = pipeline_at(session->pipeline, 0);
     const uint32_t batch = first->batch;
+    const bool awaits_check = first->awaits_check;
+    session->check_steps = session->checked.checks = first->checks;
     const bool is_script = operations[first->op].script.length > 0;
     const bool is_array = reply.values->type == VALUE_ARRAY;
     if (is_array && (!is_script || reply.values->integer != batch)) {
@@ -146,7 +204,7 @@ static bool take_answers(struct session *session, struct reply reply, struct fau
     struct reply item = {reply.values, 1};
     for (uint32_t i = 0; i < batch; i++) {
         item = is_array ? reply_at(item.values + item.count) : item;
-        if (!take_answer(session, item, fault)) {
+        if (!take_answer(session, item, awaits_check, fault)) {
             return false;
         }
     }
@@ -162,6 +220,9 @@ static bool take_reply(struct session *session, struct reply reply, struct fault
     if (session->is_subscriber && reply.count == 4 && span_is(values[1].text, "message")) {
         session->listener->offered(session->context, values[3].text);
         return true;
+    }
+    if (session->check_steps != 0) {
+        return take_check(session, reply, fault);
     }
     if (session->ping_steps > 0 && session->before_ping == 0) {
         return take_pong(session, reply, fault);
@@ -194,7 +255,8 @@ bool session_receive(struct session *session, struct span bytes, struct fault *f
 struct span session_output(struct session *session, bool listening) {
     struct output *output = &session->output;
     if (session->pipeline != NULL) {
-        encode_commands(output, session->pipeline, session->keyspace, listening);
+        session->open_checks += encode_commands(output, session->pipeline, session->keyspace,
+                                                listening, session->checks);
     }
     return (struct span){output->bytes + output->sent, output->length - output->sent};
 }
@@ -207,29 +269,27 @@ void session_sent(struct session *session, size_t length) {
     }
 }
 
-bool session_ping(struct session *session) {
+bool session_can_ping(const struct session *session) {
+    return session->handshake.steps == 0 && session->ping_steps == 0 &&
+           output_room(&session->output) >= PING_SIZE_MAX;
+}
+
+void session_ping(struct session *session, const struct health_request *request) {
     struct output *output = &session->output;
-    if (session->handshake.steps != 0 || session->ping_steps != 0 ||
-        output_room(output) < PING_SIZE_MAX) {
-        return false;
-    }
-    const struct server_facts *facts = &session->handshake.facts;
-    session->health = (struct health){.promoted_ms = -PROMOTION_NONE};
     if (!session->is_subscriber) {
         OUTPUT_WORDS(output, "HELLO", "2");
         session->ping_steps |= 1U << STEP_HELLO;
     }
     OUTPUT_WORDS(output, "PING");
     session->ping_steps |= 1U << STEP_PING;
-    if (facts->uptime_s >= 0) {
-        health_ask(output, session->keyspace, false);
-        session->ping_steps |= 1U << STEP_HEALTH;
+    if (!session->is_subscriber) {
+        health_ask(output, session->keyspace, session->handshake.database, request);
+        session->ping_steps |= HEALTH_STEPS;
     }
     session->before_ping = session->pipeline != NULL ? session->pipeline->sent : 0;
-    return true;
 }
 
 bool session_is_waiting(const struct session *session) {
-    return session->handshake.steps != 0 || session->ping_steps != 0 ||
+    return session->handshake.steps != 0 || session->ping_steps != 0 || session->open_checks != 0 ||
            (session->pipeline != NULL && session->pipeline->sent != 0);
 }

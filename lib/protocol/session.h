@@ -3,7 +3,7 @@
 #pragma once
 
 #include "protocol/handshake.h"
-#include "protocol/pipeline.h"
+#include "protocol/votes.h"
 
 /* None of these may close the session. */
 struct session_listener {
@@ -13,7 +13,9 @@ struct session_listener {
     void (*answered)(void *context, const struct command *command, const struct answer *answer,
                      const struct fault *error);
     void (*offered)(void *context, struct span key);
-    void (*ponged)(void *context);
+    bool (*ponged)(void *context, struct fault *fault); /* as `greeted` */
+    /* Returns false if the votes before it are to fail with this fault. */
+    bool (*checked)(void *context, const struct checked *checked, struct fault *fault);
 };
 
 struct session {
@@ -27,7 +29,11 @@ struct session {
     uint32_t before_ping; /* commands to be answered ahead of them */
     uint64_t replies;
     uint64_t pongs;
-    struct health health; /* that came with the latest pong */
+    uint32_t checks;      /* that must follow votes; its owner sets them */
+    uint32_t open_checks; /* times that those were sent, and have not been answered */
+    uint32_t check_steps; /* those whose replies come next */
+    struct checked checked;
+    struct votes votes;
     struct output output;
     struct parser parser;
 };
@@ -36,7 +42,8 @@ struct session {
 struct session *session_open(const struct session_listener *listener, void *context,
                              const struct keyspace *keyspace, const struct login *login,
                              bool is_subscriber);
-void session_close(struct session *session);
+/* Votes that are held back fail with `cause`. */
+void session_close(struct session *session, redlock_cause cause);
 
 /* Returns false, with the reason, if the connection must be dropped. */
 bool session_receive(struct session *session, struct span bytes, struct fault *fault);
@@ -45,8 +52,9 @@ bool session_receive(struct session *session, struct span bytes, struct fault *f
 struct span session_output(struct session *session, bool listening);
 void session_sent(struct session *session, size_t length);
 
-/* Asks for a sign of life and for the server's role. False if it cannot just now. */
-bool session_ping(struct session *session);
+/* Asks for a sign of life and for the server's role and health. */
+bool session_can_ping(const struct session *session);
+void session_ping(struct session *session, const struct health_request *request);
 
 /* Whether the server owes a reply. */
 bool session_is_waiting(const struct session *session);

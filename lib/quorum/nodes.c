@@ -2,79 +2,143 @@
 
 #include <assert.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-#include "base/units.h"
 
 void nodes_init(struct nodes *nodes, uint32_t count) {
     assert(count >= 1 && count <= REDLOCK_NODES_MAX);
     nodes->count = count;
     nodes->all = nodes->connecting = nodeset_of(count) - 1;
+    nodes->least_guard_ns = ms_to_ns(REDLOCK_GUARD_MIN_MS);
     FOR_EACH_NODE (node, nodes->all) {
         nodes->at[node].state = REDLOCK_NODE_PENDING;
+        nodes->at[node].reborn_ns = LONG_AGO;
+        birth_init(&nodes->at[node].birth);
     }
+}
+
+/* The upper median: one slow clock cannot pull it down, nor among three a fast one up. */
+static void find_clock(struct nodes *nodes) {
+    int64_t offsets_ns[REDLOCK_NODES_MAX];
+    uint32_t count = 0;
+    FOR_EACH_NODE (node, nodes->usable) {
+        const struct reading *reading = &nodes->at[node].birth.wall_clock.latest;
+        if (reading->node_ns == 0) {
+            continue;
+        }
+        const int64_t offset_ns = reading->node_ns - reading->heard_ns;
+        uint32_t at = count++;
+        for (; at > 0 && offsets_ns[at - 1] > offset_ns; at--) {
+            offsets_ns[at] = offsets_ns[at - 1];
+        }
+        offsets_ns[at] = offset_ns;
+    }
+    nodes->has_clock = count > 0;
+    nodes->clock_offset_ns = count > 0 ? offsets_ns[count / 2] : 0;
+}
+
+uint64_t nodes_clock_us(const struct nodes *nodes, int64_t now_ns, uint64_t wall_us) {
+    return nodes->has_clock ? (uint64_t)((now_ns + nodes->clock_offset_ns) / NS_PER_US) : wall_us;
 }
 
 void nodes_set_state(struct nodes *nodes, uint32_t node, redlock_cause state) {
     nodes->at[node].state = state;
-    nodes->at[node].demoted |= state == REDLOCK_NODE_REPLICA;
+    nodes->at[node].birth.was_demoted |= state == REDLOCK_NODE_REPLICA;
     nodes->connecting &= ~nodeset_of(node);
     nodes->usable &= ~nodeset_of(node);
     nodes->usable |= state == REDLOCK_NODE_OK ? nodeset_of(node) : 0;
+    find_clock(nodes);
 }
 
-bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, int64_t uptime_s,
-                 int64_t now_ns, uint32_t *twin) {
+bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, uint32_t *twin) {
     struct node *entry = &nodes->at[node];
-    const bool identified = run_id[0] != '\0';
     /* An entry keeps its server's vote while disconnected: a round may have counted it already. */
-    FOR_EACH_NODE (other, identified ? nodes->all & ~nodeset_of(node) : 0) {
+    FOR_EACH_NODE (other, run_id[0] != '\0' ? nodes->all & ~nodeset_of(node) : 0) {
         if (strcmp(nodes->at[other].run_id, run_id) == 0) {
             *twin = other;
             entry->run_id[0] = '\0';
-            entry->known = true;
+            /* Should it get the vote later, what the other entry was told is lost to it. */
+            entry->birth.was_demoted = true;
             return false;
         }
     }
-    /* Uptime is a difference of whole seconds, so it can read up to one too many. */
-    const int64_t booted_ns = now_ns - later(uptime_s - 1, 0) * NS_PER_S;
-    /* With no run_id, a server is known by when it says that it started. */
-    const bool is_same = strcmp(entry->run_id, run_id) == 0 &&
-                         (identified || llabs(booted_ns - entry->booted_ns) <= 2 * NS_PER_S);
-    if (uptime_s < 0 || entry->demoted || (entry->known && !is_same)) {
-        /* Another server, or another role: a long uptime says nothing of what it remembers. */
-        entry->born_ns = now_ns;
-    } else if (!entry->known || !identified) {
-        entry->born_ns = entry->known ? later(entry->born_ns, booted_ns) : booted_ns;
+    if (strcmp(entry->run_id, run_id) != 0) {
+        entry->referee = (struct referee){0};
     }
-    entry->booted_ns = booted_ns;
-    entry->has_unnoted_promotion = false;
-    entry->clock = (struct node_clock){0};
-    nodes->promoted &= ~nodeset_of(node);
-    nodes->hiding_uptime &= ~nodeset_of(node);
-    nodes->hiding_uptime |= uptime_s < 0 ? nodeset_of(node) : 0;
     (void)snprintf(entry->run_id, sizeof entry->run_id, "%s", run_id);
-    entry->known = true;
-    entry->demoted = false;
     nodes_set_state(nodes, node, REDLOCK_NODE_OK);
     return true;
 }
 
-bool nodes_see_promotion(struct nodes *nodes, uint32_t node, const struct health *health,
-                         int64_t now_ns) {
-    struct node *entry = &nodes->at[node];
-    entry->has_unnoted_promotion |= health->promoted_ms == -PROMOTION_UNNOTED;
-    nodes->promoted |= health->promoted_ms >= 0 ? nodeset_of(node) : 0;
-    /* One note is taken once: each delay in reading it would make the node a little younger. */
-    if (health->promoted_ms < 0 || health->clock_ms - health->promoted_ms == entry->noted_ms) {
-        return false;
+/* Whoever turns the guard off on nodes that keep every write relies on their data. A node that has
+ * come without that, after the others, is guarded all the same. */
+static bool is_guarded(const struct nodes *nodes, const struct node *entry) {
+    if (!nodes->guard_off) {
+        return true;
     }
-    entry->noted_ms = health->clock_ms - health->promoted_ms;
-    /* The note's time is rounded down. */
-    const int64_t promoted_ns = now_ns - ms_to_ns((uint64_t)later(health->promoted_ms - 1, 0));
-    entry->born_ns = later(entry->born_ns, promoted_ns);
-    return true;
+    const struct birth *birth = &entry->birth;
+    bool has_elder = false;
+    FOR_EACH_NODE (other, nodes->all) {
+        const struct birth *theirs = &nodes->at[other].birth;
+        has_elder |=
+            theirs->has_witness && (theirs->witness.has_survived ||
+                                    theirs->shared.ns < birth->shared.ns - nodes->least_guard_ns);
+    }
+    return entry->durability == DURABILITY_KEEPS_WRITES && birth->has_witness &&
+           !(birth->is_trusted && birth->witness.has_survived) && has_elder;
+}
+
+static void date_births(struct nodes *nodes, uint32_t node, bool is_born, int64_t now_ns) {
+    FOR_EACH_NODE (each, nodes->guard_off ? nodes->all : nodeset_of(node)) {
+        struct node *entry = &nodes->at[each];
+        entry->born_ns = is_guarded(nodes, entry) ? birth_latest(&entry->birth).ns : LONG_AGO;
+    }
+    nodes->at[node].checked_ns = now_ns;
+    /* With no guard, another may have taken a lock before its holder is back. */
+    if (is_born && !nodes->guard_off) {
+        nodes->at[node].reborn_ns = now_ns;
+        nodes->reborn |= nodeset_of(node);
+    }
+}
+
+struct birth_news nodes_take_health(struct nodes *nodes, uint32_t node, const struct health *health,
+                                    struct exchange exchange, bool is_handshake, int64_t wall_ms) {
+    struct node *entry = &nodes->at[node];
+    const bool was_known = entry->birth.is_known;
+    struct birth_news news = birth_take_health(&entry->birth, health, exchange, is_handshake);
+    news.is_born &= was_known;
+    date_births(nodes, node, news.is_born, exchange.heard_ns);
+    find_clock(nodes);
+    referee_take_health(&entry->referee, health, exchange.asked_ns);
+    /* Without a witness, nobody is chosen, so each client copies for itself. */
+    entry->lacks_marks =
+        health->has_witness ? health->is_copier : entry->lacks_marks || news.is_born;
+
+    const int64_t clock_ms = health->info.clock_us != 0 ? health->info.clock_us / 1000 : wall_ms;
+    entry->notes = (struct notes){.asked_ns = exchange.asked_ns,
+                                  .heard_ns = exchange.heard_ns,
+                                  .clock_ms = clock_ms,
+                                  .count = health->list_count};
+    memcpy(entry->notes.lists, health->lists, sizeof health->lists);
+    return news;
+}
+
+void nodes_take_check(struct nodes *nodes, uint32_t node, const struct checked *checked,
+                      struct exchange exchange) {
+    struct node *entry = &nodes->at[node];
+    const bool is_born = birth_take_check(&entry->birth, checked, exchange);
+    date_births(nodes, node, is_born, exchange.heard_ns);
+    entry->wants_health_check |= is_born;
+}
+
+uint32_t nodes_checks(const struct nodes *nodes, uint32_t node) {
+    const struct node *entry = &nodes->at[node];
+    const struct info *info = &entry->birth.info;
+    if (nodes->guard_off && entry->durability != DURABILITY_KEEPS_WRITES) {
+        return 0;
+    }
+    /* A replica has a copy of its primary's witness. */
+    const bool may_keep_witness = info->has_eviction_policy || info->has_backlog;
+    return (entry->birth.has_witness ? CHECK_AGE : 0U) | (may_keep_witness ? CHECK_STATS : 0U);
 }
 
 int64_t nodes_guard_end_ns(const struct nodes *nodes, nodeset set, int64_t guard_ns) {

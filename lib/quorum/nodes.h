@@ -5,7 +5,7 @@
 #include "base/nodeset.h"
 #include "protocol/handshake.h"
 #include "protocol/pipeline.h"
-#include "quorum/clock.h"
+#include "quorum/referee.h"
 
 enum {
     CAUSE_COUNT = REDLOCK_NODE_NO_MEMORY + 1,
@@ -13,18 +13,28 @@ enum {
     BACKLOG_MAX = 16384,
 };
 
+/* The node lists that a node has notes of, and when it showed them. */
+struct notes {
+    int64_t asked_ns;
+    int64_t heard_ns;
+    int64_t clock_ms;
+    uint32_t count;
+    struct list_note lists[LIST_SLOTS];
+};
+
 struct node {
     struct pipeline pipeline;
     redlock_cause state; /* OK while usable, PENDING during its first connection */
-    int64_t born_ns;     /* it remembers what it has granted since then */
-    char run_id[RUN_ID_SIZE];
-    bool known;        /* we have seen this node in some form before */
-    bool demoted;      /* we saw it as a replica, which takes its data from elsewhere */
-    int64_t booted_ns; /* by its uptime */
-    int64_t noted_ms;  /* its promotion, on its own clock */
-    bool has_unnoted_promotion;
+    int64_t born_ns;     /* its guard runs from then; LONG_AGO if it has none */
+    int64_t reborn_ns;   /* when a birth last came to light */
+    int64_t checked_ns;  /* when it last answered a check or a health check */
+    struct birth birth;
+    struct referee referee;
+    struct notes notes;
+    char run_id[RUN_ID_SIZE]; /* of the server whose vote it has, or "" */
     enum durability durability;
-    struct node_clock clock;
+    bool wants_health_check; /* ahead of the next ping */
+    bool lacks_marks;        /* and it is for this client to copy them */
     uint64_t passed_over;
     int64_t awaited_until_ns; /* by a close, because an adoption has found it still connecting */
     const char *label;
@@ -35,9 +45,14 @@ struct nodes {
     uint32_t count;
     nodeset all;
     nodeset usable;
-    nodeset connecting;    /* for the first time: worth waiting for */
-    nodeset hiding_uptime; /* their age is that of their connection */
-    nodeset promoted;      /* their age counts from when a client first saw that */
+    nodeset connecting; /* for the first time: worth waiting for */
+    nodeset reborn;     /* since the locks were last told */
+    bool guard_off;
+    /* No guard is shorter, so that a live holder has time to put its keys back. */
+    int64_t least_guard_ns;
+    bool may_have_rival; /* see lists.h */
+    bool has_clock;
+    int64_t clock_offset_ns; /* of the nodes' wall clocks from our steady one */
     struct node at[REDLOCK_NODES_MAX];
 };
 
@@ -45,15 +60,21 @@ struct nodes {
 void nodes_init(struct nodes *nodes, uint32_t count);
 void nodes_set_state(struct nodes *nodes, uint32_t node, redlock_cause state);
 
-/* Takes a node in after its handshake. `run_id` is "" and `uptime_s` negative where the server does
- * not tell. Returns false, with the other entry in `*twin`, if that server has a vote already. */
-bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, int64_t uptime_s,
-                 int64_t now_ns, uint32_t *twin);
+/* Gives a node the vote of its server, whose `run_id` is "" where it does not tell. Returns false,
+ * with the other entry in `*twin`, if that server has a vote already. */
+bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, uint32_t *twin);
 
-/* Takes what a node says of its promotion, which can only lower its age. Returns whether it is
- * news. */
-bool nodes_see_promotion(struct nodes *nodes, uint32_t node, const struct health *health,
-                         int64_t now_ns);
+/* As their namesakes in birth.h. `wall_ms` stands in for a clock that the node does not show. */
+struct birth_news nodes_take_health(struct nodes *nodes, uint32_t node, const struct health *health,
+                                    struct exchange exchange, bool is_handshake, int64_t wall_ms);
+void nodes_take_check(struct nodes *nodes, uint32_t node, const struct checked *checked,
+                      struct exchange exchange);
+
+/* What must follow the node's votes, as bits of enum check. */
+uint32_t nodes_checks(const struct nodes *nodes, uint32_t node);
+
+/* The Unix time by the nodes' clocks, or `wall_us` if none shows its clock. */
+uint64_t nodes_clock_us(const struct nodes *nodes, int64_t now_ns, uint64_t wall_us);
 
 /* When a quorum of `set` will have been up for `guard_ns`; NEVER if it has too few. */
 int64_t nodes_guard_end_ns(const struct nodes *nodes, nodeset set, int64_t guard_ns);

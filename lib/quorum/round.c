@@ -9,8 +9,10 @@ static void set_cause(struct round *round, uint32_t node, redlock_cause cause) {
 }
 
 static bool is_old_enough(const struct round *round, uint32_t node) {
-    return round->nodes->at[node].born_ns < round->request.born_before_ns ||
-           nodeset_has(round->request.of_any_age, node);
+    const struct request *request = &round->request;
+    const int64_t born_ns = round->nodes->at[node].born_ns;
+    return born_ns < request->born_before_ns ||
+           (nodeset_has(request->carried, node) && born_ns < request->carried_until_ns);
 }
 
 void round_open(struct round *round, struct request request) {
@@ -70,9 +72,9 @@ void round_send(struct round *round, nodeset wanted, struct command command) {
 }
 
 bool round_send_after(struct round *round, uint32_t node, struct command command) {
-    assert(!nodeset_has(round->pending, node));
     command.topic = &round->topic;
     command.round = round->id;
+    command.is_aside = true;
     return push(round, node, &command);
 }
 

@@ -8,10 +8,11 @@ struct request {
     enum op op;
     int64_t deadline_ns;
     int64_t born_before_ns; /* only such nodes vote; NEVER lets them all */
-    nodeset of_any_age;     /* these vote all the same */
-    nodeset barred;         /* these are asked, and have no vote */
-    nodeset not_awaited;    /* their answers count only if they come before the verdict */
-    bool keeps_causes;      /* an errand, which leaves those of the round before it to be read */
+    nodeset carried;        /* these vote all the same, if they were born before the following */
+    int64_t carried_until_ns;
+    nodeset barred;      /* these are asked, and have no vote */
+    nodeset not_awaited; /* their answers count only if they come before the verdict */
+    bool keeps_causes;   /* an errand, which leaves those of the round before it to be read */
 };
 
 /* A lock or an observer has one, and uses it for one request after another. */
@@ -43,7 +44,7 @@ void round_open(struct round *round, struct request request);
 /* Sends the request to those of `wanted` that are reachable. `command` gives its arguments. */
 void round_send(struct round *round, nodeset wanted, struct command command);
 
-/* Follows up a node's answer with a command that is not tallied. False without memory. */
+/* Sends a command whose answer is not tallied. False without memory. */
 bool round_send_after(struct round *round, uint32_t node, struct command command);
 
 /* Sends a cleanup to those of `wanted` that may have the residue, in whatever state they are, and

@@ -84,7 +84,8 @@ void scheduler_answer(uint32_t node, const struct command *command, const struct
         return;
     }
     struct round *round = &task->round;
-    const bool counted = command->round == round->id && nodeset_has(round->pending, node);
+    const bool counted =
+        command->round == round->id && !command->is_aside && nodeset_has(round->pending, node);
     if (counted) {
         round_record(round, node, answer);
     }
@@ -122,7 +123,32 @@ static void decide_changed(struct scheduler *scheduler, int64_t now_ns) {
     }
 }
 
+/* A cache that keeps evicting is born all the time, and each birth costs a command for each lock.
+ */
+static void tell_births(struct scheduler *scheduler, int64_t now_ns) {
+    const nodeset reborn = scheduler->nodes.reborn;
+    if (reborn == 0 || now_ns < scheduler->births_from_ns) {
+        return;
+    }
+    scheduler->nodes.reborn = 0;
+    scheduler->births_from_ns = now_ns + 200 * NS_PER_MS;
+    for (struct list *link = scheduler->tasks.next; link != &scheduler->tasks; link = link->next) {
+        struct task *task = CONTAINER_OF(link, struct task, in_tasks);
+        if (task->type->reborn != NULL) {
+            task->type->reborn(task, reborn);
+        }
+    }
+}
+
+int64_t scheduler_due_ns(const struct scheduler *scheduler, int64_t now_ns) {
+    const int64_t births_ns = scheduler->nodes.reborn != 0 ? scheduler->births_from_ns : NEVER;
+    const int64_t attempts_ns =
+        scheduler->attempts_from_ns > now_ns ? scheduler->attempts_from_ns : NEVER;
+    return earlier(timers_next_ns(&scheduler->timers), earlier(births_ns, attempts_ns));
+}
+
 void scheduler_decide(struct scheduler *scheduler, int64_t now_ns) {
+    tell_births(scheduler, now_ns);
     /* Changes come first, so that tasks are decided in the order of their answers. */
     decide_changed(scheduler, now_ns);
     while (timers_next_ns(&scheduler->timers) <= now_ns) {
@@ -156,10 +182,12 @@ static bool may_start(const struct nodes *nodes, enum priority priority) {
            (priority != PRIORITY_RENEWAL && !is_quorum(nodes, nodes_expected(nodes)));
 }
 
-static struct task *next_to_start(struct scheduler *scheduler) {
+static struct task *next_to_start(struct scheduler *scheduler, int64_t now_ns) {
     for (enum priority priority = 0; priority < PRIORITIES; priority++) {
         struct list *queue = &scheduler->queues[priority];
-        if (!list_alone(queue) && may_start(&scheduler->nodes, priority)) {
+        const bool is_held_back =
+            priority == PRIORITY_ATTEMPT && now_ns < scheduler->attempts_from_ns;
+        if (!list_alone(queue) && !is_held_back && may_start(&scheduler->nodes, priority)) {
             return CONTAINER_OF(list_shift(queue), struct task, in_queue);
         }
     }
@@ -168,7 +196,7 @@ static struct task *next_to_start(struct scheduler *scheduler) {
 
 void scheduler_start(struct scheduler *scheduler, int64_t now_ns, uint64_t wall_us) {
     decide_changed(scheduler, now_ns);
-    for (struct task *task = NULL; (task = next_to_start(scheduler)) != NULL;) {
+    for (struct task *task = NULL; (task = next_to_start(scheduler, now_ns)) != NULL;) {
         task->type->start(task, now_ns, wall_us);
         task_decide(task, now_ns);
         decide_changed(scheduler, now_ns);

@@ -41,12 +41,16 @@ struct task_type {
     int64_t (*decide)(struct task *task, int64_t now_ns);
     /* Makes the callbacks that it has asked to make. */
     void (*tell)(struct task *task, int64_t now_ns);
+    /* May be NULL. These nodes may have lost their keys. */
+    void (*reborn)(struct task *task, nodeset nodes);
 };
 
 struct scheduler {
     int64_t timeout_ns; /* of a round */
     uint64_t jitter;
-    bool closing; /* every task is to end at its next decision */
+    bool closing;             /* every task is to end at its next decision */
+    int64_t attempts_from_ns; /* none starts before then */
+    int64_t births_from_ns;   /* tasks are not told of another before then */
     struct timers timers;
     struct list tasks;
     struct list changed;
@@ -110,6 +114,9 @@ bool scheduler_tell(struct scheduler *scheduler, int64_t now_ns);
 
 /* Validity counts from `now_ns`, so read it before the commands are sent. */
 void scheduler_start(struct scheduler *scheduler, int64_t now_ns, uint64_t wall_us);
+
+/* When time alone will give it something to do. */
+int64_t scheduler_due_ns(const struct scheduler *scheduler, int64_t now_ns);
 
 /* Whether the next turn should come at once. */
 static inline bool scheduler_has_work(const struct scheduler *scheduler) {

@@ -25,7 +25,7 @@ static const struct {
     {"heal", "m", "kvlsfw"},       {"inspect", "", "k"},        {"look", "", "k"},
     {"leave", "", "kw"},           {"raise", "m", "ktsf"},      {"release", "T", "k"},
     {"sweep", "p0e", ""},          {"ticket", "", "k"},         {"survey", "m", ""},
-    {"carry", "mc0", ""},          {"take", "m", "kvlsf"},      {"rest", "", "ktl"},
+    {"carry", "mc00", ""},         {"take", "m", "kvlsf"},      {"rest", "", "ktl"},
     {"swap", "", "ktltt"},         {"save", "m", "ktlttvsf"},   {"share", "", "kvL"},
     {"share_claim", "", "kvLrnn"}, {"share_extend", "", "kvL"}, {"share_heal", "", "kvLr"},
     {"share_release", "", "kv"},   {"seal", "", "kdoxb"},       {"evict", "", "kdo"},

@@ -168,6 +168,14 @@ static void play_kinds(struct story *story) {
               REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .fence = true), 1);
 }
 
+static bool anyone_doubts(const struct story *story) {
+    bool doubts = false;
+    for (uint32_t i = 0; i < story->host_count; i++) {
+        doubts |= inside_doubts(story->world.hosts[i].client);
+    }
+    return doubts;
+}
+
 /* Of callers who try once at the same moment, one wins, also where a minority of the nodes is dead,
  * frozen, or has a stale key. */
 static void play_simultaneous_tries(struct story *story) {
@@ -175,7 +183,8 @@ static void play_simultaneous_tries(struct story *story) {
     world_trace(world, "all try at once");
     const uint32_t bad_count = (uint32_t)world_draw(world, (world->node_count + 1) / 2);
     for (uint32_t node = 0; node < bad_count; node++) {
-        const int64_t trouble = world_draw(world, 3);
+        /* Where a quorum must be unopposed, a stale key closes its name. */
+        const int64_t trouble = world_draw(world, anyone_doubts(story) ? 2 : 3);
         world_trace(world, "n%u has trouble %d", node, (int)trouble);
         if (trouble == 0) {
             node_kill(world, node);
@@ -212,13 +221,12 @@ static void play_silent_drop(struct story *story) {
     struct world *world = &story->world;
     struct user *user = &story->users[0];
     const uint64_t ttl_ms = 15 * story->client_options.timeout_ms;
-    /* Drift comes out of the time between a renewal and the margin. This leaves as much of it as
-     * the default drift of 1% does. */
-    const uint64_t extra_drift_ms = ttl_ms * (story->client_options.drift_ppm - 10000) / 1000000;
     story->holds_on = true;
-    user_acquire(user, 1,
-                 REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .wait_ms = REDLOCK_FOREVER,
-                                 .margin_ms = ttl_ms / 3 - extra_drift_ms));
+    /* Beyond the default, drift comes out of the time between a renewal and the margin. */
+    user_acquire(
+        user, 1,
+        REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .wait_ms = REDLOCK_FOREVER,
+                        .margin_ms = story->client_options.drift_ppm > 100000 ? ttl_ms / 4 : 0));
     play_while(story, anyone_is_undecided, "a free lock is not granted");
     world_run_until(world, world->now_ns + world_draw(world, ms_to_ns(ttl_ms) / 3));
     for (uint32_t node = 0; node < world->node_count; node++) {
@@ -227,6 +235,39 @@ static void play_silent_drop(struct story *story) {
     world_run_until(world, world->now_ns + ms_to_ns(ttl_ms));
     if (user->told != REDLOCK_ACQUIRED) {
         world_failed("dropped connections put a renewing lock at risk");
+    }
+    let_go(story);
+}
+
+/* A holder keeps its lock when all nodes lose it at once, and nobody gets in beside it. */
+static void play_comeback(struct story *story) {
+    struct world *world = &story->world;
+    struct user *holder = &story->users[0];
+    const uint64_t ttl_ms = 6000;
+    world_trace(world, "all nodes lose a lock that is held");
+    story->ledger.least_guard_ns = ms_to_ns(REDLOCK_GUARD_MIN_MS);
+    for (uint32_t i = 0; i < story->host_count; i++) {
+        inside_set_least_guard(world->hosts[i].client, story->ledger.least_guard_ns);
+    }
+    story->holds_on = true;
+    const bool is_shared = story->has_kinds && one_in(world, 3);
+    user_acquire(holder, story->has_kinds && one_in(world, 3) ? 3 : 1,
+                 REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .wait_ms = REDLOCK_FOREVER,
+                                 .shared = is_shared));
+    play_while(story, anyone_is_undecided, "a free lock is not granted");
+    user_acquire(&story->users[1], 1, REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .wait_ms = ttl_ms));
+    world_run_until(world, world->now_ns + world_draw(world, 1500 * NS_PER_MS));
+    for (uint32_t node = 0; node < world->node_count; node++) {
+        if (one_in(world, 2)) {
+            node_flush(world, node, false);
+        } else {
+            node_kill(world, node);
+            node_start(world, node);
+        }
+    }
+    world_run_until(world, world->now_ns + ms_to_ns(ttl_ms + 1000));
+    if (holder->told != REDLOCK_ACQUIRED) {
+        world_failed("a holder did not come back to nodes that had lost its lock");
     }
     let_go(story);
 }
@@ -253,7 +294,7 @@ void calm_run(struct story *story) {
     require_clean_nodes(story, "a key outlived every TTL");
     /* A handshake that the last fault dropped has only now timed out. A backoff of up to a second
      * follows, and then a guard if the server is a new one. */
-    play_at_most(story, NS_PER_S + ms_to_ns(story->ttl_ms[0]), any_node_has_no_vote,
+    play_at_most(story, NS_PER_S + HANDOVER_NS + ms_to_ns(story->ttl_ms[0]), any_node_has_no_vote,
                  "the faults have stopped, and a node still has no vote");
     /* A node that has lost a connection for offers takes that client's waiters for dead, until a
      * ping has gone unanswered for two timeouts. */
@@ -262,6 +303,11 @@ void calm_run(struct story *story) {
     play_orderly_queue(story, 0);
     if (story->has_kinds) {
         play_kinds(story);
+    }
+    if (story->weather.has_births && story->client_options.restart_guard_ms == 0 &&
+        one_in(world, 4)) {
+        play_comeback(story);
+        return;
     }
     play_simultaneous_tries(story);
     if (one_in(world, 4)) {

@@ -39,7 +39,28 @@ static inline uint32_t inside_backlog(const redlock_client *client, uint32_t nod
 static inline bool inside_counts(const redlock_client *client, uint32_t node, int64_t guard_ns) {
     const struct node *entry = &client->scheduler.nodes.at[node];
     return entry->state == REDLOCK_NODE_OK &&
-           (client->locks.guard_off || entry->born_ns < client_now_ns(client) - guard_ns);
+           entry->born_ns <
+               client_now_ns(client) - later(guard_ns, client->scheduler.nodes.least_guard_ns);
+}
+
+/* Whether the client would wait for every node, and be refused by any. */
+static inline bool inside_doubts(const redlock_client *client) {
+    const struct nodes *nodes = &client->scheduler.nodes;
+    bool doubts = nodes->may_have_rival;
+    FOR_EACH_NODE (node, nodes->all) {
+        doubts |= nodes->at[node].born_ns > client_now_ns(client) - 3600 * NS_PER_S;
+    }
+    return doubts;
+}
+
+/* A story is over in a few TTLs, each of which is shorter than the real least guard. */
+static inline void inside_set_least_guard(redlock_client *client, int64_t guard_ns) {
+    client->scheduler.nodes.least_guard_ns = guard_ns;
+}
+
+/* As if a lock had been asked for, so that a first attempt takes no longer than any other. */
+static inline void inside_begin_noting(redlock_client *client) {
+    noting_begin(&client->links.noting, &client->scheduler);
 }
 
 static inline bool inside_is_open(const redlock_client *client) {

@@ -11,8 +11,9 @@ const char *const lock_names[NAMES] = {"k0", "k1", "k350", "k0#0", "k0#1"};
 /* What one node did with one token. Only a node that was old enough gets times and marks. */
 struct account {
     bool tried;
-    bool released; /* or swapped away */
-    bool excused;  /* a command from a dead connection put it back, which no client can know */
+    bool released;  /* or swapped away */
+    bool excused;   /* a command from a dead connection put it back, which no client can know */
+    bool came_late; /* its key was put back when others could already have counted the node */
     int64_t granted_until_ns;
     int64_t extended_until_ns;
     uint64_t mark_before; /* its grant */
@@ -73,7 +74,7 @@ void ledger_open(struct ledger *ledger, struct world *world, uint32_t name_count
         for (uint32_t name = 0; name < name_count && name < NAMES; name++) {
             ledger->standings[node][name] =
                 (struct standing){.sight = node_look(world, node, lock_names[name]),
-                                  .booted_ns = world->nodes[node].booted_ns};
+                                  .emptyings = world->nodes[node].emptyings};
         }
     }
 }
@@ -84,9 +85,9 @@ void ledger_destroy(struct ledger *ledger) {
 
 static struct standing *standing_of(struct ledger *ledger, uint32_t node, uint32_t name) {
     struct standing *standing = &ledger->standings[node][name];
-    const int64_t booted_ns = ledger->world->nodes[node].booted_ns;
-    if (standing->booted_ns != booted_ns) {
-        *standing = (struct standing){.booted_ns = booted_ns};
+    const uint32_t emptyings = ledger->world->nodes[node].emptyings;
+    if (standing->emptyings != emptyings) {
+        *standing = (struct standing){.emptyings = emptyings};
     }
     const int64_t now_ms = node_clock_ms(ledger->world, node);
     for (uint32_t i = standing->promise_count; i-- > 0;) {
@@ -100,6 +101,30 @@ static struct standing *standing_of(struct ledger *ledger, uint32_t node, uint32
 void ledger_expire(struct ledger *ledger, uint32_t node, uint32_t name) {
     NODE_RUN(ledger->world, node, "DEL", lock_names[name]);
     standing_of(ledger, node, name)->promise_count = 0;
+}
+
+void ledger_evict(struct ledger *ledger, uint32_t node, uint32_t name) {
+    node_evict(ledger->world, node, lock_names[name]);
+    standing_of(ledger, node, name)->promise_count = 0;
+}
+
+void ledger_save(struct ledger *ledger, uint32_t node) {
+    node_save(node);
+    for (uint32_t name = 0; name < NAMES; name++) {
+        ledger->snapshots[node][name] = *standing_of(ledger, node, name);
+    }
+}
+
+void ledger_start_from_snapshot(struct ledger *ledger, uint32_t node) {
+    node_start_from_snapshot(ledger->world, node);
+    for (uint32_t name = 0; name < NAMES; name++) {
+        struct standing *standing = &ledger->standings[node][name];
+        *standing = ledger->snapshots[node][name];
+        standing->emptyings = ledger->world->nodes[node].emptyings;
+        for (uint32_t i = 0; i < standing->promise_count; i++) {
+            standing->promises[i].record->accounts[node].excused = true;
+        }
+    }
 }
 
 /* Whether it is one of the names, each of which stands between spaces. */
@@ -200,9 +225,21 @@ static void note_item(const struct change *change, struct record *record) {
     const int64_t last_ms = holds_until_ms(change, record);
     const bool stood = promise_to(change->standing, record) != NULL;
     const bool stands = last_ms >= node_clock_ms(world, node);
-    const bool votes = stands && deed->wire->sent_ns - world->nodes[node].booted_ns >=
-                                     change->ledger->guard_ns[record->name];
+    const int64_t born_ns = world->nodes[node].born_ns;
+    if (stands && !stood) {
+        /* Nobody counts a node from before the witness that was set after its birth. */
+        const int64_t age_ns =
+            earlier(world->now_ns - born_ns, node_witnessed_age_ns(change->ledger->world, node));
+        account->came_late = deed->wire->open && age_ns >= change->ledger->least_guard_ns;
+    }
+    /* A young node may renew what it has promised for as long as that promise runs. */
+    const bool is_carried =
+        deed_is(deed, " extend share_extend raise ") && !account->came_late &&
+        world->now_ns <= later(account->granted_until_ns, account->extended_until_ns);
+    const bool votes = stands && (is_carried || deed->wire->sent_ns - born_ns >=
+                                                    change->ledger->guard_ns[record->name]);
     const int64_t until_ns = node_end_of_ms(world, node, last_ms);
+    account->came_late &= !votes || deed_is(deed, " heal share_heal ");
     if (stands && !stood) {
         account->excused = account->released && !deed->wire->open;
     }

@@ -18,7 +18,7 @@ extern const char *const lock_names[NAMES];
 /* One name on one node, after the latest command. */
 struct standing {
     struct sight sight;
-    int64_t booted_ns;      /* of the node that it was seen on */
+    uint32_t emptyings;     /* of the node that it was seen on */
     uint32_t promise_count; /* one for a writer, and one for each reader */
     struct promise {
         struct record *record;
@@ -30,8 +30,10 @@ struct ledger {
     struct world *world;
     uint32_t name_count;
     int64_t guard_ns[NAMES]; /* the least true age that a client's guard amounts to */
-    void *records;           /* a tsearch tree, by token */
+    int64_t least_guard_ns;
+    void *records; /* a tsearch tree, by token */
     struct standing standings[WORLD_NODES_MAX][NAMES];
+    struct standing snapshots[WORLD_NODES_MAX][NAMES];
     bool lets_evict; /* breaks may be forced */
     uint32_t breaks; /* that have begun; one at a time is in progress */
     uint32_t last_ended_break;
@@ -49,6 +51,11 @@ void ledger_record(struct ledger *ledger, const struct deed *deed);
 
 /* Makes a node forget a key, as if it had expired. */
 void ledger_expire(struct ledger *ledger, uint32_t node, uint32_t name);
+
+/* As node_evict, node_save and node_start_from_snapshot. */
+void ledger_evict(struct ledger *ledger, uint32_t node, uint32_t name);
+void ledger_save(struct ledger *ledger, uint32_t node);
+void ledger_start_from_snapshot(struct ledger *ledger, uint32_t node);
 
 /* Until when a quorum of old enough nodes has promised to keep the token: by granting it, or
  * else by extending a key that was there already. */

@@ -8,6 +8,7 @@ local select, type = select, type
 local OK = {ok = 'OK'}
 local WRONGTYPE = {err = 'WRONGTYPE Operation against a key holding the wrong kind of value'}
 local NOTES = 'redlock:fences:redlock:state'
+local WITNESS = 'redlock:fences:witness:redlock:fences'
 collectgarbage('setpause', 800)
 collectgarbage('setstepmul', 800)
 
@@ -21,15 +22,40 @@ end
 -- The conversions are slow, and these two serve only for values that recur.
 local digits, numbers = remembered(tostring), remembered(tonumber)
 
-function boot(id, run_id, at_ms)
-    nodes[id] = {id = id, run_id = run_id, booted_ms = at_ms, keys = {}, denied = {}, replicated = 0}
+local function copy(value)
+    if type(value) ~= 'table' then return value end
+    local copied = {}
+    for key, inner in pairs(value) do copied[key] = copy(inner) end
+    return copied
 end
 
--- It has been a replica, and had received nothing but the notes. With a run_id, it is another server.
-function promote(id, run_id)
-    local old = nodes[id]
-    old.run_id, old.replicated = run_id or old.run_id, old.replicated + 1
-    old.keys = {[NOTES] = old.keys[NOTES]}
+-- The facts that INFO shows are those that `set_fact` can change.
+function boot(id, run_id, at_ms, from_snapshot)
+    local snapshot = nodes[id] and nodes[id].snapshot
+    nodes[id] = {id = id, run_id = run_id, booted_ms = at_ms, keys = from_snapshot and copy(snapshot) or {},
+                 snapshot = snapshot, other_keys = {}, denied = {}, received = 0, evictions = 0, swaps = 0, flushes = 0,
+                 evicts = 0, backlog = 0, replicas = 0, lag = 0, durable = 0}
+end
+
+function set_fact(id, name, value)
+    assert(nodes[id][name], name)
+    nodes[id][name] = value
+end
+
+function save(id)
+    nodes[id].snapshot = copy(nodes[id].keys)
+end
+
+-- It has been a replica of the node `from`, which may be itself, and has received the witness and the notes, or
+-- else everything. With a run_id, it is another server.
+function promote(id, from, has_everything, run_id)
+    local new, keys = nodes[id], nodes[from].keys
+    new.run_id, new.received, new.backlog = run_id or new.run_id, new.received + 1, 1
+    new.keys = copy(has_everything and keys or {[NOTES] = keys[NOTES], [WITNESS] = keys[WITNESS]})
+end
+
+function evict(id, key)
+    nodes[id].keys[key], nodes[id].evictions = nil, nodes[id].evictions + 1
 end
 
 function deny(id, command, denied)
@@ -91,15 +117,31 @@ local commands = {}
 local hello = {'mode', 'standalone', 'role', 'master'}
 function commands.HELLO() return hello end
 
+local STATS = '\r\nevicted_keys:%d\r\ntotal_net_repl_input_bytes:%d\r\n'
+local COMMANDS = '#\r\ncmdstat_swapdb:calls=%d,\r\ncmdstat_flushdb:calls=%d,\r\n'
+local SERVER = '\r\nrun_id:%d\r\nserver_time_usec:%d000\r\nuptime_in_seconds:%d\r\nmaxmemory:1\r\nmaxmemory_policy:%s'
+    .. '\r\nrepl_backlog_active:%d\r\n%s'
+
 function commands.INFO(section)
+    if section == 'commandstats' then return COMMANDS:format(node.swaps, node.flushes) end
+    local stats = STATS:format(node.evictions, node.received)
+    if section == 'stats' then return stats end
     local uptime = math.floor(now_ms / 1000) - math.floor(node.booted_ms / 1000)
-    if section == 'server' then
-        return ('#\r\nrun_id:%d\r\nserver_time_usec:%d000\r\nuptime_in_seconds:%d\r\n'):format(node.run_id, now_ms, uptime)
-    end
-    return section == 'stats' and ('#\r\ntotal_net_repl_input_bytes:%d\r\n'):format(node.replicated) or ''
+    return stats .. SERVER:format(node.run_id, now_ms, uptime, node.evicts == 1 and 'volatile-lru' or 'noeviction',
+                                  node.backlog, ('slave:,state=online,lag=%d\r\n'):format(node.lag):rep(node.replicas))
 end
 
-function commands.CONFIG() return {} end
+function commands.FLUSHDB()
+    node.keys, node.flushes = {}, node.flushes + 1
+    return OK
+end
+
+function commands.SWAPDB()
+    node.keys, node.other_keys, node.swaps = node.other_keys, node.keys, node.swaps + 1
+    return OK
+end
+
+function commands.CONFIG() return node.durable == 1 and {'appendonly', 'yes', 'appendfsync', 'always'} or {} end
 function commands.PING() return {ok = 'PONG'} end
 function commands.CLIENT() return OK end
 function commands.SUBSCRIBE(channel) return {'subscribe', channel, 1} end
@@ -158,7 +200,7 @@ function commands.DBSIZE() return #live_keys() end
 function commands.SCAN(_, _, pattern, _, _, _, type)
     local start, keys = assert(pattern:match('^([^*?[\\]*)%*$'), 'a pattern that is no prefix'), {}
     for _, key in ipairs(live_keys()) do
-        if key:sub(1, #start) == start and find(key).type == type then keys[#keys + 1] = key end
+        if key:sub(1, #start) == start and find(key).type == (type or find(key).type) then keys[#keys + 1] = key end
     end
     return {'0', keys}
 end
@@ -241,17 +283,23 @@ end)
 local DENIED = {err = 'NOPERM denied in the model'}
 
 local function run(name, ...)
-    if node.denied[name] then return DENIED end
+    if node.denied[name] or node.denied[...] then return DENIED end
     return (commands[name] or error(name))(...)
 end
 
-local sandbox = {redis = {pcall = run, sha1hex = sha1hex, acl_check_cmd = function() end}, ARGV = {}}
+-- As on Redis Cloud.
+local function run_in_script(name, ...)
+    assert(name ~= 'INFO', 'a script calls INFO')
+    return run(name, ...)
+end
+
+local sandbox = {redis = {pcall = run_in_script, sha1hex = sha1hex, acl_check_cmd = function() end}, ARGV = {}}
 for _, name in ipairs({'error', 'ipairs', 'math', 'pairs', 'select', 'string', 'table', 'tonumber', 'type', 'unpack'}) do
     sandbox[name] = _G[name]
 end
 
 function sandbox.redis.call(...)
-    local reply = run(...)
+    local reply = run_in_script(...)
     if type(reply) == 'table' and reply.err then error(reply) end
     return reply
 end
@@ -286,7 +334,7 @@ local function encode(value)
 end
 
 local function is_for_good(key)
-    return key:find('redlock:fences$') or key == NOTES
+    return key:sub(-#NOTES) == NOTES or key:sub(-#'redlock:fences') == 'redlock:fences'
 end
 
 -- A test's own command, which may do anything.

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "protocol/witness.h"
 #include "scripts.h"
 
 static lua_State *lua;
@@ -81,13 +82,13 @@ static struct span end_call(void) {
 }
 
 /* This gives each node's seconds a phase of their own. */
-static int64_t clock_offset_ms(uint32_t node) {
-    return 10000000 + 137 * (int64_t)node;
+static int64_t clock_offset_ms(const struct world *world, uint32_t node) {
+    return WORLD_EPOCH_S * 1000 + world->nodes[node].skew_ms + 7 * (int64_t)node;
 }
 
 static int64_t clock_ms_at(const struct world *world, uint32_t node, int64_t at_ns) {
     const int64_t node_ns = at_ns + at_ns / NS_PER_US * world->nodes[node].fast_ppm / 1000;
-    return (node_ns + clock_offset_ms(node) * NS_PER_MS) / NS_PER_MS;
+    return (node_ns + clock_offset_ms(world, node) * NS_PER_MS) / NS_PER_MS;
 }
 
 int64_t node_clock_ms(const struct world *world, uint32_t node) {
@@ -95,7 +96,7 @@ int64_t node_clock_ms(const struct world *world, uint32_t node) {
 }
 
 int64_t node_end_of_ms(const struct world *world, uint32_t node, int64_t ms) {
-    const double node_ns = (double)((ms + 1 - clock_offset_ms(node)) * NS_PER_MS);
+    const double node_ns = (double)((ms + 1 - clock_offset_ms(world, node)) * NS_PER_MS);
     return (int64_t)(node_ns * 1e6 / (double)(1000000 + world->nodes[node].fast_ppm));
 }
 
@@ -105,33 +106,90 @@ static void begin_timed_call(const char *function, struct world *world, uint32_t
     lua_pushinteger(lua, node_clock_ms(world, node));
 }
 
-void node_boot(struct world *world, uint32_t node, int64_t age_ns) {
+void node_set(struct world *world, uint32_t node, const char *fact, int64_t value) {
+    (void)world;
+    begin_call("set_fact", node);
+    lua_pushstring(lua, fact);
+    lua_pushinteger(lua, value);
+    end_call();
+}
+
+static void note_birth(struct world *world, uint32_t node, int64_t at_ns, bool is_emptied) {
     world->nodes[node].up = true;
-    world->nodes[node].booted_ns = world->now_ns - age_ns;
+    world->nodes[node].born_ns = at_ns;
+    world->nodes[node].emptyings += is_emptied;
+}
+
+static void boot(struct world *world, uint32_t node, int64_t age_ns, bool from_snapshot) {
+    note_birth(world, node, world->now_ns - age_ns, true);
     begin_call("boot", node);
     lua_pushinteger(lua, world_draw(world, INT32_MAX) * WORLD_NODES_MAX + node);
     lua_pushinteger(lua, clock_ms_at(world, node, world->now_ns - age_ns));
+    lua_pushboolean(lua, from_snapshot);
     end_call();
+    node_set(world, node, "evicts", world->nodes[node].evicts);
+    node_set(world, node, "durable", world->nodes[node].is_durable);
     if (world->nodes[node].denies_info) {
         node_deny(node, "INFO");
     }
 }
 
+void node_boot(struct world *world, uint32_t node, int64_t age_ns) {
+    boot(world, node, age_ns, false);
+}
+
 void node_start(struct world *world, uint32_t node) {
     world_trace(world, "n%u starts empty", node);
-    node_boot(world, node, 0);
+    boot(world, node, 0, false);
+}
+
+void node_save(uint32_t node) {
+    begin_call("save", node);
+    end_call();
+}
+
+void node_start_from_snapshot(struct world *world, uint32_t node) {
+    world_trace(world, "n%u starts from its snapshot", node);
+    boot(world, node, 0, true);
+}
+
+static void promote(struct world *world, uint32_t node, uint32_t from, bool has_everything,
+                    bool is_another) {
+    note_birth(world, node, world->now_ns, true);
+    begin_call("promote", node);
+    lua_pushinteger(lua, from);
+    lua_pushboolean(lua, has_everything);
+    if (is_another) {
+        lua_pushinteger(lua, world_draw(world, INT32_MAX) * WORLD_NODES_MAX + node);
+    }
+    end_call();
 }
 
 void node_promote(struct world *world, uint32_t node, bool is_another) {
     world_trace(world, "n%u is %s", node,
                 is_another ? "replaced by its replica" : "demoted and promoted");
-    world->nodes[node].up = true;
-    world->nodes[node].booted_ns = world->now_ns;
-    begin_call("promote", node);
-    if (is_another) {
-        lua_pushinteger(lua, world_draw(world, INT32_MAX) * WORLD_NODES_MAX + node);
-    }
+    promote(world, node, node, false, is_another);
+}
+
+void node_promote_beside(struct world *world, uint32_t replica, uint32_t primary,
+                         bool has_everything) {
+    world_trace(world, "n%u is promoted, and n%u goes on", replica, primary);
+    node_boot(world, replica, 7200 * NS_PER_S);
+    promote(world, replica, primary, has_everything, true);
+}
+
+void node_flush(struct world *world, uint32_t node, bool swaps) {
+    world_trace(world, "n%u is %s", node, swaps ? "swapped" : "flushed");
+    NODE_RUN(world, node, swaps ? "SWAPDB" : "FLUSHDB");
+    note_birth(world, node, world->now_ns, true);
+}
+
+void node_evict(struct world *world, uint32_t node, const char *key) {
+    world_trace(world, "n%u evicts %s", node, key);
+    begin_call("evict", node);
+    lua_pushstring(lua, key);
     end_call();
+    note_birth(world, node, world->now_ns, false);
 }
 
 static void set_denied(uint32_t node, const char *command, bool denied) {
@@ -185,6 +243,12 @@ int64_t node_reader_until_ms(struct world *world, uint32_t node, const char *key
     lua_pushstring(lua, token);
     end_call();
     return lua_tointeger(lua, 1);
+}
+
+int64_t node_witnessed_age_ns(struct world *world, uint32_t node) {
+    const struct sight sight = node_look(world, node, WITNESS_NAME);
+    const int64_t age_ms = witness_ttl_ms(0) - (sight.last_ms - node_clock_ms(world, node));
+    return sight.value[0] != '\0' ? age_ms * NS_PER_MS : NEVER;
 }
 
 const char *node_leftover(struct world *world, uint32_t node) {

@@ -25,13 +25,19 @@ static void lift_marks(struct world *world, uint32_t node) {
 static void set_up_nodes(struct story *story) {
     struct world *world = &story->world;
     const bool polls = one_in(world, 4);
-    const bool blind = one_in(world, 5);
-    const bool high_marks = !story->weather.kinds[FAULT_RESTART] && one_in(world, 2);
+    const bool high_marks = !story->weather.has_births && one_in(world, 2);
     for (uint32_t node = 0; node < world->node_count; node++) {
         world->nodes[node].fast_ppm = draw_rate_ppm(story);
-        world->nodes[node].denies_info = blind && one_in(world, 2);
+        world->nodes[node].denies_info = story->is_blind && one_in(world, 2);
         world->nodes[node].drops_messages = polls && one_in(world, 2);
-        node_boot(world, node, one_in(world, 8) ? 0 : 3600 * NS_PER_S);
+        world->nodes[node].evicts = !world->nodes[node].denies_info && one_in(world, 2);
+        /* Fences survive a loss of marks only while the nodes' clocks agree to within the guard. */
+        world->nodes[node].skew_ms = story->weather.has_births ? 0 : world_draw(world, 900);
+        node_boot(world, node, one_in(world, 8) ? 0 : 7200 * NS_PER_S);
+        if (one_in(world, 8)) {
+            node_set(world, node, "backlog", 1);
+            node_set(world, node, "replicas", world_draw(world, 2));
+        }
         if (polls && one_in(world, 2)) {
             const bool denies_subscribe = one_in(world, 2);
             story->denies_publish |= !denies_subscribe;
@@ -47,11 +53,16 @@ static void record_deed(struct world *world, const struct deed *deed) {
     ledger_record(&CONTAINER_OF(world, struct story, world)->ledger, deed);
 }
 
+static int64_t least_guard_ns(const struct story *story) {
+    return ms_to_ns(story->ttl_ms[1]) * 3 / 4;
+}
+
 static void open_the_ledger(struct story *story) {
     const redlock_client_options *options = &story->client_options;
     ledger_open(&story->ledger, &story->world, story->name_count);
     story->world.after_deed = record_deed;
     story->ledger.lets_evict = story->leaky;
+    story->ledger.least_guard_ns = least_guard_ns(story);
     for (uint32_t name = 0; name < NAMES && !options->restart_guard_off; name++) {
         const uint64_t guard_ms =
             options->restart_guard_ms != 0 ? options->restart_guard_ms : story->ttl_ms[name];
@@ -73,12 +84,15 @@ void story_spread_out(struct story *story, struct sim_host *host) {
 }
 
 static void set_the_scene(struct story *story) {
-    static const uint32_t drifts_ppm[] = {10000, 50000, 200000};
+    static const uint32_t drifts_ppm[] = {10000, 100000, 200000};
     struct world *world = &story->world;
     for (size_t kind = 0; kind < FAULT_KINDS; kind++) {
         story->weather.kinds[kind] = one_in(world, 2);
     }
+    story->weather.kinds[FAULT_FORGET] &= one_in(world, 2);
     story->weather.kinds[FAULT_CROWD] &= one_in(world, 4); /* long queues are slow to model */
+    story->weather.has_births =
+        story->weather.kinds[FAULT_RESTART] || story->weather.kinds[FAULT_FORGET];
     story->host_count = 2 + (uint32_t)world_draw(world, STORY_HOSTS_MAX - 2);
     story->has_kinds = one_in(world, 2);
     story->name_count = story->has_kinds ? NAMES : one_in(world, 3) ? PLAIN_NAMES : 1;
@@ -100,14 +114,16 @@ static void set_the_scene(struct story *story) {
     redlock_client_options *options = &story->client_options;
     options->drift_ppm = drifts_ppm[world_draw(world, COUNT_OF(drifts_ppm))];
     options->timeout_ms = one_in(world, 2) ? 1000 : 100 + (uint64_t)world_draw(world, 400);
-    options->restart_guard_off = !story->weather.kinds[FAULT_RESTART] && one_in(world, 3);
+    options->restart_guard_off = !story->weather.has_births && one_in(world, 3);
     options->restart_guard_ms =
         !options->restart_guard_off && one_in(world, 3) ? story->ttl_ms[0] : 0;
 
     const bool is_spread_out = one_in(world, 3);
-    /* Fences survive a node's loss of data only while wall clocks agree to within the guard. */
-    const int64_t skew_ns =
-        story->weather.kinds[FAULT_RESTART] ? ms_to_ns(story->ttl_ms[1]) * 3 / 4 : 300 * NS_PER_S;
+    story->is_blind = one_in(world, 5);
+    /* Where no node shows its clock, a client proposes fences from its own. */
+    const int64_t skew_ns = story->weather.has_births && story->is_blind
+                                ? ms_to_ns(story->ttl_ms[1]) * 3 / 4
+                                : 300 * NS_PER_S;
     for (uint32_t i = 0; i < story->host_count; i++) {
         world->hosts[i].fast_ppm = draw_rate_ppm(story);
         world->hosts[i].wall_skew_ns = world_draw(world, skew_ns);
@@ -177,8 +193,7 @@ static void on_broken(const redlock_summary *summary, redlock_status status, voi
     story->is_breaking = false;
     story->ledger.last_ended_break = story->ledger.breaks;
     /* A node that restarts forgets its seal, and how long the holder had been promised. */
-    story->has_broken =
-        status == REDLOCK_OK && !story->weather.kinds[FAULT_RESTART] && !story->leaky;
+    story->has_broken = status == REDLOCK_OK && !story->weather.has_births && !story->leaky;
 }
 
 static void break_a_lock(struct story *story, const struct sim_host *host) {
@@ -206,6 +221,39 @@ static void crowd_a_queue(struct story *story) {
     for (uint32_t node = 0; node < world->node_count; node++) {
         if (!one_in(world, 4)) {
             node_crowd(world, node, queue);
+        }
+    }
+}
+
+static void restart(struct story *story, uint32_t node, int64_t span_ns) {
+    struct world *world = &story->world;
+    if (world->nodes[node].up && one_in(world, 3)) {
+        ledger_save(&story->ledger, node);
+        story->weather.has_snapshot[node] = true;
+    }
+    node_kill(world, node);
+    story->weather.back_ns[node] = world->now_ns + (one_in(world, 2) ? 0 : span_ns);
+}
+
+/* A client that is denied INFO can see only that the witness is gone. */
+static void forget(struct story *story, uint32_t node) {
+    struct world *world = &story->world;
+    const int64_t how = world->nodes[node].denies_info ? 0 : world_draw(world, 4);
+    if (!world->nodes[node].up) {
+        return;
+    }
+    if (how >= 2 && world->nodes[node].evicts) {
+        ledger_evict(&story->ledger, node, (uint32_t)world_draw(world, story->name_count));
+        if (one_in(world, 4)) {
+            node_evict(world, node, WITNESS_NAME);
+        }
+    } else {
+        node_flush(world, node, how == 1);
+        if (how == 1) {
+            /* What was swapped away stays away. */
+            NODE_RUN(world, node, "SWAPDB");
+            NODE_RUN(world, node, "FLUSHDB");
+            NODE_RUN(world, node, "SWAPDB");
         }
     }
 }
@@ -239,9 +287,15 @@ static void strike(struct story *story) {
     } else if (kind == FAULT_FREEZE) {
         world_trace(world, "n%u freezes for %lld ms", node, span_ms);
         world->nodes[node].frozen_until_ns = world->now_ns + span_ns;
-    } else if (kind == FAULT_RESTART) {
-        node_kill(world, node);
-        story->weather.back_ns[node] = world->now_ns + (one_in(world, 2) ? 0 : span_ns);
+    } else if (kind == FAULT_RESTART || kind == FAULT_FORGET) {
+        FOR_EACH_NODE (each,
+                       one_in(world, 4) ? nodeset_of(world->node_count) - 1 : nodeset_of(node)) {
+            if (kind == FAULT_RESTART) {
+                restart(story, each, span_ns);
+            } else {
+                forget(story, each);
+            }
+        }
     } else if (kind == FAULT_PAUSE) {
         world_trace(world, "c%u is paused for %lld ms", host->index, span_ms);
         host->paused_until_ns = world->now_ns + span_ns;
@@ -260,8 +314,10 @@ void story_revive(struct story *story) {
     struct world *world = &story->world;
     for (uint32_t node = 0; node < world->node_count; node++) {
         if (!world->nodes[node].up && world->now_ns >= story->weather.back_ns[node]) {
-            if (one_in(world, 3)) {
+            if (one_in(world, 4)) {
                 node_promote(world, node, true);
+            } else if (story->weather.has_snapshot[node] && one_in(world, 2)) {
+                ledger_start_from_snapshot(&story->ledger, node);
             } else {
                 node_start(world, node);
             }
@@ -270,7 +326,8 @@ void story_revive(struct story *story) {
     for (uint32_t i = 0; i < story->host_count; i++) {
         if (world->hosts[i].client == NULL) {
             world_trace(world, "c%u opens", i);
-            host_open(&world->hosts[i], &story->client_options);
+            inside_set_least_guard(host_open(&world->hosts[i], &story->client_options),
+                                   least_guard_ns(story));
         }
     }
 }

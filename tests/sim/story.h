@@ -12,6 +12,7 @@ enum fault_kind {
     FAULT_DROP,
     FAULT_FREEZE,
     FAULT_RESTART,
+    FAULT_FORGET, /* a flush, a swap or an eviction */
     FAULT_PAUSE,
     FAULT_CRASH,
     FAULT_CLOSE,
@@ -26,7 +27,9 @@ struct weather {
     bool kinds[FAULT_KINDS];
     int64_t gap_ns;
     int64_t scale_ns;
-    int64_t over_ns;                  /* when the longest fault so far ends */
+    int64_t over_ns; /* when the longest fault so far ends */
+    bool has_births;
+    bool has_snapshot[WORLD_NODES_MAX];
     int64_t back_ns[WORLD_NODES_MAX]; /* when a killed node starts again */
 };
 
@@ -76,6 +79,7 @@ struct story {
     bool holds_on;       /* users keep what they have until the story says otherwise */
     bool bursts;         /* the users of a client tend to ask together */
     bool has_kinds;      /* users take all kinds of lock, and hand them on */
+    bool is_blind;       /* some nodes deny INFO */
     bool leaky;          /* keys expire early, so that exclusion may fail */
     bool denies_publish; /* some node does */
     bool undisturbed;    /* no client is ever paused */

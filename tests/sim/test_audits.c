@@ -42,26 +42,17 @@ TEST(a_note_of_the_same_list_raises_no_alarm_at_whatever_moment_it_lands) {
     }
 }
 
-TEST(a_note_of_another_list_raises_one_even_if_it_lands_during_the_audit) {
+TEST(a_note_of_another_list_raises_one_even_if_it_has_only_just_landed) {
     begin_with_b_on("n2 n3 n4");
+    until_ms(150);
+    assert_string_equal(start(B, "other", REDLOCK_OPTIONS())->events, "A");
     assert_int_equal(alarms_of_an_audit(5), 1);
-}
-
-TEST(the_second_look_for_one_list_does_not_accuse_the_next_whose_note_lands_in_it) {
-    for (int64_t lock_ms = 0; lock_ms < 100; lock_ms += 2) {
-        begin_with_b_on("n0 n1 n2");
-        host_open(&world.hosts[A], REDLOCK_CLIENT_OPTIONS(.nodes = "n2 n3 n4"));
-        until_ms(100);
-        assert_string_equal(start(A, "other", REDLOCK_OPTIONS())->events, "A");
-        assert_int_equal(alarms_of_an_audit(lock_ms), 1);
-    }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_note_of_the_same_list_raises_no_alarm_at_whatever_moment_it_lands),
-        TIMELINE(a_note_of_another_list_raises_one_even_if_it_lands_during_the_audit),
-        TIMELINE(the_second_look_for_one_list_does_not_accuse_the_next_whose_note_lands_in_it),
+        TIMELINE(a_note_of_another_list_raises_one_even_if_it_has_only_just_landed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -112,7 +112,7 @@ TEST(a_name_that_is_held_is_refused_in_few_round_trips) {
         }
         assert_in_range(time_to_decide(launch(A, "k", NULL)), 30, cases[i].most_ms);
         assert_status(redlock_lock_status(actors->lock), REDLOCK_BUSY);
-        assert_string_equal(NODE_RUN(&world, 0, "DBSIZE"), i == 0 ? ":1\r\n" : ":0\r\n");
+        assert_int_equal(node_leftover(&world, 0) != NULL, i == 0);
         teardown(NULL);
     }
 }

@@ -1,38 +1,51 @@
 /* A replica that is promoted behind a node's address. */
 #include "timeline.h"
 
+enum { HANDOVER_MS = HANDOVER_NS / NS_PER_MS };
+
 static void fail_over(uint32_t node) {
     node_kill(&world, node);
     node_promote(&world, node, true);
 }
 
-/* The holder has a bare majority, of n0 and n1. */
+/* The holder has a bare majority, of n0 and n1, and cannot come back. */
 static void hold_barely(void) {
-    block(2, "10");
+    block(2, "1");
     assert_string_equal(START(A)->events, "A");
+    host_crash(&world.hosts[A]);
     pass_ms(100);
+}
+
+/* The only node, n0, has a replica in n1. */
+static void begin_with_a_replica(void) {
+    begin(2, 0);
+    node_set(&world, 0, "backlog", 1);
+    node_set(&world, 0, "replicas", 1);
+}
+
+/* The old primary keeps its connections. */
+static void promote_the_replica(bool has_everything) {
+    node_promote_beside(&world, 1, 0, has_everything);
+    node_set(&world, 0, "replicas", 0);
 }
 
 TEST(a_client_that_connects_afterwards_waits_out_the_guard) {
     begin(3, 1);
-    fail_over(1);
-    pass_ms(20000);
     hold_barely();
     fail_over(1);
-    world.hosts[A].paused_until_ns = 99 * NS_PER_S;
-    host_open(&world.hosts[B], REDLOCK_CLIENT_OPTIONS());
-    assert_in_range(delay_of(START(B, WAITING)), 9800, 10000);
+    fail_over(2);
+    join(B, NULL);
+    assert_in_range(delay_of(START(B, WAITING)), 9900 + HANDOVER_MS, 10100 + HANDOVER_MS);
 }
 
-TEST(a_connected_client_sees_by_its_next_ping_what_kept_the_connection) {
+TEST(a_connected_client_sees_a_promotion_that_kept_the_connection) {
     for (int is_another = 0; is_another <= 1; is_another++) {
-        begin(3, 2);
-        node_promote(&world, 1, false);
-        pass_ms(20000);
-        hold_barely();
-        node_promote(&world, 1, is_another);
-        pass_ms(1005);
-        assert_in_range(delay_of(START(B, WAITING)), 8700, 9000);
+        begin(1, 0);
+        node_set(&world, 0, "backlog", 1);
+        join(B, NULL);
+        pass_ms(100);
+        node_promote(&world, 0, is_another);
+        assert_in_range(delay_of(START(B, WAITING)), 9900 + HANDOVER_MS, 10100 + HANDOVER_MS);
         teardown(NULL);
     }
 }
@@ -40,16 +53,92 @@ TEST(a_connected_client_sees_by_its_next_ping_what_kept_the_connection) {
 TEST(the_guard_runs_once_for_all_clients) {
     begin(1, 1);
     fail_over(0);
-    pass_ms(6000);
-    host_open(&world.hosts[B], REDLOCK_CLIENT_OPTIONS());
-    assert_in_range(delay_of(START(B, WAITING)), 4000, 4050);
+    pass_ms(6000 + HANDOVER_MS);
+    join(B, NULL);
+    assert_in_range(delay_of(START(B, WAITING)), 4000, 4100);
+}
+
+TEST(a_holder_follows_the_address_of_its_only_node) {
+    for (int run = 0; run < 20; run++) {
+        begin_with_a_replica();
+        join(A, "n0");
+        const struct actor *a = START(A, .renew = true);
+        pass_ms(5000 + run * 331);
+        promote_the_replica(run % 2 == 0);
+        world.nodes[0].server = 1;
+        join(B, "n0");
+        const struct actor *b = START(B, WAITING);
+        pass_ms_with_one_holder(40000);
+        assert_string_equal(a->events, "A");
+        assert_string_equal(b->events, "");
+        assert_string_not_equal(node_look(&world, 1, "k").value, "");
+        teardown(NULL);
+    }
+}
+
+TEST(a_holder_that_cannot_follow_the_address_stops_before_another_starts) {
+    begin_with_a_replica();
+    join(A, "n0");
+    const struct actor *a = START(A, .renew = true);
+    pass_ms(5000);
+    promote_the_replica(false);
+    world.nodes[0].server = 1;
+    join(B, "n0");
+    const struct actor *b = START(B, WAITING);
+    cut(A, 1, 99000);
+    pass_ms_with_one_holder(20000);
+    assert_string_equal(a->events, "ARL");
+    assert_contains(b->events, "A");
+}
+
+TEST(a_client_that_first_connects_after_the_promotion_follows_the_address_too) {
+    begin_with_a_replica();
+    promote_the_replica(false);
+    join(A, "n0");
+    const struct actor *a = START(A, .renew = true);
+    pass_ms(30000);
+    world.nodes[0].server = 1;
+    join(B, "n0");
+    START(B, WAITING);
+    pass_ms_with_one_holder(40000);
+    assert_string_equal(a->events, "A");
+}
+
+TEST(a_replica_that_is_cut_off_counts_as_gone) {
+    begin_with_a_replica();
+    join(A, "n0");
+    START(A, .renew = true);
+    pass_ms(5000);
+    node_promote_beside(&world, 1, 0, false);
+    world.nodes[0].server = 1;
+    join(B, "n0");
+    START(B, WAITING);
+    for (int64_t lag_s = 1; lag_s < 40; lag_s++) {
+        node_set(&world, 0, "lag", lag_s);
+        pass_ms_with_one_holder(1000);
+    }
+    assert_string_equal(actors[0].events, "A");
+}
+
+TEST(replicas_that_keep_up_need_no_further_connections) {
+    begin_with_a_replica();
+    join(A, "n0");
+    const struct actor *a = START(A, .renew = true);
+    world.nodes[0].refuses_connections = true;
+    pass_ms(40000);
+    assert_string_equal(a->events, "A");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_client_that_connects_afterwards_waits_out_the_guard),
-        TIMELINE(a_connected_client_sees_by_its_next_ping_what_kept_the_connection),
+        TIMELINE(a_connected_client_sees_a_promotion_that_kept_the_connection),
         TIMELINE(the_guard_runs_once_for_all_clients),
+        TIMELINE(a_holder_follows_the_address_of_its_only_node),
+        TIMELINE(a_holder_that_cannot_follow_the_address_stops_before_another_starts),
+        TIMELINE(a_client_that_first_connects_after_the_promotion_follows_the_address_too),
+        TIMELINE(a_replica_that_is_cut_off_counts_as_gone),
+        TIMELINE(replicas_that_keep_up_need_no_further_connections),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

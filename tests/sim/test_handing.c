@@ -29,13 +29,6 @@ static struct actor *adopt(uint32_t host) {
     return actor;
 }
 
-static redlock_status outcome_of(const struct actor *actor) {
-    while (actor->events[0] == '\0') {
-        pass_ms(1);
-    }
-    return redlock_lock_status(actor->lock);
-}
-
 static void on_extended(const char *text, redlock_status status, void *data) {
     if (text != NULL) {
         on_receipt(text, status, data);
@@ -322,6 +315,24 @@ TEST(only_an_exclusive_lock_of_one_name_is_detached) {
     assert_status(redlock_detach(START(A, WAITING)->lock, on_receipt, NULL), REDLOCK_EXPIRED);
 }
 
+TEST(a_used_receipt_whose_token_a_snapshot_brings_back_cannot_be_adopted_again) {
+    begin(3, 3);
+    detach(START(A, .ttl_ms = 60000));
+    for (uint32_t node = 0; node < 3; node++) {
+        node_save(node);
+    }
+    assert_status(outcome_of(adopt(B)), REDLOCK_OK);
+    pause_until_ms(B, 99000);
+    for (uint32_t node = 0; node < 3; node++) {
+        node_kill(&world, node);
+        node_start_from_snapshot(&world, node);
+    }
+    for (int second = 0; second < 60; second += 5) {
+        pass_ms(5000);
+        assert_int_not_equal(outcome_of(adopt(C)), REDLOCK_OK);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(an_early_release_leaves_the_name_resting_even_beyond_the_ttl),
@@ -342,6 +353,7 @@ int main(void) {
         TIMELINE(a_detach_that_is_confirmed_after_the_validity_gives_no_receipt),
         TIMELINE(a_receipt_with_any_byte_changed_or_missing_is_refused),
         TIMELINE(only_an_exclusive_lock_of_one_name_is_detached),
+        TIMELINE(a_used_receipt_whose_token_a_snapshot_brings_back_cannot_be_adopted_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,7 +14,7 @@ static uint32_t draw_node(nodeset from) {
     return node;
 }
 
-/* A new client, with any clock, that reaches only a bare quorum of its list. */
+/* A new client that reaches only a bare quorum of its list. */
 static void open_client(uint32_t host, nodeset list) {
     char names[4 * NODES];
     struct text text = TEXT_IN(names);
@@ -28,7 +28,6 @@ static void open_client(uint32_t host, nodeset list) {
     for (uint32_t node = 0; node < NODES; node++) {
         world.nodes[node].refuses_connections = !nodeset_has(reached, node);
     }
-    world.hosts[host].wall_skew_ns = world_draw(&world, 300 * NS_PER_S);
     host_open(&world.hosts[host], REDLOCK_CLIENT_OPTIONS(.nodes = names));
     pass_ms(1);
 }
@@ -72,6 +71,9 @@ static uint32_t seeds_in_which_a_fence_falls(bool copies) {
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         world_init(&world, seed, NODES);
         last_fence = has_fallen = false;
+        for (uint32_t node = 0; node < NODES; node++) {
+            world.nodes[node].skew_ms = world_draw(&world, 300000);
+        }
         nodeset list = 7;
         for (int change = 0; change < CHANGES; change++) {
             const nodeset all = nodeset_of(NODES) - 1;

@@ -3,7 +3,7 @@
 
 TEST(a_healed_node_that_restarted_cannot_back_two_holders) {
     begin(3, 1);
-    host_open(&world.hosts[B], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 5000));
+    inside_begin_noting(host_open(&world.hosts[B], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 5000)));
     block(2, "9000");
     struct actor *a = START(A, .ttl_ms = 10000);
     cut(A, 1, 99000);
@@ -19,7 +19,7 @@ TEST(a_healed_node_that_restarted_cannot_back_two_holders) {
     NODE_RUN(&world, 2, "SET", "k", token, "NX", "PX", "10000");
     assert_status(redlock_extend(a->lock, 10000, NULL, NULL), REDLOCK_OK);
     until_ms(10020);
-    assert_string_equal(b->events, "A");
+    assert_lacks(b->events, "A");
     assert_string_equal(a->events, "ARL");
 }
 

@@ -111,7 +111,7 @@ TEST(an_extension_does_not_make_a_reader_forget_a_seal) {
     struct actor *reader = START(A, .ttl_ms = 9000, .renew = true, .shared = true);
     cut(C, 2, 99000);
     assert_status(BREAK(), REDLOCK_OK);
-    until_ms(2990);
+    until_ms(2900);
     cut(A, 1, 99000);
     until_ms(3100);
     assert_status(redlock_extend(reader->lock, 9000, NULL, NULL), REDLOCK_OK);
@@ -131,7 +131,7 @@ TEST(a_sealed_readers_validity_does_not_end_a_turn_before_it_is_told) {
     begin(3, 3);
     watched = START(A, .ttl_ms = 9000, .renew = true, .shared = true);
     assert_status(BREAK(), REDLOCK_OK);
-    until_ms(2990);
+    until_ms(2900);
     cut(A, 0, 4000);
     cut(A, 1, 99000);
     cut(A, 2, 99000);

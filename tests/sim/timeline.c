@@ -27,9 +27,13 @@ void begin(uint32_t node_count, uint32_t host_count) {
     world_init(&world, 1, node_count);
     world.tracing = getenv("TRACE") != NULL;
     for (uint32_t i = 0; i < host_count; i++) {
-        host_open(&world.hosts[i], REDLOCK_CLIENT_OPTIONS());
+        inside_begin_noting(host_open(&world.hosts[i], REDLOCK_CLIENT_OPTIONS(.drift_ppm = 10000)));
     }
     pass_ms(1);
+}
+
+void join(uint32_t host, const char *nodes) {
+    host_open(&world.hosts[host], REDLOCK_CLIENT_OPTIONS(.nodes = nodes));
 }
 
 void release(struct actor *actor) {
@@ -94,13 +98,45 @@ void cut(uint32_t host, uint32_t node, int64_t end_ms) {
     world.hosts[host].cut_until_ns[node] = end_ms * NS_PER_MS;
 }
 
+void pause_until_ms(uint32_t host, int64_t end_ms) {
+    world.hosts[host].paused_until_ns = end_ms * NS_PER_MS;
+}
+
+static void require_one_holder(struct world *stepped) {
+    (void)stepped;
+    uint32_t holders = 0;
+    for (const struct actor *actor = actors; actor < actors + actor_count; actor++) {
+        holders += actor->lock != NULL && redlock_remaining_ms(actor->lock) > 0;
+    }
+    assert_in_range(holders, 0, 1);
+}
+
+void pass_ms_with_one_holder(int64_t ms) {
+    world.after_step = require_one_holder;
+    pass_ms(ms);
+    world.after_step = NULL;
+}
+
 void restart(uint32_t node) {
     node_kill(&world, node);
     node_start(&world, node);
 }
 
+void restart_all(void) {
+    for (uint32_t node = 0; node < world.node_count; node++) {
+        restart(node);
+    }
+}
+
 void block(uint32_t node, const char *ttl_ms) {
     NODE_RUN(&world, node, "SET", "k", "another library's", "NX", "PX", ttl_ms);
+}
+
+redlock_status outcome_of(const struct actor *actor) {
+    while (actor->events[0] == '\0') {
+        pass_ms(1);
+    }
+    return redlock_lock_status(actor->lock);
 }
 
 int64_t delay_of(const struct actor *actor) {

@@ -25,7 +25,10 @@ extern struct world world;
 extern struct actor actors[ACTORS_MAX];
 extern size_t actor_count;
 
+/* The clients allow for a drift of 1%, which keeps the tests' sums simple. */
 void begin(uint32_t node_count, uint32_t host_count);
+/* Opens a client with the default settings, on those nodes or with NULL on all. */
+void join(uint32_t host, const char *nodes);
 int teardown(void **state);
 
 int64_t now_ms(void);
@@ -43,11 +46,19 @@ struct actor *actor_create(void);
 void actor_on_event(redlock_lock *lock, redlock_event event, void *data);
 void release(struct actor *actor);
 
+/* Waits for the actor's first event. */
+redlock_status outcome_of(const struct actor *actor);
+
 /* How long after now the actor gets the lock. */
 int64_t delay_of(const struct actor *actor);
 
 void cut(uint32_t host, uint32_t node, int64_t end_ms);
+void pause_until_ms(uint32_t host, int64_t end_ms);
 void restart(uint32_t node);
+void restart_all(void);
+
+/* Lets time pass, and fails if two of the actors hold at any step. */
+void pass_ms_with_one_holder(int64_t ms);
 
 /* Another library takes the key on this node. */
 void block(uint32_t node, const char *ttl_ms);

@@ -141,7 +141,7 @@ static int64_t host_clock_ns(const void *context) {
 
 static uint64_t host_wall_us(const void *context) {
     const struct sim_host *host = context;
-    return (uint64_t)((1800000000 * NS_PER_S + host->world->now_ns + host->wall_skew_ns) /
+    return (uint64_t)((WORLD_EPOCH_S * NS_PER_S + host->world->now_ns + host->wall_skew_ns) /
                       NS_PER_US);
 }
 
@@ -152,9 +152,9 @@ static void host_wake(void *context) {
 }
 
 static void host_connect(void *context, uint32_t connection, const struct address *address) {
-    const uint32_t node = (uint32_t)(address->host[1] - '0');
     struct sim_host *host = context;
     struct world *world = host->world;
+    const uint32_t node = world->nodes[address->host[1] - '0'].server;
     struct wire *wire = calloc(1, sizeof *wire);
     if (wire == NULL || world->wire_count == WIRES_MAX) {
         world_failed("too many connections");
@@ -388,7 +388,8 @@ void world_init(struct world *world, uint64_t seed, uint32_t node_count) {
         world->hosts[i] = (struct sim_host){.world = world, .index = i};
     }
     for (uint32_t node = 0; node < node_count; node++) {
-        node_boot(world, node, 3600 * NS_PER_S);
+        world->nodes[node].server = node;
+        node_boot(world, node, 7200 * NS_PER_S);
     }
 }
 

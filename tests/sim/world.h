@@ -7,6 +7,8 @@
 
 enum { WORLD_NODES_MAX = 7, WORLD_HOSTS_MAX = 100, WIRES_MAX = 1024 };
 
+#define WORLD_EPOCH_S INT64_C(1800000000)
+
 struct packet;
 
 /* One direction of a connection. Packets arrive in order. */
@@ -34,7 +36,12 @@ struct sim_node {
     bool drops_messages;
     bool refuses_connections;
     bool denies_info;
-    int64_t booted_ns; /* or was promoted */
+    bool evicts; /* this and the next hold from its next start */
+    bool is_durable;
+    uint32_t server;    /* the node to which its address leads */
+    int64_t born_ns;    /* when it last lost keys */
+    uint32_t emptyings; /* times that all its keys were replaced */
+    int64_t skew_ms;    /* of its clock; a change is a step */
     int64_t frozen_until_ns;
     int64_t fast_ppm;
 };
@@ -91,7 +98,7 @@ struct world {
 /* The program defines this. It does not return. */
 _Noreturn void world_failed(const char *problem);
 
-/* The nodes have been up for an hour. */
+/* The nodes have been up for two hours. */
 void world_init(struct world *world, uint64_t seed, uint32_t node_count);
 
 /* Crashes the clients that are left. Their locks' handles must still be released. */
@@ -125,8 +132,24 @@ void node_start(struct world *world, uint32_t node);
 /* It loses its locks and marks, and keeps its uptime and its connections. */
 void node_promote(struct world *world, uint32_t node, bool is_another);
 
+/* `replica` is a node that is in no list. It has the witness, or with `has_everything` all keys. */
+void node_promote_beside(struct world *world, uint32_t replica, uint32_t primary,
+                         bool has_everything);
+
+void node_save(uint32_t node);
+void node_start_from_snapshot(struct world *world, uint32_t node);
+
+/* With `swaps`, its keys change places with those of another database. */
+void node_flush(struct world *world, uint32_t node, bool swaps);
+void node_evict(struct world *world, uint32_t node, const char *key);
+
+/* Changes what its INFO says: see `boot` in model.lua. */
+void node_set(struct world *world, uint32_t node, const char *fact, int64_t value);
+
 /* Puts a crowd of waiters, whose clients have died, at the head of the queue. */
 void node_crowd(struct world *world, uint32_t node, const char *queue);
+
+/* A command, or a key. */
 void node_deny(uint32_t node, const char *command);
 void node_allow(uint32_t node, const char *command);
 
@@ -138,6 +161,8 @@ struct sight node_look(struct world *world, uint32_t node, const char *key);
 /* For a key that is shared: the last millisecond for which the reader is in, or 0. */
 int64_t node_reader_until_ms(struct world *world, uint32_t node, const char *key,
                              const char *token);
+/* What its witness says, or NEVER if it has none. */
+int64_t node_witnessed_age_ns(struct world *world, uint32_t node);
 int64_t node_clock_ms(const struct world *world, uint32_t node);
 
 /* When, on the world's clock, that millisecond of the node's is over. */

@@ -83,7 +83,8 @@ void reopen(redlock_client_options *options) {
     redlock_client_options checked;
     struct address_list addresses;
     options->on_log = on_log;
-    options->leaves_no_note = true; /* which leaves the pipelines to the test */
+    options->leaves_no_note = true; /* which needs no health check */
+    options->drift_ppm = options->drift_ppm != 0 ? options->drift_ppm : 10000;
     assert_status(options_read_client(&checked, &addresses, options, NULL), REDLOCK_OK);
     clock_ns = 0;
     events[0] = logged[0] = '\0';
@@ -95,7 +96,7 @@ void reopen(redlock_client_options *options) {
 int rig_setup(void **state) {
     (void)state;
     reopen(REDLOCK_CLIENT_OPTIONS(.nodes = "a b c"));
-    return admit(0, "a", 3600) && admit(1, "b", 3600) && admit(2, "c", 3600) ? 0 : -1;
+    return admit(0, "a", 7200) && admit(1, "b", 7200) && admit(2, "c", 7200) ? 0 : -1;
 }
 
 static void on_event(redlock_lock *handle, redlock_event event, void *data) {
@@ -124,7 +125,15 @@ void release(void) {
 }
 
 bool admit(uint32_t node, const char *run_id, int64_t uptime_s) {
-    return nodes_admit(&client->scheduler.nodes, node, run_id, uptime_s, clock_ns, &(uint32_t){0});
+    struct nodes *nodes = &client->scheduler.nodes;
+    const struct health health = {.info = {.has_uptime = uptime_s >= 0,
+                                           .uptime_s = later(uptime_s, 0),
+                                           .history.run_id = info_hashed_id(span_of(run_id))}};
+    if (!nodes_admit(nodes, node, run_id, &(uint32_t){0})) {
+        return false;
+    }
+    nodes_take_health(nodes, node, &health, (struct exchange){clock_ns, clock_ns, 0}, true, 0);
+    return true;
 }
 
 void goes_down(uint32_t node, redlock_cause cause) {

@@ -56,6 +56,8 @@ TEST(ready_comes_just_when_the_guard_lets_a_lock_through) {
     ACQUIRE();
     answer(0, YES, 0);
     answer(1, YES, 0);
+    goes_down(2, REDLOCK_NODE_UNREACHABLE);
+    turn();
     assert_string_equal(events, "A");
 }
 
@@ -74,14 +76,14 @@ TEST(a_restart_ends_ready_and_not_the_quorum) {
 
 TEST(the_guard_is_that_of_the_longest_ttl_asked_for) {
     open_with_alarms();
-    admit(0, "a", 4);
-    admit(1, "b", 4);
-    ACQUIRE(.ttl_ms = 2000);
+    admit(0, "a", 5);
+    admit(1, "b", 5);
+    ACQUIRE(.ttl_ms = 3500);
     assert_string_equal(told, "QR");
     release();
     ACQUIRE(.ttl_ms = 60000);
     assert_string_equal(told, "QRr");
-    assert_int_equal(ready_in_ms(), 57001);
+    assert_int_equal(ready_in_ms(), 56001);
 }
 
 int main(void) {

@@ -15,7 +15,7 @@ TEST(wins_at_the_quorum_and_counts_validity_from_the_start) {
 TEST(an_even_number_of_nodes_needs_more_than_half) {
     reopen(REDLOCK_CLIENT_OPTIONS(.nodes = "a b c d"));
     for (uint32_t node = 0; node < 4; node++) {
-        admit(node, (char[]){(char)('a' + node), '\0'}, 3600);
+        admit(node, (char[]){(char)('a' + node), '\0'}, 7200);
     }
     ACQUIRE();
     answer(0, YES, 0);

@@ -29,11 +29,11 @@ TEST(a_description_outlasts_the_logs_own) {
 }
 
 TEST(a_flood_drowns_neither_a_danger_nor_an_outage) {
-    reopen(REDLOCK_CLIENT_OPTIONS(.nodes = "a", .restart_guard_ms = 100));
+    reopen(REDLOCK_CLIENT_OPTIONS(.nodes = "a", .restart_guard_ms = 4000));
     admit(0, "a", 3600);
     lose_locks(200, 10);
-    ACQUIRE(.ttl_ms = 101);
-    assert_contains(logged, "U (136 lines left out) a TTL of 101 ms exceeds the restart guard");
+    ACQUIRE(.ttl_ms = 4001);
+    assert_contains(logged, "U (136 lines left out) a TTL of 4001 ms exceeds the restart guard");
     goes_down(0, REDLOCK_NODE_UNREACHABLE);
     turn();
     assert_contains(logged, "E the quorum is lost");

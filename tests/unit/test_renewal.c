@@ -37,14 +37,14 @@ TEST(a_lock_that_another_thread_saw_run_out_stays_lost) {
 TEST(late_renewals_do_not_shrink_the_margin) {
     ACQUIRE(.renew = true);
     all_answer(YES, 0);
-    for (int64_t start_ms = 3344; start_ms < 1000 * 3344; start_ms += 3344) {
+    for (int64_t start_ms = 3244; start_ms < 1000 * 3244; start_ms += 3244) {
         stall_until_ms(start_ms);
         turn();
-        assert_int_equal(redlock_remaining_ms(lock), 9898 - 3344);
+        assert_int_equal(redlock_remaining_ms(lock), 9898 - 3244);
         stall_until_ms(start_ms + 10);
         all_answer(YES, 0);
         assert_int_equal(redlock_remaining_ms(lock), 9898 - 10);
-        at_ms(start_ms + 3333);
+        at_ms(start_ms + 3231);
         assert_string_equal(asked(0), "");
     }
     assert_string_equal(events, "A");

@@ -28,14 +28,29 @@ TEST(a_server_keeps_one_vote_while_its_entry_is_down) {
     assert_false(admit(2, "a", 3600));
 }
 
-TEST(a_young_node_does_not_count_for_an_extension) {
+/* n2 restarts under a lock for which it has counted or not, and then says yes to its renewal. */
+static uint64_t remaining_after_a_young_yes(redlock_cause first_answer) {
     ACQUIRE(.renew = true);
-    all_answer(YES, 0);
+    answer(2, first_answer, 0);
+    answer(0, YES, 0);
+    answer(1, YES, 0);
     admit(2, "restarted", 0);
+    turn();
+    while (asked(2)[0] != '\0') {
+        answer(2, YES, 0);
+    }
     at_ms(3400);
     answer(0, YES, 0);
     answer(2, YES, 0);
-    assert_int_equal(redlock_remaining_ms(lock), 9898 - 3400);
+    return redlock_remaining_ms(lock);
+}
+
+TEST(a_young_node_counts_for_an_extension_if_it_counted_for_the_running_lease) {
+    assert_in_range(remaining_after_a_young_yes(YES), 9700, 9898);
+}
+
+TEST(any_other_young_node_does_not) {
+    assert_int_equal(remaining_after_a_young_yes(TAKEN), 9898 - 3400);
 }
 
 TEST(a_server_with_no_run_id_is_known_by_its_uptime) {
@@ -67,13 +82,13 @@ TEST(without_an_uptime_a_key_that_stood_counts_across_a_reconnect_and_a_healed_o
     at_ms(23400);
     answer(0, YES, 0);
     answer(1, YES, 0);
-    assert_in_range(redlock_remaining_ms(lock), 9800, 9898);
+    assert_in_range(redlock_remaining_ms(lock), 9700, 9898);
     answer(2, ABSENT, 0);
     answer(2, YES, 0);
     at_ms(26800);
     answer(2, YES, 0);
     answer(0, YES, 0);
-    assert_in_range(redlock_remaining_ms(lock), 6400, 6500);
+    assert_in_range(redlock_remaining_ms(lock), 6300, 6400);
 }
 
 int main(void) {
@@ -81,7 +96,8 @@ int main(void) {
         RIGGED(uptime_is_taken_less_its_rounding),
         RIGGED(another_server_or_role_starts_the_guard_again),
         RIGGED(a_server_keeps_one_vote_while_its_entry_is_down),
-        RIGGED(a_young_node_does_not_count_for_an_extension),
+        RIGGED(a_young_node_counts_for_an_extension_if_it_counted_for_the_running_lease),
+        RIGGED(any_other_young_node_does_not),
         RIGGED(a_server_with_no_run_id_is_known_by_its_uptime),
         RIGGED(
             without_an_uptime_a_key_that_stood_counts_across_a_reconnect_and_a_healed_one_does_not),

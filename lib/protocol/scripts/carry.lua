@@ -1,13 +1,17 @@
 -- Raises fence marks to those of other nodes, and on request forgets the node lists that were noted.
--- ARGV: marks, "SLOT MARK "..., "1" to forget.  Answers 1.
+-- ARGV: marks, "SLOT MARK "..., "1" to forget, the nonce of the witness for which this is the last copy or "0".
+-- Answers 1.
 --#include each
 --#include mark
 
-return each(2, 2, function(marks, forgets)
+return each(2, 3, function(marks, forgets, nonce)
     for slot, mark in marks:gmatch('(%d+) (%d+) ') do
         raise_mark(slot, mark)
     end
     local notes = ARGV[1] .. STATE_SUFFIX
+    if nonce ~= '0' then
+        redis.pcall('HSET', notes, 'copier', nonce .. ' ')
+    end
     for slot = 0, forgets == '1' and LIST_SLOTS - 1 or -1 do
         -- A note that no node is confirmed to have raises no alarm, and still shows where it was.
         local list = (redis.pcall('HMGET', notes, 'list:' .. slot)[1] or ''):match('^%d+ %d+ ')

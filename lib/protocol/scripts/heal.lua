@@ -12,6 +12,10 @@ return each(2, 6, function(key, ours, ttl, slot, fence, waiter)
     if offered(value) then
         redis.call('DEL', key)
     end
+    -- A snapshot brings a key back with the expiry that it had then.
+    if value == ours and redis.call('PTTL', key) < tonumber(ttl) then
+        redis.call('PEXPIRE', key, ttl)
+    end
     if value == ours or redis.call('SET', key, ours, 'NX', 'PX', ttl) then
         redis.pcall('ZREM', queue, waiter:sub(1, -2) .. '+', waiter:sub(1, -2) .. '-')
         return 1

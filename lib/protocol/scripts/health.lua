@@ -1,46 +1,102 @@
--- Says who the server is, and how long ago it was last known to be promoted from a replica. Redis
--- does not keep that time, so the first client to see a promotion notes it.
--- ARGV: marks, "1" at a handshake or "0" at a ping.
--- Answers {run_id, its clock in ms, that age in ms or a negated PROMOTION_ constant,
---          1 if it has fence marks, 1 if it is known to have no append-only file}.
+-- Reads the witness and the notes, and writes them as asked. See struct health_request for ARGV.
+-- Answers {the witness, or 0 if it is denied; its time left; the witness of clients with no prefix; the note of
+--          a promotion; "DIGEST SIZE CONFIRMED TIME " for each node list; 1 if the caller is to copy the marks}.
 --#include denied
---#include info
 
-local notes, is_handshake = ARGV[1] .. STATE_SUFFIX, ARGV[2] == '1'
-local run_id = server:match('\nrun_id:(%w+)') or ''
+local key, nonce, full_ttl, replaced_nonce, new_value, new_ttl, reads_common, marks, list, confirmed, now_ms, copier =
+    unpack(ARGV)
+local notes = marks .. STATE_SUFFIX
 
----@param text string
----@param field string
----@return string? its value, unless that is all zeroes
-local function trace(text, field)
-    return text:match('\n' .. field .. ':(0*[1-9a-f]%x*)')
-end
-
--- Redis 7 also gets a former id from a snapshot, so there it proves nothing alone. A replica that
--- never reached its primary has received nothing, but a command has promoted it.
-local stats, commands = info('stats'), is_handshake and info('commandstats') or ''
-local received = trace(stats, 'total_net_repl_input_bytes')
-local was_replica = received or commands:find('cmdstat_replicaof:') or commands:find('cmdstat_slaveof:')
-local is_redis_6 = not stats:find('total_net_repl_input_bytes')
-local former_id = (was_replica or is_redis_6) and trace(info('replication'), 'master_replid2') or nil
-was_replica = was_replica or former_id
-
--- Each time as a replica changes one of the two traces. Either can also fade, which means nothing.
----@return integer
-local function promotion_age_ms()
-    local note = (was_replica or is_handshake) and redis.pcall('HMGET', notes, 'promoted')[1] or ''
-    local noted_id, noted_bytes, noted_former, noted_ms = note:match('^(%w*) (%d*) (%x*) (%d+)$')
-    if now_ms and noted_id == run_id and tonumber(noted_ms) <= tonumber(now_ms)
-        and noted_bytes == (received or noted_bytes) and noted_former == (former_id or noted_former) then
-        return now_ms - noted_ms
-    elseif not was_replica and noted_id ~= run_id then
-        return -PROMOTION_NONE
+-- As redis.pcall, but from Redis 7 on a denial does not fill the ACL's log.
+---@param ... string
+---@return any
+local function try(...)
+    local is_known, is_allowed = pcall(redis.acl_check_cmd, ...)
+    if is_known and is_allowed == false then
+        return {err = 'NOPERM'}
     end
-    note = table.concat({run_id, received or '', former_id or '', now_ms}, ' ')
-    -- A server that takes no writes just now is asked again, and is of no age until then.
-    return now_ms and not is_denied(redis.pcall('HSET', notes, 'promoted', note)) and 0 or -PROMOTION_UNNOTED
+    return redis.pcall(...)
 end
 
-return {run_id, now_ms or '', promotion_age_ms(),
-        is_handshake and redis.pcall('EXISTS', ARGV[1]) == 1 and 1 or 0,
-        is_handshake and info('persistence'):find('\naof_enabled:0') and 1 or 0}
+---@param value string
+---@param ... string options of SET
+---@return any
+local function put_witness(value, ...)
+    -- A full node refuses SET as a script's first write, and this key never exists.
+    try('DEL', key .. QUEUE_SUFFIX)
+    return try('SET', key, value, ...)
+end
+
+---@return string|integer its value, which is "" if it is missing, or 0 if it is denied
+---@return integer its time left
+local function witness()
+    local found = try('MGET', key)
+    local value, written = found[1] or '', nil
+    local old_nonce = value:match('^[1-9]%d* ')
+    if not old_nonce then
+        written = found.err and found or put_witness(nonce .. ' ', 'PX', full_ttl)
+    elseif old_nonce == replaced_nonce .. ' ' and old_nonce == new_value:match('^%d+ ') then
+        written = put_witness(new_value, 'KEEPTTL')
+    elseif old_nonce == replaced_nonce .. ' ' then
+        written = put_witness(new_value, 'PX', new_ttl)
+    end
+    local left_ms = try('PTTL', key)
+    if is_denied(written) or is_denied(left_ms) then
+        return 0, 0
+    end
+    return written and try('MGET', key)[1] or value, tonumber(left_ms) or 0
+end
+
+-- Notes our list in its own place, or else in the one that has gone unused for longest.
+---@param found table the notes, with those of the lists first
+local function note_list(found)
+    local place, place_ms, old_confirmed = nil, math.huge, 0
+    for i = 1, LIST_SLOTS do
+        local their_list, their_confirmed, noted_ms = (found[i] or ''):match('^(%d+ %d+) (%d+) (%d+)$')
+        noted_ms = tonumber(noted_ms) or -1
+        if their_list == list then
+            if tonumber(confirmed) <= tonumber(their_confirmed) and now_ms - noted_ms < NOTE_MS then
+                return
+            end
+            place, old_confirmed = i, tonumber(their_confirmed)
+            break
+        elseif noted_ms < place_ms then
+            place, place_ms = i, noted_ms
+        end
+    end
+    local note = ('%s %d %s'):format(list, math.max(tonumber(confirmed), old_confirmed), now_ms)
+    if tonumber(try('HSET', notes, 'list:' .. place - 1, note)) then
+        found[place] = note
+    end
+end
+
+-- The first client that offers gets the job, and keeps it for as long as it comes back.
+---@param note string "NONCE " once the marks are there, and before that "NONCE COPIER TIME-LEFT"
+---@param birth string "NONCE " of the witness
+---@param left_ms integer of the witness, which serves as a clock
+---@return boolean
+local function elects_copier(note, birth, left_ms)
+    local their_birth, them, then_ms = note:match('^(%d+ )(%S+) (%d+)$')
+    if note == birth or (their_birth == birth and them ~= copier and math.abs(then_ms - left_ms) < COPIER_MS) then
+        return false
+    end
+    return tonumber(try('HSET', notes, 'copier', ('%s%s %.0f'):format(birth, copier, left_ms))) ~= nil
+end
+
+local value, left_ms = witness()
+local fields = {}
+for i = 1, LIST_SLOTS do
+    fields[i] = 'list:' .. i - 1
+end
+fields[LIST_SLOTS + 1], fields[LIST_SLOTS + 2] = 'promoted', 'copier'
+local found, lists = try('HMGET', notes, unpack(fields)), {}
+if list ~= '' and not found.err then
+    note_list(found)
+end
+for i = 1, LIST_SLOTS do
+    lists[#lists + 1] = (found[i] or ''):match('^%d+ %d+ %d+ %d+$')
+end
+local birth = value ~= 0 and value:match('^%d+ ')
+local is_copier = copier ~= '' and birth and elects_copier(found[LIST_SLOTS + 2] or '', birth, left_ms)
+return {value, left_ms, reads_common == '1' and try('MGET', WITNESS_NAME)[1] or '', found[LIST_SLOTS + 1] or '',
+        table.concat(lists, ' ') .. ' ', is_copier and 1 or 0}

@@ -1,0 +1,88 @@
+#include "lock/opposition.h"
+
+static const int64_t young_ns = 3600 * NS_PER_S;
+
+/* The key of a rival that has lost, or of a holder that has just released, is gone in a moment. So
+ * the quorum is kept while the node is looked at again, after each of these pauses. */
+static const uint8_t pauses_ms[] = {0, 1, 4, 16, 48, 96};
+
+void opposition_note(struct lock *lock, uint32_t node, const struct answer *answer) {
+    struct span text = answer->text;
+    uint64_t verdict = REDLOCK_VERDICT_HELD;
+    if (text.length > 0) {
+        span_take_numbers(&text, &verdict, 1);
+    }
+    if (verdict == REDLOCK_VERDICT_HELD || verdict == REDLOCK_VERDICT_BROKEN ||
+        (verdict == REDLOCK_VERDICT_SHARED && !TOPIC(lock)->is_reader)) {
+        lock->acquiring.attempt.opposed |= nodeset_of(node);
+        lock->acquiring.attempt.look_ns = 0;
+    }
+}
+
+void opposition_answered(struct lock *lock, uint32_t node, const struct answer *answer) {
+    struct attempt *attempt = &lock->acquiring.attempt;
+    const bool is_open =
+        answer->digest == 0 || (answer->digest == SHARED_DIGEST && TOPIC(lock)->is_reader);
+    attempt->looked_at &= ~nodeset_of(node);
+    if (answer->cause == REDLOCK_NODE_OK && is_open) {
+        attempt->opposed &= ~nodeset_of(node);
+    }
+    task_changed(TASK(lock));
+}
+
+static bool is_in_doubt(const struct lock *lock, nodeset votes) {
+    const struct nodes *nodes = ROUND(lock)->nodes;
+    nodeset old = 0;
+    FOR_EACH_NODE (node, votes) {
+        old |= nodes->at[node].born_ns < lock->acquiring.attempt.start_ns - young_ns
+                   ? nodeset_of(node)
+                   : 0;
+    }
+    return nodes->may_have_rival || !is_quorum(nodes, old);
+}
+
+static void look_again(struct lock *lock, int64_t now_ns) {
+    struct attempt *attempt = &lock->acquiring.attempt;
+    if (attempt->look_ns == 0) {
+        attempt->look_ns = now_ns + ms_to_ns(pauses_ms[attempt->looks]);
+    }
+    if (now_ns < attempt->look_ns) {
+        return;
+    }
+    FOR_EACH_NODE (node, attempt->opposed & ROUND(lock)->nodes->usable) {
+        const bool is_sent = round_send_after(ROUND(lock), node, (struct command){.op = OP_LOOK});
+        attempt->looked_at |= is_sent ? nodeset_of(node) : 0;
+    }
+    attempt->looks = attempt->looked_at != 0 ? attempt->looks + 1 : COUNT_OF(pauses_ms);
+    attempt->look_ns = 0;
+}
+
+enum opposition opposition_judge(struct lock *lock, int64_t now_ns) {
+    struct attempt *attempt = &lock->acquiring.attempt;
+    const struct round *round = ROUND(lock);
+    const struct nodes *nodes = round->nodes;
+    const nodeset votes = round->yes & round->voters;
+    if (!is_quorum(nodes, votes) || !is_in_doubt(lock, votes)) {
+        return OPPOSITION_NONE;
+    }
+    if (attempt->opposed == 0) {
+        /* A node that is still connecting is borne with for as long as a silent one. */
+        attempt->look_ns = 0;
+        const int64_t connecting_ns = attempt->start_ns + TASK(lock)->scheduler->timeout_ns / 2;
+        const nodeset awaited =
+            round->pending & (now_ns < connecting_ns ? nodes_expected(nodes) : nodes->usable);
+        if (awaited == 0 || now_ns >= round->request.deadline_ns) {
+            return OPPOSITION_NONE;
+        }
+        attempt->look_ns = (awaited & nodes->connecting) != 0 ? connecting_ns : 0;
+        return OPPOSITION_OPEN;
+    }
+    if (now_ns >= round->request.deadline_ns) {
+        return OPPOSITION_FOUND;
+    }
+    if (attempt->looked_at == 0 && attempt->looks < COUNT_OF(pauses_ms)) {
+        look_again(lock, now_ns);
+    }
+    const bool has_hope = (attempt->looked_at & nodes->usable) != 0 || attempt->look_ns != 0;
+    return has_hope ? OPPOSITION_OPEN : OPPOSITION_FOUND;
+}

@@ -1,0 +1,85 @@
+/* Where a majority is not enough, and a quorum must also be unopposed. */
+#include "timeline.h"
+
+/* A's long lock is left on n0 alone, and n1 is past a short guard. */
+static void begin_with_a_long_lock_half_forgotten(void) {
+    begin(3, 1);
+    block(2, "2");
+    assert_string_equal(START(A, .ttl_ms = 60000)->events, "A");
+    pause_until_ms(A, 99000);
+    restart(1);
+    pass_ms(12000);
+}
+
+TEST(a_long_lock_that_one_node_still_shows_keeps_out_a_short_one) {
+    begin_with_a_long_lock_half_forgotten();
+    world.hosts[B].delay_ns[0] = 100 * NS_PER_MS;
+    join(B, NULL);
+    assert_status(outcome_of(START(B)), REDLOCK_BUSY);
+    const struct actor *b = START(B, WAITING);
+    pass_ms_with_one_holder(48000);
+    assert_string_equal(b->events, "A");
+}
+
+TEST(that_holds_for_every_kind_of_taker) {
+    begin_with_a_long_lock_half_forgotten();
+    join(B, NULL);
+    assert_status(outcome_of(START(B, .fence = true)), REDLOCK_BUSY);
+    assert_status(outcome_of(START(B, .shared = true)), REDLOCK_BUSY);
+    assert_status(outcome_of(start_all(B, "j k", NULL)), REDLOCK_BUSY);
+}
+
+TEST(old_nodes_decide_at_the_quorum) {
+    begin(3, 1);
+    block(0, "60000");
+    assert_status(outcome_of(START(A)), REDLOCK_OK);
+}
+
+TEST(a_dead_node_opposes_nothing) {
+    begin(3, 1);
+    restart(1);
+    node_kill(&world, 0);
+    pass_ms(12000);
+    assert_string_equal(START(A)->events, "A");
+}
+
+TEST(lists_that_share_one_node_exclude_each_other) {
+    for (int64_t apart_ms = 0; apart_ms < 3000; apart_ms = 2 * apart_ms + 1) {
+        begin(5, 0);
+        join(A, "n0 n1 n2");
+        join(B, "n2 n3 n4");
+        launch(A, "k", REDLOCK_OPTIONS(.renew = true, WAITING));
+        pass_ms(apart_ms);
+        launch(B, "k", REDLOCK_OPTIONS(.renew = true, WAITING));
+        pass_ms_with_one_holder(20000);
+        assert_int_equal(strlen(actors[0].events) + strlen(actors[1].events), 1);
+        teardown(NULL);
+    }
+}
+
+TEST(programs_with_different_lists_and_names_both_go_on_locking) {
+    begin(3, 0);
+    join(A, "n0");
+    join(B, "n0 n1 n2");
+    for (int round = 0; round < 5; round++) {
+        struct actor *a = start(A, "a", NULL);
+        struct actor *b = start(B, "b", NULL);
+        assert_status(outcome_of(a), REDLOCK_OK);
+        assert_status(outcome_of(b), REDLOCK_OK);
+        release(a);
+        release(b);
+        pass_ms(1000);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TIMELINE(a_long_lock_that_one_node_still_shows_keeps_out_a_short_one),
+        TIMELINE(that_holds_for_every_kind_of_taker),
+        TIMELINE(old_nodes_decide_at_the_quorum),
+        TIMELINE(a_dead_node_opposes_nothing),
+        TIMELINE(lists_that_share_one_node_exclude_each_other),
+        TIMELINE(programs_with_different_lists_and_names_both_go_on_locking),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
