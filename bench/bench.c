@@ -7,7 +7,7 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "../cli/duration.h"
+#include "base/duration.h"
 
 static const char help[] =
     "Usage: redlock-bench [OPTION]... [WORKLOAD]...\n"

@@ -6,7 +6,8 @@ driver = declare_dependency(
 bench = executable(
   'redlock-bench',
   'bench.c', 'contention.c', 'holding.c', 'observing.c', 'threads.c', 'uncontended.c', 'waiters.c',
-  '../cli/duration.c',
+  '../cli/base/duration.c',
+  include_directories: '../cli',
   dependencies: [driver, redlock_dep, dependency('threads')],
 )
 bench_helpers = [

@@ -1,8 +1,21 @@
+# The layers, from the bottom up, with main.c above all. scripts/layers sees that each uses only those below it.
+cli_layers = {
+  'base': ['duration', 'exits', 'print'],
+  'settings': ['environment', 'help', 'options', 'usage'],
+  'job': ['family', 'keeper', 'nesting'],
+  'client': ['calls', 'taking'],
+  'doctor': ['doctor', 'report', 'trial'],
+  'commands': ['break', 'list', 'marks', 'receipts', 'run', 'status', 'steps', 'summary', 'sweep', 'watch'],
+}
+cli_sources = ['main.c']
+foreach layer, names : cli_layers
+  foreach name : names
+    cli_sources += layer / name + '.c'
+  endforeach
+endforeach
+
 cli = executable(
-  'redlock',
-  'break.c', 'doctor.c', 'duration.c', 'environment.c', 'family.c', 'keeper.c', 'list.c', 'main.c', 'marks.c',
-  'nesting.c', 'print.c', 'receipts.c', 'report.c', 'run.c', 'settings.c', 'status.c', 'steps.c', 'summary.c',
-  'sweep.c', 'taking.c', 'trial.c', 'usage.c', 'watch.c',
+  'redlock', cli_sources,
   dependencies: redlock_dep,
   # So that it finds the library under any prefix.
   install_rpath: get_option('prefix') / get_option('libdir'),

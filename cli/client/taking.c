@@ -1,0 +1,165 @@
+#include "client/taking.h"
+
+#include <string.h>
+
+#include "base/exits.h"
+#include "client/calls.h"
+#include "job/nesting.h"
+
+enum { BRIEF_WAIT_MS = 1000, TICK_MS = 100, SIT_OUT_MAX_MS = 60000 };
+
+static uint64_t now_ms(void) {
+    return uv_hrtime() / 1000000;
+}
+
+static void explain(const struct taking *taking, const char *lead) {
+    say("%s%s", lead, redlock_describe(taking->lock));
+    if (redlock_lock_status(taking->lock) == REDLOCK_RESTARTED) {
+        say("%s; only on new test nodes, pass --restart-guard off or set REDLOCK_RESTART_GUARD=off",
+            taking->retry_ms != 0 || taking->settings->lock.wait_ms == REDLOCK_FOREVER
+                ? "the guard is being waited out"
+                : "a longer --wait outlasts the guard");
+    }
+}
+
+static void explain_wait(const struct taking *taking) {
+    if (!taking->settings->quiet) {
+        explain(taking, "waiting: ");
+    }
+}
+
+void taking_end(struct taking *taking) {
+    if (!uv_is_closing((uv_handle_t *)&taking->ticker)) {
+        uv_close((uv_handle_t *)&taking->ticker, NULL);
+    }
+}
+
+static void fail(struct taking *taking, int exit_status) {
+    taking_end(taking);
+    taking->on_failed(taking, exit_status);
+}
+
+/* Says so, once, if a redlock run around this one is in its way. Returns whether waiting is
+ * hopeless. */
+static bool meets_itself(struct taking *taking) {
+    if (taking->has_met_itself || redlock_lock_status(taking->lock) != REDLOCK_BUSY) {
+        return false;
+    }
+    taking->has_met_itself = true;
+    const enum nesting nesting = nesting_find(taking->settings);
+    if (nesting != NESTING_NONE) {
+        say("this runs inside a redlock run that holds the same name, and locks are not "
+            "re-entrant: %s",
+            nesting == NESTING_AWAITED ? "each would wait for the other"
+                                       : "it cannot have the lock before that one has ended");
+    }
+    return nesting == NESTING_AWAITED;
+}
+
+/* A guard that is there because nodes' ages are unknown would stop the next run as well. Returns
+ * whether it is short enough to be sat out, whatever --wait says. */
+static bool sits_out_guard(struct taking *taking) {
+    const redlock_client_options *options = &taking->settings->client;
+    const uint64_t guard_ms =
+        options->restart_guard_ms != 0 ? options->restart_guard_ms : taking->settings->lock.ttl_ms;
+    redlock_stats stats = {.size = sizeof stats};
+    redlock_client_stats(taking->client, &stats);
+    uint32_t not_restarted = 0;
+    for (uint32_t node = 0; node < stats.nodes; node++) {
+        const redlock_node_stats each = node_stats(taking->client, node);
+        not_restarted += each.state == REDLOCK_NODE_OK &&
+                         (each.age_source != REDLOCK_AGE_UPTIME || each.age_ms > guard_ms);
+    }
+    if (redlock_lock_status(taking->lock) != REDLOCK_RESTARTED || taking->has_sat_out ||
+        not_restarted <= stats.nodes / 2 || stats.ready_in_ms > SIT_OUT_MAX_MS + 1) {
+        return false;
+    }
+    taking->has_sat_out = true;
+    /* A node that connected a moment later than the others may be needed. */
+    taking->retry_ms = now_ms() + stats.ready_in_ms + TICK_MS;
+    return true;
+}
+
+static void on_event(redlock_lock *lock, redlock_event event, void *data) {
+    struct taking *taking = data;
+    const redlock_status status = redlock_lock_status(lock);
+    if (event != REDLOCK_FAILED) {
+        taking_end(taking);
+        taking->on_event(lock, event, taking);
+    } else if (sits_out_guard(taking)) {
+        explain_wait(taking);
+    } else {
+        meets_itself(taking);
+        if (status != REDLOCK_BUSY || !taking->settings->quiet) {
+            explain(taking, "");
+        }
+        fail(taking, status == REDLOCK_BUSY ? taking->settings->busy_exit : exit_status_of(status));
+    }
+}
+
+/* Waiting cannot mend a login or a certificate: ours do not change. */
+static bool is_locked_out(const struct taking *taking) {
+    const uint32_t count = node_count(taking->client);
+    uint32_t refusing = 0;
+    for (uint32_t node = 0; node < count; node++) {
+        const redlock_cause state = node_stats(taking->client, node).state;
+        refusing += state == REDLOCK_NODE_AUTH || state == REDLOCK_NODE_TLS;
+    }
+    return count - refusing <= count / 2;
+}
+
+static void ask(struct taking *taking, uint64_t wait_ms) {
+    const struct settings *settings = taking->settings;
+    redlock_options options = settings->lock;
+    options.wait_ms = wait_ms;
+    taking->retry_ms = 0;
+    taking->explained = REDLOCK_OK;
+    check_call(taking->client,
+               redlock_acquire_all(taking->client, settings->operands, settings->operand_count,
+                                   &options, on_event, taking, &taking->lock));
+}
+
+static void on_tick(uv_timer_t *ticker) {
+    struct taking *taking = ticker->data;
+    const redlock_status status = redlock_lock_status(taking->lock);
+    if (taking->retry_ms != 0) {
+        if (now_ms() >= taking->retry_ms) {
+            redlock_release(taking->lock, NULL, NULL);
+            ask(taking, 0);
+        }
+    } else if (status == REDLOCK_BAD_CONFIG && is_locked_out(taking)) {
+        explain(taking, "giving up: ");
+        fail(taking, EX_UNAVAILABLE);
+    } else if (meets_itself(taking)) {
+        fail(taking, EXIT_BUSY);
+    } else if (status != taking->explained && now_ms() - taking->asked_ms >= BRIEF_WAIT_MS) {
+        taking->explained = status;
+        explain_wait(taking);
+    }
+}
+
+static void print_danger(redlock_log_level level, const char *line, void *data) {
+    (void)data;
+    if (level == REDLOCK_LOG_UNSAFE) {
+        say("%s", line);
+    }
+}
+
+void taking_begin(struct taking *taking) {
+    const struct settings *settings = taking->settings;
+    for (size_t i = 0; i < settings->operand_count; i++) {
+        if (strchr(settings->operands[i], '\r') != NULL) {
+            say("a name holds a carriage return, as from a file with Windows line ends; that makes "
+                "it "
+                "another lock than the name without it");
+        }
+    }
+    redlock_client_options options = settings->client;
+    options.on_log = options.on_log != NULL ? options.on_log : print_danger;
+    taking->client = open_client(&options);
+    taking->asked_ms = now_ms();
+    ask(taking, settings->lock.wait_ms);
+    uv_timer_init(uv_default_loop(), &taking->ticker);
+    taking->ticker.data = taking;
+    uv_timer_start(&taking->ticker, on_tick, TICK_MS, TICK_MS);
+}

@@ -1,0 +1,169 @@
+/* redlock acquire, extend and release: a lock that outlives the process, in a receipt. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/exits.h"
+#include "client/calls.h"
+#include "client/taking.h"
+#include "commands/commands.h"
+#include "commands/receipts.h"
+
+static char receipt[REDLOCK_RECEIPT_SIZE];
+
+/* Between taking the lock and saving its receipt, an end would strand it for a TTL. */
+static void defer_signals(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
+static void on_event(redlock_lock *lock, redlock_event event, void *data) {
+    (void)data;
+    if (event == REDLOCK_ACQUIRED || event == REDLOCK_FAILED) {
+        end_call(redlock_lock_status(lock));
+    }
+}
+
+static void on_done(redlock_lock *lock, redlock_status status, void *data) {
+    (void)data;
+    if (status != REDLOCK_OK) {
+        say("%s", redlock_describe(lock));
+    }
+    end_call(status);
+}
+
+static void on_receipt(const char *text, redlock_status status, void *data) {
+    (void)data;
+    (void)snprintf(receipt, sizeof receipt, "%s", text != NULL ? text : "");
+    end_call(status);
+}
+
+static int exit_status_for(redlock_status status) {
+    return status == REDLOCK_EXPIRED || status == REDLOCK_BROKEN ? EXIT_LOST
+                                                                 : exit_status_of(status);
+}
+
+/* The caller releases `*lock` whatever the result. */
+static redlock_status adopt(redlock_client *client, const char *path, redlock_lock **lock) {
+    if (redlock_adopt(client, receipt, NULL, on_event, NULL, lock) != REDLOCK_OK) {
+        say("%s: %s; if it was a lock's, that ends with its TTL", path,
+            redlock_client_error(client));
+        exit(EX_USAGE);
+    }
+    const redlock_status status = await_call(client, REDLOCK_OK);
+    if (status != REDLOCK_OK) {
+        say("%s: %s: %s", path,
+            status == REDLOCK_EXPIRED
+                ? "the receipt is stale: its lock has expired, or a copy of it has been used"
+            : status == REDLOCK_BROKEN ? "the lock is no longer yours"
+                                       : "the receipt may still be good, so try again",
+            redlock_describe(*lock));
+    }
+    return status;
+}
+
+/* It takes the lock, and returns the exit status. */
+static int save(redlock_client *client, redlock_lock *lock, const char *path) {
+    redlock_status status = redlock_detach(lock, on_receipt, NULL);
+    if (status == REDLOCK_OK) {
+        status = await_call(client, status);
+    } else {
+        redlock_release(lock, NULL, NULL);
+    }
+    if (status != REDLOCK_OK) {
+        say("the lock could not be handed on, and is lost: %s", redlock_status_name(status));
+        return EXIT_LOST;
+    }
+    if (!receipt_file_write(path, receipt)) {
+        adopt(client, path, &lock);
+        redlock_release(lock, NULL, NULL);
+        return EX_IOERR;
+    }
+    return EX_OK;
+}
+
+static int taking_status;
+
+static void on_failed(struct taking *taking, int exit_status) {
+    (void)taking;
+    taking_status = exit_status;
+    end_call(REDLOCK_BUSY);
+}
+
+int acquire(const struct settings *settings) {
+    static struct taking taking = {.on_event = on_event, .on_failed = on_failed};
+    const bool replaces = receipt_file_check(settings->save);
+    taking.settings = settings;
+    taking_begin(&taking);
+    if (await_call(taking.client, REDLOCK_OK) == REDLOCK_OK) {
+        const uint64_t fence = redlock_fence(taking.lock);
+        if (replaces) {
+            say("%s held a receipt that was never released; its lock, if any, ends with its TTL",
+                settings->save);
+        }
+        defer_signals();
+        taking_status = save(taking.client, taking.lock, settings->save);
+        if (taking_status == EX_OK && fence != 0) {
+            printf("%" PRIu64 "\n", fence);
+        }
+    } else {
+        redlock_release(taking.lock, NULL, NULL);
+    }
+    close_client(taking.client);
+    return taking_status;
+}
+
+/* Leaves the lock valid if it is not extended. */
+static redlock_status extend_to(redlock_client *client, redlock_lock *lock, uint64_t ttl_ms) {
+    const redlock_status started = redlock_extend(lock, ttl_ms, on_done, NULL);
+    if (started != REDLOCK_OK) {
+        say("%s", redlock_client_error(client));
+        return started;
+    }
+    return await_call(client, started);
+}
+
+int extend(const struct settings *settings) {
+    const char *path = settings->operands[0];
+    receipt_file_read(path, receipt);
+    receipt_file_check(path);
+    defer_signals();
+    redlock_client *client = open_client(&settings->client);
+    redlock_lock *lock = NULL;
+    int exit_status = exit_status_for(adopt(client, path, &lock));
+    if (exit_status == EX_OK) {
+        const redlock_status extended =
+            settings->extend_ms != 0 ? extend_to(client, lock, settings->extend_ms) : REDLOCK_OK;
+        exit_status = save(client, lock, path);
+        exit_status = exit_status != EX_OK ? exit_status : exit_status_for(extended);
+    } else {
+        redlock_release(lock, NULL, NULL);
+    }
+    close_client(client);
+    return exit_status;
+}
+
+int release(const struct settings *settings) {
+    receipt_file_read(settings->operands[0], receipt);
+    defer_signals();
+    redlock_client *client = open_client(&settings->client);
+    redlock_lock *lock = NULL;
+    redlock_status status = adopt(client, settings->operands[0], &lock);
+    if (status == REDLOCK_OK) {
+        status = await_call(client, redlock_release(lock, on_done, NULL));
+    } else {
+        redlock_release(lock, NULL, NULL);
+    }
+    if (status == REDLOCK_OK || status == REDLOCK_UNCONFIRMED ||
+        exit_status_for(status) == EXIT_LOST) {
+        unlink(settings->operands[0]);
+    }
+    close_client(client);
+    return exit_status_for(status);
+}

@@ -1,0 +1,16 @@
+/* A name's summary, for people and for programs. */
+#pragma once
+
+#include <redlock/redlock.h>
+
+/* Its members, without the braces around them. */
+void summary_print_json(redlock_client *client, const redlock_summary *summary);
+
+void summary_print_heading(void);
+void summary_print_row(const redlock_summary *summary);
+
+/* As in: "alice", taken 3m ago. */
+void summary_print_holder(const redlock_summary *summary);
+
+/* A row for each node. */
+void summary_print_nodes(redlock_client *client, const redlock_summary *summary);

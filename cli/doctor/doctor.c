@@ -1,0 +1,228 @@
+#include "doctor/doctor.h"
+
+#include <stdarg.h>
+#include <string.h>
+#include <uv.h>
+
+#include "base/exits.h"
+#include "base/print.h"
+#include "client/calls.h"
+#include "doctor/checkup.h"
+#include "doctor/trial.h"
+
+enum { RECONNECT_MS = 1000, POLL_MS = 50 };
+
+__attribute__((format(printf, 3, 4))) static void
+advise(struct advice *advice, enum severity severity, const char *format, ...) {
+    advice->severity = severity > advice->severity ? severity : advice->severity;
+    if (advice->count < ADVICE_MAX) {
+        va_list arguments;
+        va_start(arguments, format);
+        (void)vsnprintf(advice->lines[advice->count++], ADVICE_SIZE, format, arguments);
+        va_end(arguments);
+    }
+}
+
+/* An outage passes, and the quorum is there for it. A wrong setup stays. */
+static const char *remedy_for(redlock_cause cause, enum severity *severity) {
+    *severity = UNSAFE;
+    switch (cause) {
+    case REDLOCK_NODE_TLS:
+        return "check --tls-ca, --tls-cert and --tls-server-name";
+    case REDLOCK_NODE_AUTH:
+        return "check the URL's login, or REDLOCK_USER and REDLOCK_PASSWORD";
+    case REDLOCK_NODE_DENIED:
+        return "use a server that is supported, grant what man redlock lists, and give --prefix if "
+               "the ACL limits keys";
+    case REDLOCK_NODE_REPLICA:
+    case REDLOCK_NODE_CLUSTER:
+    case REDLOCK_NODE_DUPLICATE:
+        return "list an independent standalone primary in its place";
+    case REDLOCK_NODE_OOM:
+        *severity = WARNING;
+        return "free memory or raise maxmemory";
+    case REDLOCK_NODE_PROTOCOL:
+    case REDLOCK_NODE_UNREACHABLE:
+    case REDLOCK_NODE_SLOW:
+        *severity = WARNING;
+        return "check that Redis runs there, and whether it needs rediss://";
+    default:
+        *severity = WARNING;
+        return "see the server's log";
+    }
+}
+
+static void examine_age(struct checkup *checkup, uint64_t guard_ms) {
+    const redlock_node_stats *stats = &checkup->stats;
+    if (stats->age_source == REDLOCK_AGE_CONNECTION) {
+        advise(
+            &checkup->advice, WARNING,
+            "it does not give its uptime, so each new connection waits %s before its vote counts. "
+            "Where that is so for a majority, every redlock run takes that long to start; grant "
+            "INFO",
+            duration_text(guard_ms).text);
+    } else if (stats->age_ms < guard_ms) {
+        checkup->votes = false;
+        checkup->cause = REDLOCK_NODE_RESTARTED;
+        advise(
+            &checkup->advice, WARNING,
+            stats->age_source == REDLOCK_AGE_PROMOTION
+                ? "it was promoted from a replica, and its age counts from when that was first "
+                  "seen: its vote counts in %s"
+                : "just restarted: its vote counts in %s, and waiting for that is the safe answer "
+                  "(--restart-guard off is only for new test nodes)",
+            duration_text(guard_ms - stats->age_ms).text);
+    }
+}
+
+static void examine(struct checkup *checkup, const struct trial *trial, uint64_t guard_ms) {
+    const redlock_node_stats *stats = &checkup->stats;
+    const bool connected = stats->state == REDLOCK_NODE_OK;
+    const char *detail = connected ? trial->detail : stats->detail;
+    checkup->cause = connected ? trial->cause : stats->state;
+    checkup->votes = checkup->cause == REDLOCK_NODE_OK;
+    if (!checkup->votes) {
+        enum severity severity = FINE;
+        const char *remedy = remedy_for(checkup->cause, &severity);
+        advise(&checkup->advice, severity, "%s: %s; %s", redlock_cause_name(checkup->cause), detail,
+               remedy);
+    }
+    if (stats->eviction_policy[0] != '\0' && strcmp(stats->eviction_policy, "noeviction") != 0) {
+        advise(&checkup->advice, UNSAFE,
+               "maxmemory-policy %s can evict a held lock; set it to noeviction",
+               stats->eviction_policy);
+    }
+    if (stats->denied_commands[0] != '\0') {
+        const bool cannot_renew = strstr(stats->denied_commands, "PTTL") != NULL ||
+                                  strstr(stats->denied_commands, "PEXPIRE") != NULL;
+        advise(&checkup->advice, cannot_renew ? UNSAFE : WARNING,
+               "its ACL denies %s; grant them, or the features that use them suffer",
+               stats->denied_commands);
+    }
+    if (checkup->votes && guard_ms != 0) {
+        examine_age(checkup, guard_ms);
+    }
+}
+
+static void on_advice(const redlock_advice *given, redlock_status result, void *data) {
+    struct report *report = data;
+    if (given == NULL) {
+        end_call(result);
+        return;
+    }
+    struct advice *advice =
+        given->node < report->count ? &report->checkups[given->node].advice : &report->advice;
+    const bool is_unsafe = given->level == REDLOCK_LOG_UNSAFE;
+    /* Every throwaway node draws a warning, and scripts read the report. */
+    if (advice->count < ADVICE_MAX) {
+        advice->is_aside[advice->count] = !is_unsafe;
+    }
+    advise(advice, is_unsafe ? UNSAFE : WARNING, "%s%s", given->node < report->count ? "it " : "",
+           given->line);
+}
+
+/* A holder reconnects, heals the node at its next renewal, and can count on it after the guard. */
+static uint64_t ready_in_ms(redlock_client *client, uint64_t guard_ms, uint64_t ttl_ms) {
+    const uint64_t needed_ms = guard_ms + ttl_ms / 3 + RECONNECT_MS;
+    uint64_t longest_ms = 0;
+    for (uint32_t node = 0; node < node_count(client); node++) {
+        const redlock_node_stats stats = node_stats(client, node);
+        const uint64_t left_ms = stats.state != REDLOCK_NODE_OK ? REDLOCK_FOREVER
+                                 : stats.age_ms < needed_ms     ? needed_ms - stats.age_ms
+                                                                : 0;
+        longest_ms = left_ms > longest_ms ? left_ms : longest_ms;
+    }
+    return longest_ms;
+}
+
+static void on_poll(uv_timer_t *timer) {
+    uv_stop(timer->loop);
+}
+
+static void wait_until_ready(redlock_client *client, uint64_t guard_ms,
+                             const redlock_options *lock) {
+    static uv_timer_t timer;
+    const uint64_t start_ns = uv_hrtime();
+    uv_timer_init(uv_default_loop(), &timer);
+    while (ready_in_ms(client, guard_ms, lock->ttl_ms) != 0 &&
+           (uv_hrtime() - start_ns) / 1000000 < lock->wait_ms) {
+        uv_timer_start(&timer, on_poll, POLL_MS, 0);
+        uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    }
+}
+
+/* Returns the exit status. */
+static int judge(struct report *report, const struct settings *settings) {
+    enum severity severity = report->advice.severity;
+    for (const struct checkup *checkup = report->checkups;
+         checkup < report->checkups + report->count; checkup++) {
+        report->votes += checkup->votes;
+        severity = checkup->advice.severity > severity ? checkup->advice.severity : severity;
+        if (!checkup->votes && checkup->cause != REDLOCK_NODE_RESTARTED) {
+            report->ready_in_ms = REDLOCK_FOREVER;
+        }
+    }
+    const bool has_quorum = report->votes > report->count / 2;
+    const bool is_early = settings->ready && report->ready_in_ms != 0;
+    const bool fails = severity >= (settings->strict ? WARNING : UNSAFE);
+    report->verdict = is_early             ? "not ready"
+                      : !has_quorum        ? "no quorum"
+                      : severity == UNSAFE ? "unsafe"
+                      : fails              ? "warnings"
+                                           : "ok";
+    if (is_early && report->ready_in_ms == REDLOCK_FOREVER) {
+        advise(&report->advice, FINE, "take no node down while another is out");
+    } else if (is_early) {
+        advise(&report->advice, FINE,
+               "the next node may be taken down in %s, when holders have healed their locks",
+               duration_text(report->ready_in_ms).text);
+    }
+    return is_early || !has_quorum ? EX_UNAVAILABLE : fails ? EX_CONFIG : EX_OK;
+}
+
+int doctor(const struct settings *settings) {
+    static struct report report;
+    static struct trial trials[REDLOCK_NODES_MAX];
+    const uint64_t ttl_ms = settings->lock.ttl_ms;
+    redlock_client_options options = settings->client;
+    if (!options.restart_guard_off && options.restart_guard_ms == 0) {
+        options.restart_guard_ms = ttl_ms;
+    }
+    const uint64_t guard_ms = options.restart_guard_ms;
+    /* Young nodes are to be tried too, so the trial has a client of its own, with no guard. */
+    redlock_client_options unguarded = options;
+    unguarded.restart_guard_ms = 0;
+    unguarded.restart_guard_off = true;
+    unguarded.on_log = NULL;
+    redlock_client *client = open_client(&unguarded);
+    if (settings->ready) {
+        wait_until_ready(client, guard_ms, &settings->lock);
+    }
+    try_a_lock(client, trials);
+
+    report.count = node_count(client);
+    report.ready_in_ms = ready_in_ms(client, guard_ms, ttl_ms);
+    for (uint32_t node = 0; node < report.count; node++) {
+        report.checkups[node].stats = node_stats(client, node);
+        examine(&report.checkups[node], &trials[node], guard_ms);
+    }
+    if (guard_ms != 0 && guard_ms < ttl_ms) {
+        report.advice.is_aside[report.advice.count] = true;
+        advise(&report.advice, UNSAFE,
+               "the restart guard is shorter than the TTL of %s (see --ttl), so a node's restart "
+               "could let in a second holder",
+               duration_text(ttl_ms).text);
+    }
+    redlock_client *auditor = open_client(&options);
+    await_call(auditor, redlock_audit(auditor, on_advice, &report));
+
+    const int exit_status = judge(&report, settings);
+    if (settings->json) {
+        report_print_json(&report);
+    } else {
+        report_print(&report, address_width(client));
+    }
+    redlock_client_close(auditor, NULL, NULL);
+    close_client(client);
+    return exit_status;
+}

@@ -1,0 +1,74 @@
+#include "job/family.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { SIGNALLED_MAX = 32768 };
+
+/* 0 if it is gone. */
+static pid_t parent_of(pid_t pid) {
+    char text[512] = "";
+    (void)snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    FILE *file = fopen(text, "re");
+    if (file == NULL) {
+        return 0;
+    }
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    (void)fclose(file);
+    /* "pid (name) state parent", where the name may hold anything. */
+    const char *name_end = strrchr(text, ')');
+    return name_end == NULL ? 0 : (pid_t)strtol(name_end + strlen(") S"), NULL, 10);
+}
+
+/* In a chroot there may be no /proc, and in a PID namespace one that has other processes' numbers.
+ */
+bool can_list_processes(void) {
+    char self[24] = "";
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
+}
+
+bool descends_from(pid_t pid, pid_t ancestor) {
+    do {
+        pid = parent_of(pid);
+    } while (pid > 1 && pid != ancestor);
+    return pid == ancestor;
+}
+
+/* They are listed first, since a death changes who is whose parent. */
+size_t signal_descendants(int signal_number, pid_t spared_group) {
+    static pid_t found[SIGNALLED_MAX];
+    size_t count = 0;
+    const pid_t self = getpid();
+    DIR *processes = can_list_processes() ? opendir("/proc") : NULL;
+    for (const struct dirent *entry = NULL;
+         processes != NULL && count < SIGNALLED_MAX && (entry = readdir(processes)) != NULL;) {
+        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && descends_from(pid, self) &&
+            (spared_group == 0 || getpgid(pid) != spared_group)) {
+            found[count++] = pid;
+        }
+    }
+    if (processes != NULL) {
+        closedir(processes);
+    }
+    size_t reached = 0;
+    for (size_t i = 0; i < count; i++) {
+        reached += kill(found[i], signal_number) == 0;
+    }
+    return reached;
+}
+
+void kill_descendants(pid_t family) {
+    /* Again and again, since one may fork between the listing and the signal. */
+    while (signal_descendants(SIGKILL, 0) > 0 || (family > 0 && kill(-family, SIGKILL) == 0)) {
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        while (waitpid(-1, NULL, WNOHANG) > 0) {
+        }
+    }
+}

@@ -1,0 +1,184 @@
+#include "settings/options.h"
+
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "base/exits.h"
+#include "settings/environment.h"
+
+enum { DEFAULT_TTL_MS = 10000 };
+
+static void refuse_duration(const char *option, const char *text) {
+    REFUSE("%s needs a duration with a unit, such as 500ms, 1.5s or 2m, not \"%s\"", option, text);
+}
+
+static uint64_t duration_of(const char *option, const char *text, bool may_be_zero) {
+    uint64_t ms = 0;
+    if (!duration_parse(text, &ms)) {
+        refuse_duration(option, text);
+    }
+    if (ms == 0 && !may_be_zero) {
+        REFUSE("%s must be more than 0", option);
+    }
+    return ms;
+}
+
+/* 0 if it was not given. */
+static uint64_t optional_duration(const char *option, const char *text) {
+    return text != NULL ? duration_of(option, text, false) : 0;
+}
+
+/* 0 for the default. */
+static uint32_t drift_of(const char *text) {
+    if (text == NULL || is_word(text, "")) {
+        return 0;
+    }
+    char *unit = NULL;
+    const double number = strtod(text, &unit);
+    const double ppm = is_word(unit, "%") ? number * 1e4 : is_word(unit, "ppm") ? number : 0;
+    if (!(ppm >= 1 && ppm <= 250000)) {
+        REFUSE("--drift (or REDLOCK_DRIFT) must be from 1ppm to 25%%, with its unit, as in 10%%, "
+               "not \"%s\"",
+               text);
+    }
+    return (uint32_t)(ppm + 0.999);
+}
+
+static void print_log_line(redlock_log_level level, const char *line, void *data) {
+    (void)level, (void)data;
+    say("%s", line);
+}
+
+static uint32_t number_of(const char *option, const char *text, long least, long most) {
+    char *end = NULL;
+    const long number = strtol(text, &end, 10);
+    if (end == text || !is_word(end, "") || number < least || number > most) {
+        REFUSE("%s must be a number from %ld to %ld, not \"%s\"", option, least, most, text);
+    }
+    return (uint32_t)number;
+}
+
+static const char *given_or(const char *given, const char *variable) {
+    return given != NULL ? given : environment_get(variable);
+}
+
+static void apply_to_client(redlock_client_options *client, const char *const *given) {
+    const char *password_file = given_or(given[OPTION_PASSWORD_FILE], "REDLOCK_PASSWORD_FILE");
+    const bool has_file =
+        given[OPTION_PASSWORD_FILE] != NULL || (password_file != NULL && password_file[0] != '\0');
+    client->nodes = given_or(given[OPTION_NODES], "REDLOCK_NODES");
+    client->prefix = given[OPTION_PREFIX] != NULL ? given[OPTION_PREFIX] : environment_prefix();
+    client->user = given_or(given[OPTION_USER], "REDLOCK_USER");
+    client->password = has_file ? password_from_file(password_file) : getenv("REDLOCK_PASSWORD");
+    client->timeout_ms = optional_duration(
+        "--timeout, which is for the nodes' replies while --wait and -w are for the lock,",
+        given[OPTION_TIMEOUT]);
+    client->tls_ca_file = given[OPTION_TLS_CA];
+    client->tls_cert_file = given[OPTION_TLS_CERT];
+    client->tls_key_file = given[OPTION_TLS_KEY];
+    client->tls_server_name = given[OPTION_TLS_SERVER_NAME];
+    client->tls_skip_verify = given[OPTION_TLS_SKIP_VERIFY] != NULL;
+    client->on_log = given[OPTION_VERBOSE] != NULL ? print_log_line : NULL;
+    client->drift_ppm = drift_of(given_or(given[OPTION_DRIFT], "REDLOCK_DRIFT"));
+
+    const char *guard = given_or(given[OPTION_RESTART_GUARD], "REDLOCK_RESTART_GUARD");
+    if (!guard_parse(guard, client)) {
+        refuse_duration("the restart guard, unless off,", guard);
+    }
+}
+
+static uint64_t wait_of(const char *const *given, const char *otherwise) {
+    if ((given[OPTION_WAIT] != NULL) + (given[OPTION_WAIT_SECONDS] != NULL) > 1) {
+        REFUSE("give only one of --wait and -w");
+    }
+    char seconds[64];
+    uint64_t ms = 0;
+    if (given[OPTION_WAIT_SECONDS] != NULL) {
+        (void)snprintf(seconds, sizeof seconds, "%s s", given[OPTION_WAIT_SECONDS]);
+        if (!duration_parse(seconds, &ms) && !duration_parse(given[OPTION_WAIT_SECONDS], &ms)) {
+            REFUSE("-w needs a number of seconds, such as 5 or 0.5, not \"%s\"",
+                   given[OPTION_WAIT_SECONDS]);
+        }
+    } else {
+        const char *wait = given[OPTION_WAIT] != NULL ? given[OPTION_WAIT] : otherwise;
+        ms = is_word(wait, "forever") || is_word(wait, "infinity")
+                 ? REDLOCK_FOREVER
+                 : duration_of("--wait", wait, true);
+    }
+    return given[OPTION_NO_WAIT] != NULL ? 0 : ms;
+}
+
+/* A lock that is saved is the calling script's, which outlives us. */
+static const char *default_owner(bool is_saved) {
+    static char owner[REDLOCK_OWNER_MAX + 1];
+    char host[128] = "";
+    char uid[24];
+    const struct passwd *user = getpwuid(geteuid());
+    (void)snprintf(uid, sizeof uid, "%u", geteuid());
+    gethostname(host, sizeof host - 1);
+    (void)snprintf(owner, sizeof owner, "%.64s@%s:%d", user != NULL ? user->pw_name : uid, host,
+                   is_saved ? getppid() : getpid());
+    return owner;
+}
+
+static void apply_to_lock(struct settings *settings, const char *const *given) {
+    redlock_options *lock = &settings->lock;
+    settings->extend_ms = optional_duration("--ttl", given[OPTION_TTL]);
+    lock->ttl_ms = settings->extend_ms != 0 ? settings->extend_ms : DEFAULT_TTL_MS;
+    if (lock->ttl_ms < REDLOCK_TTL_MIN_MS || lock->ttl_ms > REDLOCK_TTL_MAX_MS) {
+        REFUSE("--ttl must be from 10 ms to 30 days");
+    }
+    lock->wait_ms = wait_of(given, settings->ready ? "0" : "forever");
+    lock->max_hold_ms = optional_duration("--max-hold", given[OPTION_MAX_HOLD]);
+    lock->min_hold_ms = given[OPTION_MIN_HOLD] != NULL
+                            ? duration_of("--min-hold", given[OPTION_MIN_HOLD], true)
+                            : 0;
+    lock->fence = given[OPTION_FENCE] != NULL;
+    lock->renew = true;
+    lock->shared = given[OPTION_SHARED] != NULL;
+    if (lock->shared && given[OPTION_EXCLUSIVE] != NULL) {
+        REFUSE("a lock is either shared (-s) or exclusive (-x)");
+    }
+    if (given[OPTION_SLOTS] != NULL) {
+        lock->slots = number_of("--slots", given[OPTION_SLOTS], 1, REDLOCK_SLOTS_MAX);
+    }
+    lock->owner = given[OPTION_OWNER];
+    if (lock->owner == NULL &&
+        (settings->action == ACTION_RUN || settings->action == ACTION_ACQUIRE)) {
+        lock->owner = default_owner(settings->action == ACTION_ACQUIRE);
+    }
+}
+
+void settings_apply(struct settings *settings, const char *const given[OPTIONS]) {
+    settings->ready = given[OPTION_READY] != NULL;
+    settings->forgets_lists = given[OPTION_FORGET_LISTS] != NULL;
+    settings->strict = given[OPTION_STRICT] != NULL;
+    settings->json = given[OPTION_JSON] != NULL;
+    settings->quiet = given[OPTION_QUIET] != NULL;
+    settings->force = given[OPTION_FORCE] != NULL;
+    settings->waits_for_children = given[OPTION_WAIT_CHILDREN] != NULL;
+    settings->save = given[OPTION_SAVE];
+    settings->expire_ms = optional_duration("--expire", given[OPTION_EXPIRE]);
+    settings->busy_exit = given[OPTION_BUSY_EXIT] != NULL
+                              ? (int)number_of("--busy-exit", given[OPTION_BUSY_EXIT], 0, 255)
+                              : EXIT_BUSY;
+    if (settings->action == ACTION_DOCTOR && given[OPTION_WAIT] != NULL && !settings->ready) {
+        REFUSE("doctor takes --wait only with --ready");
+    }
+    if (settings->action == ACTION_ACQUIRE &&
+        (settings->save == NULL || settings->save[0] == '\0')) {
+        REFUSE("acquire needs --save FILE");
+    }
+    if (settings->action == ACTION_ACQUIRE && settings->busy_exit == 0) {
+        REFUSE(
+            "acquire cannot exit with 0 when it is busy: the next step would run without the lock");
+    }
+    apply_to_client(&settings->client, given);
+    apply_to_lock(settings, given);
+    if (settings->client.nodes == NULL) {
+        REFUSE("no nodes: give --nodes or set REDLOCK_NODES");
+    }
+}

@@ -1,0 +1,38 @@
+/* What the command line and the environment ask for. */
+#pragma once
+
+#include <redlock/redlock.h>
+
+enum action {
+    ACTION_RUN,
+    ACTION_ACQUIRE,
+    ACTION_EXTEND,
+    ACTION_RELEASE,
+    ACTION_STATUS,
+    ACTION_LIST,
+    ACTION_WATCH,
+    ACTION_BREAK,
+    ACTION_DOCTOR,
+    ACTION_SWEEP,
+    ACTION_COPY_MARKS,
+};
+
+struct settings {
+    enum action action;
+    redlock_client_options client;
+    redlock_options lock;
+    uint64_t expire_ms;
+    uint64_t extend_ms; /* 0 for the lock's own TTL */
+    int busy_exit;
+    bool json;
+    bool quiet;
+    bool ready;
+    bool strict;
+    bool force;
+    bool forgets_lists;
+    bool waits_for_children;
+    const char *save;                        /* the file for a receipt */
+    const char *operands[REDLOCK_GROUP_MAX]; /* names, a pattern or a file */
+    size_t operand_count;
+    char **command;
+};
