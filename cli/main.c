@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/exits.h"
+#include "base/title.h"
 #include "client/calls.h"
 #include "commands/commands.h"
 #include "doctor/doctor.h"
@@ -24,6 +25,10 @@ int main(int argc, char **argv) {
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) != fd) {
             return EX_OSERR;
         }
+    }
+    argv = title_take(argc, argv);
+    if (argv == NULL) {
+        return EX_OSERR;
     }
     struct settings settings;
     (void)setlocale(LC_CTYPE, "C.UTF-8");

@@ -1,9 +1,9 @@
 # The layers, from the bottom up, with main.c above all. scripts/layers sees that each uses only those below it.
 cli_layers = {
-  'base': ['duration', 'exits', 'print'],
-  'settings': ['environment', 'help', 'options', 'usage'],
-  'job': ['family', 'keeper', 'nesting'],
-  'client': ['calls', 'taking'],
+  'base': ['duration', 'exits', 'logins', 'print', 'title'],
+  'settings': ['environment', 'help', 'options', 'password', 'usage'],
+  'job': ['family', 'keeper', 'nesting', 'signals', 'tripwires'],
+  'client': ['calls', 'login', 'prospects', 'taking'],
   'doctor': ['doctor', 'report', 'trial'],
   'commands': ['break', 'list', 'marks', 'receipts', 'run', 'status', 'steps', 'summary', 'sweep', 'watch'],
 }

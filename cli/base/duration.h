@@ -6,7 +6,11 @@
 
 #include <redlock/redlock.h>
 
-/* Reads "500ms", "1.5s", "10 Sec", "1h30m", "7d" or "0". A part of a millisecond counts as one. */
+/* Reads "500ms", "1.5s", "1h30m", "1 hour and 30 minutes", "PT1M30S", "1:30:00" or "0". A part of a
+ * millisecond counts as one. Returns what is wrong with the text, or NULL. */
+const char *duration_read(const char *text, uint64_t *ms);
+
+/* The same, and returns whether nothing is. */
 bool duration_parse(const char *text, uint64_t *ms);
 
 /* Reads "off" or a duration into the options. NULL or blank text leaves them as they are. */

@@ -8,6 +8,7 @@
 
 #define EXIT_BUSY EX_TEMPFAIL
 #define EXIT_LOST EX_SOFTWARE
+#define EXIT_SIGNALLED 128 /* plus the number of the signal */
 
 #define REFUSE(...) (say(__VA_ARGS__), say("see redlock --help"), exit(EX_USAGE))
 

@@ -4,6 +4,7 @@
 
 #include "base/exits.h"
 #include "client/calls.h"
+#include "client/login.h"
 #include "job/nesting.h"
 
 enum { BRIEF_WAIT_MS = 1000, TICK_MS = 100, SIT_OUT_MAX_MS = 60000 };
@@ -97,17 +98,6 @@ static void on_event(redlock_lock *lock, redlock_event event, void *data) {
     }
 }
 
-/* Waiting cannot mend a login or a certificate: ours do not change. */
-static bool is_locked_out(const struct taking *taking) {
-    const uint32_t count = node_count(taking->client);
-    uint32_t refusing = 0;
-    for (uint32_t node = 0; node < count; node++) {
-        const redlock_cause state = node_stats(taking->client, node).state;
-        refusing += state == REDLOCK_NODE_AUTH || state == REDLOCK_NODE_TLS;
-    }
-    return count - refusing <= count / 2;
-}
-
 static void ask(struct taking *taking, uint64_t wait_ms) {
     const struct settings *settings = taking->settings;
     redlock_options options = settings->lock;
@@ -127,7 +117,8 @@ static void on_tick(uv_timer_t *ticker) {
             redlock_release(taking->lock, NULL, NULL);
             ask(taking, 0);
         }
-    } else if (status == REDLOCK_BAD_CONFIG && is_locked_out(taking)) {
+    } else if (is_hopeless(&taking->prospects, taking->client, taking->lock) &&
+               status != REDLOCK_OK) {
         explain(taking, "giving up: ");
         fail(taking, EX_UNAVAILABLE);
     } else if (meets_itself(taking)) {
@@ -150,13 +141,14 @@ void taking_begin(struct taking *taking) {
     for (size_t i = 0; i < settings->operand_count; i++) {
         if (strchr(settings->operands[i], '\r') != NULL) {
             say("a name holds a carriage return, as from a file with Windows line ends; that makes "
-                "it "
-                "another lock than the name without it");
+                "it another lock than the name without it");
         }
     }
     redlock_client_options options = settings->client;
     options.on_log = options.on_log != NULL ? options.on_log : print_danger;
     taking->client = open_client(&options);
+    login_follow(taking->client, settings);
+    taking->prospects.waits_for_ever = settings->lock.wait_ms == REDLOCK_FOREVER;
     taking->asked_ms = now_ms();
     ask(taking, settings->lock.wait_ms);
     uv_timer_init(uv_default_loop(), &taking->ticker);

@@ -3,6 +3,7 @@
 
 #include <uv.h>
 
+#include "client/prospects.h"
 #include "settings/settings.h"
 
 struct taking {
@@ -18,11 +19,13 @@ struct taking {
     uint64_t asked_ms;
     redlock_status explained; /* the latest reason given for the wait */
     uint64_t retry_ms;        /* when a guard that it sits out will be over, or 0 */
+    struct prospects prospects;
     bool has_sat_out;
     bool has_met_itself;
 };
 
-/* With the first three fields set. It opens the client, and exits if the call is refused. */
+/* With the first three fields set. It opens the client, and exits if the call is refused. The
+ * caller ends with login_stop, and closes the client. */
 void taking_begin(struct taking *taking);
 
 /* No callback comes afterwards but the lock's events. */

@@ -82,6 +82,9 @@ int break_lock(const struct settings *settings) {
     const redlock_status result = await_call(
         client, redlock_break(client, settings->operands[0], options, on_summary, &breaking));
     (void)fflush(stdout);
+    if (result == REDLOCK_OK) {
+        summary_mention_pattern(settings->operands[0], breaking.found.verdict);
+    }
     if (breaking.has_deleted) {
         say("--force risks two holders at once: one that is alive goes on until its next renewal, "
             "or its "

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/exits.h"
+#include "base/files.h"
 
 static _Noreturn void give_up(const char *what, const char *path, const char *why) {
     say("cannot %s %s: %s", what, path, why);
@@ -33,9 +35,12 @@ static void read_start(int fd, const char *path, char text[REDLOCK_RECEIPT_SIZE]
         give_up("read", path, strerror(errno));
     }
     text[length] = '\0';
-    if (length > 0 && text[0] == '\0') {
-        text[0] = '?';
+    if (strlen(text) != (size_t)length) {
+        give_up("use", path,
+                "it holds something other than a receipt, or one in UTF-16; save that as UTF-8");
     }
+    const char *start = after_byte_order_mark(text);
+    memmove(text, start, strlen(start) + 1);
 }
 
 bool receipt_file_check(const char *path) {
@@ -78,17 +83,31 @@ void receipt_file_read(const char *path, char receipt[REDLOCK_RECEIPT_SIZE]) {
     }
 }
 
-bool receipt_file_write(const char *path, const char *receipt) {
+/* Or else a power cut could bring back a receipt that has gone stale since. */
+static void sync_directory_of(const char *path) {
+    char copy[PATH_MAX];
+    (void)snprintf(copy, sizeof copy, "%s", path);
+    const int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+}
+
+const char *receipt_file_write(const char *path, const char *receipt) {
     char temporary[PATH_MAX];
     const int fd = open_beside(path, temporary);
-    const bool is_saved = fd >= 0 && dprintf(fd, "%s\n", receipt) > 0 && fsync(fd) == 0 &&
-                          rename(temporary, path) == 0;
-    if (!is_saved) {
-        say("cannot save to %s: %s", path, strerror(errno));
+    if (fd < 0) {
+        return strerror(errno);
     }
-    if (fd >= 0) {
+    /* It stays open, so that other commands wait for the new file as they did for the old. */
+    flock(fd, LOCK_EX);
+    if (dprintf(fd, "%s\n", receipt) < 0 || fsync(fd) != 0 || rename(temporary, path) != 0) {
+        const int error = errno;
         close(fd);
         unlink(temporary);
+        return strerror(error);
     }
-    return is_saved;
+    sync_directory_of(path);
+    return NULL;
 }

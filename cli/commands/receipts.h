@@ -11,5 +11,6 @@ bool receipt_file_check(const char *path);
 /* Other commands wait for the file from then on, until this process ends. */
 void receipt_file_read(const char *path, char receipt[REDLOCK_RECEIPT_SIZE]);
 
-/* Replaces the file in one step, with one that only its owner can read. */
-bool receipt_file_write(const char *path, const char *receipt);
+/* Replaces the file in one step, with one that only its owner can read. Returns why it could
+ * not, and then the file is as it was, or NULL. */
+const char *receipt_file_write(const char *path, const char *receipt);

@@ -1,12 +1,13 @@
 /* redlock run: holds a lock for as long as a command runs. */
 #include <errno.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <uv.h>
 
+#include "base/clock.h"
 #include "base/exits.h"
+#include "client/login.h"
 #include "client/taking.h"
 #include "commands/commands.h"
 #include "job/family.h"
@@ -23,14 +24,14 @@ enum {
 struct job {
     struct taking taking; /* comes first */
     int keeper;
-    pid_t family;
-    int signals;
+    struct outcome outcome; /* the latest */
+    struct signals signals;
     uv_poll_t keeper_poll;
     uv_poll_t signal_poll;
     uv_timer_t ticker;
 
     bool started;
-    bool interrupted;
+    bool keeper_is_dead;
     int64_t stop_ms; /* the command is to be gone from then on, whatever the lock does */
     bool in_danger;  /* the lock was at risk before stop_ms */
     struct order order;
@@ -45,6 +46,7 @@ static void on_released(redlock_lock *lock, redlock_status status, void *data) {
         say("the lock was lost before the command ended: %s", redlock_describe(lock));
         job->exit_status = EXIT_LOST;
     }
+    login_stop();
     redlock_client_close(job->taking.client, NULL, NULL);
 }
 
@@ -58,13 +60,9 @@ static void finish(struct job *job, int exit_status) {
     redlock_release(job->taking.lock, on_released, job);
 }
 
-static int64_t earlier(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static void send_order(struct job *job, int signal_number) {
+static void send_order(struct job *job, struct signal signal) {
     struct order *order = &job->order;
-    const int64_t now_ms = keeper_clock_ms();
+    const int64_t now_ms = clock_ms();
     const int64_t remaining_ms = (int64_t)redlock_remaining_ms(job->taking.lock);
     /* A lock that has been broken stays closed to others for as long as it would have been valid.
      */
@@ -76,7 +74,7 @@ static void send_order(struct job *job, int signal_number) {
     /* AT_RISK comes sooner, at a third. This is for when we are not running to hear it. */
     const int64_t margin_ms = (int64_t)job->taking.settings->lock.ttl_ms / 5;
     order->terminate_ms = earlier(job->stop_ms, order->kill_ms - margin_ms);
-    order->signal = signal_number;
+    order->signal = signal;
     send(job->keeper, order, sizeof *order, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -86,88 +84,93 @@ static void on_failed(struct taking *taking, int exit_status) {
 
 static void on_event(redlock_lock *lock, redlock_event event, void *data) {
     struct job *job = data;
-    const int64_t now_ms = keeper_clock_ms();
-    const uint64_t max_hold_ms = job->taking.settings->lock.max_hold_ms;
+    const int64_t now_ms = clock_ms();
+    const uint64_t max_hold_ms = job->taking.settings->max_hold_ms;
     if (event == REDLOCK_ACQUIRED) {
         job->started = true;
         job->order.fence = redlock_fence(lock);
         job->order.slot = redlock_slot(lock);
         job->stop_ms = max_hold_ms != 0 ? now_ms + (int64_t)max_hold_ms : INT64_MAX;
-        send_order(job, 0);
+        send_order(job, (struct signal){0});
     } else if (event == REDLOCK_AT_RISK || event == REDLOCK_LOST) {
         const bool is_news = now_ms < job->stop_ms;
         job->stop_ms = earlier(job->stop_ms, now_ms);
-        send_order(job, 0);
+        send_order(job, (struct signal){0});
         if (is_news) {
             job->in_danger = true;
             say("stopping the command: %s", redlock_describe(lock));
+        } else if (event == REDLOCK_LOST && job->outcome.resists) {
+            say("the command runs on without the lock: %s", redlock_describe(lock));
         }
+    }
+}
+
+static void say_that_it_resists(const struct job *job) {
+    say("a process of the command cannot be stopped, as when it has become another user; %s",
+        redlock_remaining_ms(job->taking.lock) > 0 ? "the lock is kept until it ends"
+                                                   : "it runs on without the lock");
+}
+
+/* The keeper's children are ours now. */
+static void kill_orphans(struct job *job) {
+    struct outcome *outcome = &job->outcome;
+    if (outcome->family > 0 && kill(-outcome->family, SIGKILL) != 0) {
+        outcome->family = 0;
+    }
+    if (!signal_descendants(SIGKILL, 0) && !outcome->resists) {
+        outcome->resists = true;
+        say_that_it_resists(job);
+    }
+    if (!has_descendants()) {
+        say("the process that kept the command was killed, %s",
+            outcome->resists ? "and the command has now ended" : "and so was the command");
+        finish(job, EXIT_SIGNALLED + SIGKILL);
     }
 }
 
 static void on_tick(uv_timer_t *ticker) {
     struct job *job = ticker->data;
-    if (job->started) {
-        send_order(job, 0);
+    if (job->keeper_is_dead) {
+        kill_orphans(job);
+    } else if (job->started) {
+        send_order(job, (struct signal){0});
     }
 }
 
 static void on_signal(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
     struct job *job = poll->data;
-    struct signalfd_siginfo info;
-    if (read(job->signals, &info, sizeof info) != sizeof info) {
-        return;
-    }
-    const int number = (int)info.ssi_signo;
-    job->interrupted |= number == SIGINT;
+    const struct signal signal = signals_read(&job->signals);
     if (job->started) {
-        job->order.typed = info.ssi_code == SI_KERNEL && number != SIGHUP;
-        send_order(job, number);
-    } else {
-        finish(job, 128 + number);
+        send_order(job, signal);
+    } else if (signal.number != 0) {
+        finish(job, EXIT_SIGNALLED + signal.number);
     }
 }
 
 static void on_keeper(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
     struct job *job = poll->data;
-    struct outcome outcome;
-    if (recv(job->keeper, &outcome, sizeof outcome, 0) != sizeof outcome) {
-        kill_descendants(job->family);
-        say("the command was killed, since the process that kept it was");
-        finish(job, 128 + SIGKILL);
-    } else if (!outcome.is_over) {
-        job->family = outcome.family;
-    } else if (outcome.stopped) {
-        const bool held_too_long = !job->in_danger && keeper_clock_ms() >= job->stop_ms;
-        say("the command was stopped: %s",
+    const struct outcome before = job->outcome;
+    struct outcome *outcome = &job->outcome;
+    if (recv(job->keeper, outcome, sizeof *outcome, 0) != sizeof *outcome) {
+        job->keeper_is_dead = true;
+        uv_poll_stop(poll);
+        kill_orphans(job);
+    } else if (outcome->is_over && outcome->stopped) {
+        const bool held_too_long = !job->in_danger && clock_ms() >= job->stop_ms;
+        say("the command %s: %s",
+            outcome->resists ? "could not be stopped, and has now ended" : "was stopped",
             held_too_long ? "it ran for longer than --max-hold" : "the lock was being lost");
         finish(job, EXIT_LOST);
-    } else {
-        if (outcome.left_children) {
-            say("the command left processes running, and they go on without the lock; "
-                "--wait-children keeps it for them");
-        }
-        finish(job, outcome.exit_status);
+    } else if (outcome->is_over) {
+        finish(job, outcome->exit_status);
+    } else if (outcome->resists && !before.resists) {
+        say_that_it_resists(job);
+    } else if (outcome->lingers && !before.lingers && job->taking.settings->mentions_leftovers) {
+        say("the command has ended, and the lock is kept until the processes that it left running "
+            "have too; --close would not wait for them");
     }
-}
-
-/* Those that we were started to ignore, as under nohup, stay ignored. */
-static int take_over_signals(sigset_t *before) {
-    static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < sizeof forwarded / sizeof forwarded[0]; i++) {
-        struct sigaction action;
-        if (sigaction(forwarded[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
-            sigaddset(&signals, forwarded[i]);
-        }
-    }
-    sigset_t blocked = signals;
-    sigaddset(&blocked, SIGPIPE);
-    sigprocmask(SIG_BLOCK, &blocked, before);
-    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
 static void watch_job(struct job *job) {
@@ -175,7 +178,7 @@ static void watch_job(struct job *job) {
     const uint64_t tick_ms =
         (uint64_t)earlier((int64_t)job->taking.settings->lock.ttl_ms / 10, TICK_MAX_MS);
     uv_poll_init(loop, &job->keeper_poll, job->keeper);
-    uv_poll_init(loop, &job->signal_poll, job->signals);
+    uv_poll_init(loop, &job->signal_poll, job->signals.descriptor);
     uv_timer_init(loop, &job->ticker);
     job->keeper_poll.data = job->signal_poll.data = job->ticker.data = job;
     uv_poll_start(&job->keeper_poll, UV_READABLE, on_keeper);
@@ -189,10 +192,10 @@ int run(const struct settings *settings) {
     taking_begin(&job.taking);
 
     /* The loop has not run yet, so the keeper inherits no connection. */
-    sigset_t mask;
     pid_t keeper_pid = 0;
-    job.signals = take_over_signals(&mask);
-    job.keeper = job.signals < 0 ? -1 : keeper_start(settings, &mask, &keeper_pid);
+    job.keeper = signals_take_over(&job.signals)
+                     ? keeper_start(settings, &job.signals.before, &keeper_pid)
+                     : -1;
     if (job.keeper < 0) {
         say("cannot prepare for the command: %s", strerror(errno));
         return EX_OSERR;
@@ -201,10 +204,5 @@ int run(const struct settings *settings) {
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     /* In a container, nobody else may ever reap it. */
     waitpid(keeper_pid, NULL, 0);
-    /* A shell gives up its script on Ctrl-C only if the program died of it. */
-    if (job.interrupted && job.exit_status == 128 + SIGINT) {
-        (void)raise(SIGINT);
-        sigprocmask(SIG_SETMASK, &mask, NULL);
-    }
-    return job.exit_status;
+    return signals_end_like(&job.signals, job.exit_status);
 }

@@ -108,6 +108,9 @@ int status(const struct settings *settings) {
     } else {
         print_text(&report, is_semaphore);
     }
+    if (result == REDLOCK_OK) {
+        summary_mention_pattern(settings->operands[0], report.summary.verdict);
+    }
     close_client(client);
     return exit_status_of(result);
 }

@@ -7,19 +7,22 @@
 
 #include "base/exits.h"
 #include "client/calls.h"
+#include "client/login.h"
 #include "client/taking.h"
 #include "commands/commands.h"
 #include "commands/receipts.h"
 
 static char receipt[REDLOCK_RECEIPT_SIZE];
 
-/* Between taking the lock and saving its receipt, an end would strand it for a TTL. */
+/* Between taking the lock and saving its receipt, an end would strand it for a TTL. A limit on
+ * the size of files is to fail the write, and not to end us. */
 static void defer_signals(void) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGHUP);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &signals, NULL);
 }
 
@@ -40,13 +43,26 @@ static void on_done(redlock_lock *lock, redlock_status status, void *data) {
 
 static void on_receipt(const char *text, redlock_status status, void *data) {
     (void)data;
-    (void)snprintf(receipt, sizeof receipt, "%s", text != NULL ? text : "");
+    if (text != NULL) {
+        (void)snprintf(receipt, sizeof receipt, "%s", text);
+    }
     end_call(status);
 }
 
 static int exit_status_for(redlock_status status) {
     return status == REDLOCK_EXPIRED || status == REDLOCK_BROKEN ? EXIT_LOST
                                                                  : exit_status_of(status);
+}
+
+static const char *fate_of_receipt(redlock_status status) {
+    switch (status) {
+    case REDLOCK_EXPIRED:
+        return "the receipt is stale: its lock has expired, or a copy of it has been used";
+    case REDLOCK_BROKEN:
+        return "the lock is no longer yours";
+    default:
+        return "the receipt is good for as long as it was, so try again";
+    }
 }
 
 /* The caller releases `*lock` whatever the result. */
@@ -58,12 +74,7 @@ static redlock_status adopt(redlock_client *client, const char *path, redlock_lo
     }
     const redlock_status status = await_call(client, REDLOCK_OK);
     if (status != REDLOCK_OK) {
-        say("%s: %s: %s", path,
-            status == REDLOCK_EXPIRED
-                ? "the receipt is stale: its lock has expired, or a copy of it has been used"
-            : status == REDLOCK_BROKEN ? "the lock is no longer yours"
-                                       : "the receipt may still be good, so try again",
-            redlock_describe(*lock));
+        say("%s: %s: %s", path, fate_of_receipt(status), redlock_describe(*lock));
     }
     return status;
 }
@@ -77,10 +88,16 @@ static int save(redlock_client *client, redlock_lock *lock, const char *path) {
         redlock_release(lock, NULL, NULL);
     }
     if (status != REDLOCK_OK) {
-        say("the lock could not be handed on, and is lost: %s", redlock_status_name(status));
+        explain_outage(client);
+        say("the lock was taken but could not be handed on (%s), so there is no receipt; the name "
+            "may stay closed until the TTL is over",
+            redlock_status_name(status));
         return EXIT_LOST;
     }
-    if (!receipt_file_write(path, receipt)) {
+    const char *problem = receipt_file_write(path, receipt);
+    if (problem != NULL) {
+        /* No step has been told that it has the lock, and none could release it. */
+        say("cannot save to %s: %s; giving the lock up again", path, problem);
         adopt(client, path, &lock);
         redlock_release(lock, NULL, NULL);
         return EX_IOERR;
@@ -115,36 +132,48 @@ int acquire(const struct settings *settings) {
     } else {
         redlock_release(taking.lock, NULL, NULL);
     }
+    login_stop();
     close_client(taking.client);
     return taking_status;
 }
 
-/* Leaves the lock valid if it is not extended. */
-static redlock_status extend_to(redlock_client *client, redlock_lock *lock, uint64_t ttl_ms) {
-    const redlock_status started = redlock_extend(lock, ttl_ms, on_done, NULL);
+/* Returns the exit status. Whatever it is, the file has a receipt that is no worse than before. */
+static int extend_file(redlock_client *client, const char *path, uint64_t ttl_ms) {
+    const redlock_status started =
+        redlock_extend_receipt(client, receipt, ttl_ms, on_receipt, NULL);
     if (started != REDLOCK_OK) {
-        say("%s", redlock_client_error(client));
-        return started;
+        say("%s: %s; nothing was changed", path, redlock_client_error(client));
+        return exit_status_of(started);
     }
-    return await_call(client, started);
+    const redlock_status status = await_call(client, started);
+    if (status != REDLOCK_OK) {
+        if (exit_status_for(status) != EXIT_LOST) {
+            explain_outage(client);
+        }
+        say("%s: not extended (%s): %s", path, redlock_status_name(status),
+            fate_of_receipt(status));
+        return exit_status_for(status);
+    }
+    const char *problem = receipt_file_write(path, receipt);
+    if (problem != NULL) {
+        say("cannot save to %s: %s; the lock is extended, and the file is still good", path,
+            problem);
+        return EX_IOERR;
+    }
+    /* Copies of the old file go stale when the new receipt is first used. That is safe only now
+     * that it is saved, and it stays good whatever becomes of this step. */
+    if (redlock_extend_receipt(client, receipt, ttl_ms, on_receipt, NULL) == REDLOCK_OK &&
+        await_call(client, REDLOCK_OK) == REDLOCK_OK) {
+        receipt_file_write(path, receipt);
+    }
+    return EX_OK;
 }
 
 int extend(const struct settings *settings) {
-    const char *path = settings->operands[0];
-    receipt_file_read(path, receipt);
-    receipt_file_check(path);
+    receipt_file_read(settings->operands[0], receipt);
     defer_signals();
     redlock_client *client = open_client(&settings->client);
-    redlock_lock *lock = NULL;
-    int exit_status = exit_status_for(adopt(client, path, &lock));
-    if (exit_status == EX_OK) {
-        const redlock_status extended =
-            settings->extend_ms != 0 ? extend_to(client, lock, settings->extend_ms) : REDLOCK_OK;
-        exit_status = save(client, lock, path);
-        exit_status = exit_status != EX_OK ? exit_status : exit_status_for(extended);
-    } else {
-        redlock_release(lock, NULL, NULL);
-    }
+    const int exit_status = extend_file(client, settings->operands[0], settings->extend_ms);
     close_client(client);
     return exit_status;
 }

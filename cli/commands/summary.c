@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/exits.h"
 #include "base/print.h"
 #include "client/calls.h"
 
@@ -124,6 +125,14 @@ void summary_print_holder(const redlock_summary *summary) {
     }
     if (summary->group_size != 0) {
         printf(" in a group of %" PRIu32 " names", summary->group_size);
+    }
+}
+
+void summary_mention_pattern(const char *name, redlock_verdict verdict) {
+    if (verdict == REDLOCK_VERDICT_FREE && strpbrk(name, "*?[") != NULL) {
+        (void)fflush(stdout);
+        say("this is about the one name that is spelt so, and no others: only redlock list takes a "
+            "pattern");
     }
 }
 

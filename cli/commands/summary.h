@@ -12,5 +12,8 @@ void summary_print_row(const redlock_summary *summary);
 /* As in: "alice", taken 3m ago. */
 void summary_print_holder(const redlock_summary *summary);
 
+/* Says so if a name that nobody holds looks as if a pattern was meant. */
+void summary_mention_pattern(const char *name, redlock_verdict verdict);
+
 /* A row for each node. */
 void summary_print_nodes(redlock_client *client, const redlock_summary *summary);

@@ -5,6 +5,7 @@
 #include "base/exits.h"
 #include "base/print.h"
 #include "client/calls.h"
+#include "client/login.h"
 #include "commands/commands.h"
 #include "commands/summary.h"
 
@@ -13,11 +14,12 @@ struct watching {
     bool json;
     uint32_t slots; /* of the semaphore that it watches, or 0 */
     const char *name;
+    bool has_printed;
 };
 
 static void on_summary(const redlock_summary *summary, redlock_status result, void *data) {
     (void)result;
-    const struct watching *watching = data;
+    struct watching *watching = data;
     if (summary == NULL) {
         return;
     }
@@ -40,7 +42,10 @@ static void on_summary(const redlock_summary *summary, redlock_status result, vo
         end_call(REDLOCK_CLOSED);
     } else if (summary->verdict == REDLOCK_VERDICT_NO_QUORUM && !watching->json) {
         explain_outage(watching->client);
+    } else if (!watching->has_printed && watching->slots == 0) {
+        summary_mention_pattern(watching->name, summary->verdict);
     }
+    watching->has_printed |= summary->verdict != REDLOCK_VERDICT_NO_QUORUM;
 }
 
 static void on_slot(const redlock_summary *summary, redlock_status result, void *data) {
@@ -55,8 +60,9 @@ static void on_slot(const redlock_summary *summary, redlock_status result, void 
 
 int watch(const struct settings *settings) {
     redlock_client *client = open_client(&settings->client);
-    struct watching watching = {client, settings->json, settings->lock.slots,
-                                settings->operands[0]};
+    struct watching watching = {client, settings->json, settings->lock.slots, settings->operands[0],
+                                false};
+    login_follow(client, settings);
     if (watching.slots == 0) {
         await_call(client, redlock_who(client, watching.name, 0, on_slot, &watching));
     }
@@ -70,6 +76,7 @@ int watch(const struct settings *settings) {
         check_call(client, redlock_watch_holder(client, name, 0, on_summary, &watching, NULL));
     }
     await_call(client, REDLOCK_OK);
+    login_stop();
     close_client(client);
     return EX_IOERR;
 }

@@ -24,8 +24,11 @@ advise(struct advice *advice, enum severity severity, const char *format, ...) {
 }
 
 /* An outage passes, and the quorum is there for it. A wrong setup stays. */
-static const char *remedy_for(redlock_cause cause, enum severity *severity) {
+static const char *remedy_for(redlock_cause cause, const char *detail, enum severity *severity) {
     *severity = UNSAFE;
+    if (cause == REDLOCK_NODE_PROTOCOL && strstr(detail, "hung up on HELLO") != NULL) {
+        return "list the servers themselves, and not a proxy in front of them";
+    }
     switch (cause) {
     case REDLOCK_NODE_TLS:
         return "check --tls-ca, --tls-cert and --tls-server-name";
@@ -83,7 +86,7 @@ static void examine(struct checkup *checkup, const struct trial *trial, uint64_t
     checkup->votes = checkup->cause == REDLOCK_NODE_OK;
     if (!checkup->votes) {
         enum severity severity = FINE;
-        const char *remedy = remedy_for(checkup->cause, &severity);
+        const char *remedy = remedy_for(checkup->cause, detail, &severity);
         advise(&checkup->advice, severity, "%s: %s; %s", redlock_cause_name(checkup->cause), detail,
                remedy);
     }
@@ -194,6 +197,7 @@ int doctor(const struct settings *settings) {
     unguarded.restart_guard_ms = 0;
     unguarded.restart_guard_off = true;
     unguarded.on_log = NULL;
+    unguarded.leaves_no_note = true;
     redlock_client *client = open_client(&unguarded);
     if (settings->ready) {
         wait_until_ready(client, guard_ms, &settings->lock);

@@ -1,6 +1,7 @@
 #include "job/family.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,7 +42,7 @@ bool descends_from(pid_t pid, pid_t ancestor) {
 }
 
 /* They are listed first, since a death changes who is whose parent. */
-size_t signal_descendants(int signal_number, pid_t spared_group) {
+bool signal_descendants(int signal_number, pid_t spared_group) {
     static pid_t found[SIGNALLED_MAX];
     size_t count = 0;
     const pid_t self = getpid();
@@ -57,18 +58,56 @@ size_t signal_descendants(int signal_number, pid_t spared_group) {
     if (processes != NULL) {
         closedir(processes);
     }
-    size_t reached = 0;
+    bool reached_all = true;
     for (size_t i = 0; i < count; i++) {
-        reached += kill(found[i], signal_number) == 0;
+        reached_all &= kill(found[i], signal_number) == 0 || errno != EPERM;
     }
-    return reached;
+    return reached_all;
 }
 
-void kill_descendants(pid_t family) {
-    /* Again and again, since one may fork between the listing and the signal. */
-    while (signal_descendants(SIGKILL, 0) > 0 || (family > 0 && kill(-family, SIGKILL) == 0)) {
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-        while (waitpid(-1, NULL, WNOHANG) > 0) {
-        }
+bool has_descendants(void) {
+    pid_t pid = 0;
+    while ((pid = waitpid(-1, NULL, WNOHANG)) > 0) {
     }
+    return pid == 0;
+}
+
+void kill_descendants(void) {
+    /* Again and again, since one may fork between the listing and the signal. */
+    while (has_descendants() && can_list_processes() && signal_descendants(SIGKILL, 0)) {
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+}
+
+/* Each thread has its own children. */
+static size_t list_children(pid_t parent, pid_t *found, size_t most) {
+    char path[320];
+    size_t count = 0;
+    (void)snprintf(path, sizeof path, "/proc/%d/task", parent);
+    DIR *threads = opendir(path);
+    if (threads == NULL) {
+        return 0;
+    }
+    for (const struct dirent *thread = NULL; (thread = readdir(threads)) != NULL;) {
+        (void)snprintf(path, sizeof path, "/proc/%d/task/%s/children", parent, thread->d_name);
+        FILE *children = thread->d_name[0] != '.' ? fopen(path, "re") : NULL;
+        if (children == NULL) {
+            continue;
+        }
+        char number[16];
+        while (count < most && fscanf(children, "%15s", number) == 1) {
+            found[count++] = (pid_t)strtol(number, NULL, 10);
+        }
+        (void)fclose(children);
+    }
+    closedir(threads);
+    return count;
+}
+
+size_t glance_at_descendants(pid_t *found, size_t most) {
+    size_t count = can_list_processes() ? list_children(getpid(), found, most) : 0;
+    for (size_t i = 0; i < count; i++) {
+        count += list_children(found[i], found + count, most - count);
+    }
+    return count;
 }

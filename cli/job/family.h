@@ -1,4 +1,5 @@
-/* A process's descendants, as /proc shows them. */
+/* A process's descendants, as /proc shows them. The caller is a subreaper, so that orphans stay
+ * among them. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,8 +8,15 @@
 bool can_list_processes(void);
 bool descends_from(pid_t pid, pid_t ancestor);
 
-/* Returns how many got it. `spared_group` is 0 for none. */
-size_t signal_descendants(int signal_number, pid_t spared_group);
+/* Returns false if one may not be signalled. `spared_group` is 0 for none. */
+bool signal_descendants(int signal_number, pid_t spared_group);
 
-/* Kills every descendant of this process and the group `family`, and waits until they are gone. */
-void kill_descendants(pid_t family);
+/* Reaps the children that have ended, and returns whether any descendant is left. */
+bool has_descendants(void);
+
+/* Kills every descendant and waits until they are gone, unless one cannot be killed or found. */
+void kill_descendants(void);
+
+/* Lists up to `most` descendants, and returns how many. This costs nothing for other processes, but
+ * it can miss one whose relatives are ending, and finds none on a kernel that lists no children. */
+size_t glance_at_descendants(pid_t *found, size_t most);

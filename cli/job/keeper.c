@@ -11,20 +11,24 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/exits.h"
+#include "base/title.h"
 #include "job/family.h"
 #include "job/nesting.h"
+#include "job/tripwires.h"
 
-enum { EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALLED = 128 };
+enum { EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127 };
 
-int64_t keeper_clock_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
-}
+enum {
+    /* Most commands start their children at once, and those need tripwires. */
+    PAUSE_MIN_MS = 2,
+    PAUSE_MAX_MS = 100,
+    LINGERING_MS = 1000,
+    DYING_MS = 5000, /* a large process takes its time even after SIGKILL */
+};
 
 static bool export_number(const char *name, uint64_t number) {
     char text[24];
@@ -58,29 +62,48 @@ static pid_t start_command(const struct settings *settings, const sigset_t *mask
 }
 
 struct keeper {
+    const struct settings *settings;
     int socket;
     int child_signals;
     pid_t command;     /* 0 once it has ended */
     pid_t group;       /* redlock's */
-    pid_t family;      /* where descendants cannot be listed: the command's own group, or 0 */
     bool winding_down; /* they have the lock until all have ended */
+    bool alone;        /* redlock is gone */
+    int64_t ended_ms;  /* when the command did */
+    int64_t grace_end_ms;
+    int64_t killed_ms; /* when SIGKILL was first sent, or 0 */
     struct order order;
     struct outcome outcome;
 };
 
+static void report(const struct keeper *keeper) {
+    send(keeper->socket, &keeper->outcome, sizeof keeper->outcome, MSG_NOSIGNAL);
+}
+
+static void report_once(struct keeper *keeper, bool *fact) {
+    if (!*fact) {
+        *fact = true;
+        report(keeper);
+    }
+}
+
 static void set_family(struct keeper *keeper, pid_t family) {
-    keeper->family = family;
-    send(keeper->socket, &(struct outcome){.family = family}, sizeof(struct outcome), MSG_NOSIGNAL);
+    keeper->outcome.family = family;
+    report(keeper);
 }
 
 /* Reaches the command whatever else fails, and its descendants as far as they can be found. */
-static void signal_family(const struct keeper *keeper, int signal_number, pid_t spared_group) {
+static void signal_family(struct keeper *keeper, int signal_number, pid_t spared_group) {
+    bool is_refused = false;
     if (can_list_processes()) {
-        signal_descendants(signal_number, spared_group);
-    } else if (keeper->family > 0) {
-        kill(-keeper->family, signal_number);
+        is_refused = !signal_descendants(signal_number, spared_group);
+    } else if (keeper->outcome.family > 0) {
+        is_refused = kill(-keeper->outcome.family, signal_number) != 0 && errno == EPERM;
     } else if (keeper->command > 0 && getpgid(keeper->command) != spared_group) {
-        kill(keeper->command, signal_number);
+        is_refused = kill(keeper->command, signal_number) != 0 && errno == EPERM;
+    }
+    if (is_refused) {
+        report_once(keeper, &keeper->outcome.resists);
     }
 }
 
@@ -94,6 +117,7 @@ static bool reap(struct keeper *keeper) {
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
         if (pid == keeper->command) {
             keeper->command = 0;
+            keeper->ended_ms = clock_ms();
             /* A signal to the whole group can end it before redlock passes that signal on. */
             keeper->winding_down |= WIFSIGNALED(status);
             keeper->outcome.exit_status =
@@ -101,7 +125,8 @@ static bool reap(struct keeper *keeper) {
         }
     }
     /* The number of a group that is empty can be given to another. */
-    if (keeper->family > 0 && keeper->command == 0 && kill(-keeper->family, 0) != 0) {
+    const pid_t family = keeper->outcome.family;
+    if (family > 0 && keeper->command == 0 && kill(-family, 0) != 0 && errno == ESRCH) {
         set_family(keeper, 0);
     }
     return pid == 0;
@@ -111,43 +136,73 @@ static bool reap(struct keeper *keeper) {
 static bool take_orders(struct keeper *keeper) {
     ssize_t size = 0;
     while ((size = recv(keeper->socket, &keeper->order, sizeof keeper->order, MSG_DONTWAIT)) > 0) {
-        const int number = keeper->order.signal;
+        const int number = keeper->order.signal.number;
         if (number == SIGUSR1 || number == SIGUSR2) {
             if (keeper->command != 0) {
                 kill(keeper->command, number);
             }
         } else if (number != 0) {
             keeper->winding_down = true;
-            signal_family(keeper, number, keeper->order.typed ? keeper->group : 0);
+            signal_family(keeper, number, keeper->order.signal.typed ? keeper->group : 0);
         }
     }
     return size < 0 && errno == EAGAIN;
 }
 
+static void terminate(struct keeper *keeper, int64_t now_ms) {
+    const uint64_t grace_ms = keeper->settings->grace_ms;
+    keeper->grace_end_ms = grace_ms == REDLOCK_FOREVER ? INT64_MAX : now_ms + (int64_t)grace_ms;
+    keeper->outcome.stopped = keeper->winding_down = true;
+    signal_family(keeper, SIGTERM, 0);
+}
+
+/* At every turn from then on, since one may fork between the listing and the signal. */
+static void kill_family(struct keeper *keeper, int64_t now_ms) {
+    keeper->killed_ms = keeper->killed_ms != 0 ? keeper->killed_ms : now_ms;
+    keeper->outcome.stopped = keeper->winding_down = true;
+    signal_family(keeper, SIGKILL, 0);
+    if (now_ms - keeper->killed_ms >= DYING_MS) {
+        report_once(keeper, &keeper->outcome.resists);
+    }
+}
+
+/* Returns the next deadline. */
+static int64_t keep_deadlines(struct keeper *keeper, int64_t now_ms) {
+    const struct order *order = &keeper->order;
+    if (keeper->alone || keeper->killed_ms != 0 ||
+        now_ms >= earlier(order->kill_ms, keeper->grace_end_ms)) {
+        kill_family(keeper, now_ms);
+        return INT64_MAX;
+    }
+    if (!keeper->outcome.stopped && now_ms >= order->terminate_ms) {
+        terminate(keeper, now_ms);
+    }
+    return keeper->outcome.stopped ? earlier(order->kill_ms, keeper->grace_end_ms)
+                                   : order->terminate_ms;
+}
+
 static void supervise(struct keeper *keeper) {
-    while (reap(keeper)) {
-        /* What a command leaves behind when it ends by itself is its own affair. */
-        if (keeper->command == 0 && !keeper->winding_down) {
-            keeper->outcome.left_children = true;
+    const enum leftovers leftovers = keeper->settings->leftovers;
+    for (int64_t pause_ms = PAUSE_MIN_MS; reap(keeper);
+         pause_ms = earlier(2 * pause_ms, PAUSE_MAX_MS)) {
+        const bool has_leftovers = keeper->command == 0 && !keeper->winding_down;
+        if (has_leftovers && leftovers == LEFTOVERS_LEFT) {
             return;
         }
-        const bool alone = !take_orders(keeper);
-        const int64_t now_ms = keeper_clock_ms();
-        if (alone || now_ms >= keeper->order.kill_ms) {
-            keeper->outcome.stopped = true;
-            signal_family(keeper, SIGKILL, 0);
-            kill_descendants(keeper->family);
+        if (has_leftovers && clock_ms() - keeper->ended_ms >= LINGERING_MS) {
+            report_once(keeper, &keeper->outcome.lingers);
+        }
+        tripwires_lay(keeper->outcome.family);
+        keeper->alone = keeper->alone || !take_orders(keeper);
+        const int64_t due_ms = keep_deadlines(keeper, clock_ms());
+        if (keeper->alone && keeper->outcome.resists) {
+            say("redlock was killed, and the command cannot be: it runs on, and nothing renews the "
+                "lock");
             return;
         }
-        if (!keeper->outcome.stopped && now_ms >= keeper->order.terminate_ms) {
-            keeper->outcome.stopped = keeper->winding_down = true;
-            signal_family(keeper, SIGTERM, 0);
-        }
-        const int64_t due_ms =
-            keeper->outcome.stopped ? keeper->order.kill_ms : keeper->order.terminate_ms;
-        const int64_t wait_ms = due_ms - keeper_clock_ms();
-        struct pollfd sources[] = {{keeper->socket, POLLIN, 0}, {keeper->child_signals, POLLIN, 0}};
-        poll(sources, 2, wait_ms < 0 ? 0 : wait_ms > 100 ? 100 : (int)wait_ms);
+        const int64_t wait_ms = earlier(due_ms - clock_ms(), pause_ms);
+        struct pollfd sources[] = {{keeper->child_signals, POLLIN, 0}, {keeper->socket, POLLIN, 0}};
+        poll(sources, keeper->alone ? 1 : 2, wait_ms < 0 ? 0 : (int)wait_ms);
     }
 }
 
@@ -163,21 +218,22 @@ static void keep(int socket, const struct settings *settings, const sigset_t *ma
     sigset_t blocked = child_ended;
     sigaddset(&blocked, SIGTTOU);
     sigprocmask(SIG_BLOCK, &blocked, NULL);
-    /* Another name, so that "pkill -9 redlock" leaves it to do its work. */
-    prctl(PR_SET_NAME, "lock-keeper");
+    /* Another name, so that "pkill -9 -f redlock" leaves it to do its work. */
+    title_set("lock-keeper");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     struct keeper keeper = {
+        .settings = settings,
         .socket = socket,
         .child_signals = signalfd(-1, &child_ended, SFD_NONBLOCK | SFD_CLOEXEC),
         .group = getpgrp(),
-        .winding_down = settings->waits_for_children,
-        .outcome = {.is_over = true, .exit_status = EX_OSERR},
+        .grace_end_ms = INT64_MAX,
+        .outcome = {.exit_status = EX_OSERR},
     };
     setpgid(0, 0);
     if (recv(socket, &keeper.order, sizeof keeper.order, 0) != sizeof keeper.order) {
         return;
     }
-    keeper.outcome.stopped = keeper_clock_ms() >= keeper.order.kill_ms;
+    keeper.outcome.stopped = clock_ms() >= keeper.order.kill_ms;
     if (!keeper.outcome.stopped) {
         /* A group of its own would take the terminal from it. */
         const bool needs_group = !can_list_processes() && !has_terminal();
@@ -194,7 +250,8 @@ static void keep(int socket, const struct settings *settings, const sigset_t *ma
         say("cannot start %s: %s", settings->command[0], strerror(errno));
     }
     supervise(&keeper);
-    send(socket, &keeper.outcome, sizeof keeper.outcome, MSG_NOSIGNAL);
+    tripwires_remove();
+    report_once(&keeper, &keeper.outcome.is_over);
     /* Ending with orders unread would reset the socket ahead of the outcome. */
     while (recv(socket, &keeper.order, sizeof keeper.order, 0) > 0) {
     }

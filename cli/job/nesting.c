@@ -53,7 +53,7 @@ bool nesting_export(const struct settings *settings, pid_t keeper) {
     }
     for (size_t i = 0; i < settings->operand_count; i++) {
         (void)fprintf(text, "%016" PRIx64 ":%d:%d ", hash_of(settings, i), keeper,
-                      settings->waits_for_children ? 0 : getpid());
+                      settings->leftovers == LEFTOVERS_AWAITED ? 0 : getpid());
     }
     const char *outer = getenv(variable);
     (void)fprintf(text, "%.32768s", outer != NULL ? outer : "");

@@ -1,13 +1,11 @@
 #include "settings/environment.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/exits.h"
+#include "base/files.h"
 
 static const char space[] = " \t\r\n";
-static const char byte_order_mark[] = "\xef\xbb\xbf";
 
 static bool is_quoted(const char *text, size_t length) {
     return length >= 2 && strchr("\"'", text[0]) != NULL && text[length - 1] == text[0];
@@ -46,7 +44,7 @@ const char *environment_prefix(void) {
         : strchr(prefix, '\n') != NULL ? "a newline"
         : strchr(space, prefix[0]) != NULL || strchr(space, prefix[length - 1]) != NULL
             ? "white space at its start or its end"
-        : strstr(prefix, byte_order_mark) != NULL ? "a byte order mark"
+        : strstr(prefix, BYTE_ORDER_MARK) != NULL ? "a byte order mark"
         : is_quoted(prefix, length)               ? "quotes around it"
         : strstr(prefix, " #") != NULL            ? "a comment"
         : strstr(prefix, "${") != NULL || strstr(prefix, "$(") != NULL
@@ -58,29 +56,4 @@ const char *environment_prefix(void) {
                flaw);
     }
     return prefix;
-}
-
-const char *password_from_file(const char *path) {
-    static char text[16384 + 16];
-    FILE *file = fopen(path, "re");
-    const size_t size = file != NULL ? fread(text, 1, sizeof text - 1, file) : 0;
-    if (file == NULL || ferror(file) || fclose(file) != 0) {
-        REFUSE("cannot read the password file %s: %s", path, strerror(errno));
-    }
-    if (strlen(text) != size) {
-        REFUSE("the password file %s holds NUL bytes; save it as UTF-8, not UTF-16", path);
-    }
-    char *password = text + (strncmp(text, byte_order_mark, 3) == 0 ? 3 : 0);
-    password += strspn(password, "\r\n");
-    char *end = password + strcspn(password, "\r\n");
-    while (end > password && strchr(space, end[-1]) != NULL) {
-        end--;
-    }
-    if (size == sizeof text - 1 || end == password || end[strspn(end, space)] != '\0') {
-        REFUSE("the password file %s %s", path,
-               end == password ? "is empty"
-                               : "must have one line, with just a password of up to 16384 bytes");
-    }
-    *end = '\0';
-    return password;
 }

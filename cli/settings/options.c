@@ -8,17 +8,16 @@
 #include "base/duration.h"
 #include "base/exits.h"
 #include "settings/environment.h"
+#include "settings/password.h"
 
-enum { DEFAULT_TTL_MS = 10000 };
-
-static void refuse_duration(const char *option, const char *text) {
-    REFUSE("%s needs a duration with a unit, such as 500ms, 1.5s or 2m, not \"%s\"", option, text);
-}
+enum { DEFAULT_TTL_MS = 10000, DEFAULT_GRACE_MIN_MS = 30000 };
 
 static uint64_t duration_of(const char *option, const char *text, bool may_be_zero) {
     uint64_t ms = 0;
-    if (!duration_parse(text, &ms)) {
-        refuse_duration(option, text);
+    const char *problem = duration_read(text, &ms);
+    if (problem != NULL) {
+        REFUSE("%s needs a duration with a unit, such as 500ms, 1.5s or 2m, not \"%s\": %s", option,
+               text, problem);
     }
     if (ms == 0 && !may_be_zero) {
         REFUSE("%s must be more than 0", option);
@@ -29,6 +28,10 @@ static uint64_t duration_of(const char *option, const char *text, bool may_be_ze
 /* 0 if it was not given. */
 static uint64_t optional_duration(const char *option, const char *text) {
     return text != NULL ? duration_of(option, text, false) : 0;
+}
+
+static bool is_forever(const char *text) {
+    return is_word(text, "forever") || is_word(text, "infinity") || is_word(text, "inf");
 }
 
 /* 0 for the default. */
@@ -65,14 +68,28 @@ static const char *given_or(const char *given, const char *variable) {
     return given != NULL ? given : environment_get(variable);
 }
 
-static void apply_to_client(redlock_client_options *client, const char *const *given) {
+static const char *password_of(const char *path) {
+    static struct password password;
+    if (path == NULL) {
+        return getenv("REDLOCK_PASSWORD");
+    }
+    const char *problem = password_read(path, &password);
+    if (problem != NULL) {
+        REFUSE("cannot use the password file %s: %s", path, problem);
+    }
+    return password.text;
+}
+
+static void apply_to_client(struct settings *settings, const char *const *given) {
+    redlock_client_options *client = &settings->client;
     const char *password_file = given_or(given[OPTION_PASSWORD_FILE], "REDLOCK_PASSWORD_FILE");
     const bool has_file =
         given[OPTION_PASSWORD_FILE] != NULL || (password_file != NULL && password_file[0] != '\0');
+    settings->password_file = has_file ? password_file : NULL;
     client->nodes = given_or(given[OPTION_NODES], "REDLOCK_NODES");
     client->prefix = given[OPTION_PREFIX] != NULL ? given[OPTION_PREFIX] : environment_prefix();
     client->user = given_or(given[OPTION_USER], "REDLOCK_USER");
-    client->password = has_file ? password_from_file(password_file) : getenv("REDLOCK_PASSWORD");
+    client->password = password_of(settings->password_file);
     client->timeout_ms = optional_duration(
         "--timeout, which is for the nodes' replies while --wait and -w are for the lock,",
         given[OPTION_TIMEOUT]);
@@ -86,7 +103,7 @@ static void apply_to_client(redlock_client_options *client, const char *const *g
 
     const char *guard = given_or(given[OPTION_RESTART_GUARD], "REDLOCK_RESTART_GUARD");
     if (!guard_parse(guard, client)) {
-        refuse_duration("the restart guard, unless off,", guard);
+        duration_of("the restart guard, unless off,", guard, true); /* which says why */
     }
 }
 
@@ -94,19 +111,20 @@ static uint64_t wait_of(const char *const *given, const char *otherwise) {
     if ((given[OPTION_WAIT] != NULL) + (given[OPTION_WAIT_SECONDS] != NULL) > 1) {
         REFUSE("give only one of --wait and -w");
     }
+    const bool is_short = given[OPTION_WAIT_SECONDS] != NULL;
+    const char *wait = is_short                     ? given[OPTION_WAIT_SECONDS]
+                       : given[OPTION_WAIT] != NULL ? given[OPTION_WAIT]
+                                                    : otherwise;
+    /* As in flock, a bare number is seconds. */
+    const bool is_bare = wait[strspn(wait, "0123456789. \t\r\n")] == '\0';
     char seconds[64];
-    uint64_t ms = 0;
-    if (given[OPTION_WAIT_SECONDS] != NULL) {
-        (void)snprintf(seconds, sizeof seconds, "%s s", given[OPTION_WAIT_SECONDS]);
-        if (!duration_parse(seconds, &ms) && !duration_parse(given[OPTION_WAIT_SECONDS], &ms)) {
-            REFUSE("-w needs a number of seconds, such as 5 or 0.5, not \"%s\"",
-                   given[OPTION_WAIT_SECONDS]);
+    (void)snprintf(seconds, sizeof seconds, "%s s", wait);
+    uint64_t ms = REDLOCK_FOREVER;
+    if (!is_forever(wait) && !duration_parse(is_bare ? seconds : wait, &ms)) {
+        if (is_short) {
+            REFUSE("-w needs a number of seconds, such as 5 or 0.5, not \"%s\"", wait);
         }
-    } else {
-        const char *wait = given[OPTION_WAIT] != NULL ? given[OPTION_WAIT] : otherwise;
-        ms = is_word(wait, "forever") || is_word(wait, "infinity")
-                 ? REDLOCK_FOREVER
-                 : duration_of("--wait", wait, true);
+        ms = duration_of("--wait", wait, true);
     }
     return given[OPTION_NO_WAIT] != NULL ? 0 : ms;
 }
@@ -132,7 +150,6 @@ static void apply_to_lock(struct settings *settings, const char *const *given) {
         REFUSE("--ttl must be from 10 ms to 30 days");
     }
     lock->wait_ms = wait_of(given, settings->ready ? "0" : "forever");
-    lock->max_hold_ms = optional_duration("--max-hold", given[OPTION_MAX_HOLD]);
     lock->min_hold_ms = given[OPTION_MIN_HOLD] != NULL
                             ? duration_of("--min-hold", given[OPTION_MIN_HOLD], true)
                             : 0;
@@ -152,6 +169,26 @@ static void apply_to_lock(struct settings *settings, const char *const *given) {
     }
 }
 
+static void apply_to_job(struct settings *settings, const char *const *given) {
+    const char *max_hold = given[OPTION_MAX_HOLD];
+    if (max_hold != NULL && !is_forever(max_hold)) {
+        settings->max_hold_ms = duration_of("--max-hold", max_hold, false);
+    }
+    const char *grace = given[OPTION_GRACE];
+    const uint64_t ttl_ms = settings->lock.ttl_ms;
+    if (grace == NULL) {
+        settings->grace_ms = ttl_ms > DEFAULT_GRACE_MIN_MS ? ttl_ms : DEFAULT_GRACE_MIN_MS;
+    } else {
+        settings->grace_ms =
+            is_forever(grace) ? REDLOCK_FOREVER : duration_of("--grace", grace, true);
+    }
+    if (given[OPTION_CLOSE] != NULL && given[OPTION_WAIT_CHILDREN] != NULL) {
+        REFUSE("give only one of --close (-o) and --wait-children");
+    }
+    settings->leftovers = given[OPTION_CLOSE] != NULL ? LEFTOVERS_LEFT : LEFTOVERS_AWAITED;
+    settings->mentions_leftovers = given[OPTION_WAIT_CHILDREN] == NULL && !settings->quiet;
+}
+
 void settings_apply(struct settings *settings, const char *const given[OPTIONS]) {
     settings->ready = given[OPTION_READY] != NULL;
     settings->forgets_lists = given[OPTION_FORGET_LISTS] != NULL;
@@ -159,7 +196,6 @@ void settings_apply(struct settings *settings, const char *const given[OPTIONS])
     settings->json = given[OPTION_JSON] != NULL;
     settings->quiet = given[OPTION_QUIET] != NULL;
     settings->force = given[OPTION_FORCE] != NULL;
-    settings->waits_for_children = given[OPTION_WAIT_CHILDREN] != NULL;
     settings->save = given[OPTION_SAVE];
     settings->expire_ms = optional_duration("--expire", given[OPTION_EXPIRE]);
     settings->busy_exit = given[OPTION_BUSY_EXIT] != NULL
@@ -176,8 +212,9 @@ void settings_apply(struct settings *settings, const char *const given[OPTIONS])
         REFUSE(
             "acquire cannot exit with 0 when it is busy: the next step would run without the lock");
     }
-    apply_to_client(&settings->client, given);
+    apply_to_client(settings, given);
     apply_to_lock(settings, given);
+    apply_to_job(settings, given);
     if (settings->client.nodes == NULL) {
         REFUSE("no nodes: give --nodes or set REDLOCK_NODES");
     }

@@ -7,10 +7,14 @@
 enum option_id {
     OPTION_COMMAND = 'c',
     OPTION_BUSY_EXIT = 'E',
+    OPTION_NO_FORK = 'F',
+    OPTION_VERSION = 'V',
     OPTION_HELP = 'h',
     OPTION_NO_WAIT = 'n',
+    OPTION_CLOSE = 'o',
     OPTION_QUIET = 'q',
     OPTION_SHARED = 's',
+    OPTION_UNLOCK = 'u',
     OPTION_VERBOSE = 'v',
     OPTION_WAIT_SECONDS = 'w',
     OPTION_EXCLUSIVE = 'x',
@@ -18,6 +22,7 @@ enum option_id {
     OPTION_WAIT,
     OPTION_FENCE,
     OPTION_MAX_HOLD,
+    OPTION_GRACE,
     OPTION_MIN_HOLD,
     OPTION_OWNER,
     OPTION_SLOTS,
@@ -42,7 +47,6 @@ enum option_id {
     OPTION_TLS_KEY,
     OPTION_TLS_SERVER_NAME,
     OPTION_TLS_SKIP_VERIFY,
-    OPTION_VERSION,
     OPTIONS,
 };
 

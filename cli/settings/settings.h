@@ -17,10 +17,18 @@ enum action {
     ACTION_COPY_MARKS,
 };
 
+/* What becomes of the processes that a command leaves running when it exits. */
+enum leftovers {
+    LEFTOVERS_AWAITED,
+    LEFTOVERS_LEFT,
+};
+
 struct settings {
     enum action action;
     redlock_client_options client;
     redlock_options lock;
+    uint64_t max_hold_ms; /* 0 for no limit */
+    uint64_t grace_ms;    /* from SIGTERM to SIGKILL, or REDLOCK_FOREVER */
     uint64_t expire_ms;
     uint64_t extend_ms; /* 0 for the lock's own TTL */
     int busy_exit;
@@ -30,7 +38,9 @@ struct settings {
     bool strict;
     bool force;
     bool forgets_lists;
-    bool waits_for_children;
+    enum leftovers leftovers;
+    bool mentions_leftovers;
+    const char *password_file;               /* or NULL */
     const char *save;                        /* the file for a receipt */
     const char *operands[REDLOCK_GROUP_MAX]; /* names, a pattern or a file */
     size_t operand_count;

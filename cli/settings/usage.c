@@ -9,7 +9,7 @@
 #include "settings/help.h"
 #include "settings/options.h"
 
-static const char short_options[] = "-c:E:hnqsvw:x";
+static const char short_options[] = "-c:eE:FhnoqsuvVw:x";
 
 static const struct option options[] = {
     {"password", optional_argument, NULL,
@@ -18,6 +18,8 @@ static const struct option options[] = {
     {"wait", required_argument, NULL, OPTION_WAIT},
     {"fence", no_argument, NULL, OPTION_FENCE},
     {"max-hold", required_argument, NULL, OPTION_MAX_HOLD},
+    {"grace", required_argument, NULL, OPTION_GRACE},
+    {"close", no_argument, NULL, OPTION_CLOSE},
     {"min-hold", required_argument, NULL, OPTION_MIN_HOLD},
     {"owner", required_argument, NULL, OPTION_OWNER},
     {"shared", no_argument, NULL, OPTION_SHARED},
@@ -49,6 +51,11 @@ static const struct option options[] = {
     {"version", no_argument, NULL, OPTION_VERSION},
     /* As flock spells them. */
     {"nonblock", no_argument, NULL, OPTION_NO_WAIT},
+    {"nonblocking", no_argument, NULL, OPTION_NO_WAIT},
+    {"nb", no_argument, NULL, OPTION_NO_WAIT},
+    {"command", required_argument, NULL, OPTION_COMMAND},
+    {"no-fork", no_argument, NULL, OPTION_NO_FORK},
+    {"unlock", no_argument, NULL, OPTION_UNLOCK},
     {"exclusive", no_argument, NULL, OPTION_EXCLUSIVE},
     {"conflict-exit-code", required_argument, NULL, OPTION_BUSY_EXIT},
     {0},
@@ -62,12 +69,13 @@ static const struct syntax {
     const char *name;
     enum action id;
     const char *operand;
-    enum option_id takes[16]; /* besides those that all take */
+    enum option_id takes[20]; /* besides those that all take */
 } actions[] = {
     {"run",
      ACTION_RUN,
      "NAME",
-     {TAKING, OPTION_SHARED, OPTION_SLOTS, OPTION_MAX_HOLD, OPTION_WAIT_CHILDREN, OPTION_COMMAND}},
+     {TAKING, OPTION_SHARED, OPTION_SLOTS, OPTION_MAX_HOLD, OPTION_GRACE, OPTION_WAIT_CHILDREN,
+      OPTION_CLOSE, OPTION_COMMAND, OPTION_NO_FORK}},
     {"acquire", ACTION_ACQUIRE, "NAME", {TAKING, OPTION_SAVE}},
     {"extend", ACTION_EXTEND, "FILE", {OPTION_TTL}},
     {"release", ACTION_RELEASE, "FILE", {0}},
@@ -183,6 +191,11 @@ void settings_read(struct settings *settings, int argc, char **argv) {
         } else if (id == OPTION_PASSWORD) {
             REFUSE("others can read a command line, so there is no --password; give "
                    "--password-file, or set REDLOCK_PASSWORD");
+        } else if (id == OPTION_UNLOCK) {
+            REFUSE("there is no -u or --unlock: run releases its lock when the command ends, and "
+                   "release gives up one that acquire has saved");
+        } else if (id == 'e') {
+            given[OPTION_EXCLUSIVE] = "";
         } else if (id == 1 && name != NULL) {
             add_operand(settings, optarg);
         } else {

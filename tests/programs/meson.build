@@ -1,9 +1,16 @@
 # The long ones start first, so that no core waits for them at the end. One runs alone, and last.
-priorities = {'assumptions': 1, 'compatibility': 1, 'maintenance': 1, 'packaging': 1, 'examples': -1}
-foreach name : ['assumptions', 'cli', 'compatibility', 'examples', 'jobs', 'maintenance', 'networks', 'operators', 'packaging']
+priorities = {'assumptions': 1, 'maintenance': 1, 'packaging': 1, 'supervision': 1, 'examples': -1}
+programs_env = {'REDLOCK_BUILD': meson.project_build_root()}
+foreach name : ['assumptions', 'cli', 'examples', 'jobs', 'logins', 'maintenance', 'networks', 'operators', 'packaging',
+                'receipts', 'supervision']
   test(name, redis_python, args: ['-B', files('test_' + name + '.py')],
-       env: {'REDLOCK_BUILD': meson.project_build_root()},
+       env: programs_env,
        depends: [cli, examples, bench, bench_helpers, clock_shim],
        suite: name, timeout: 600, is_parallel: name != 'examples',
        priority: priorities.get(name, 0))
+endforeach
+foreach release : ['1.0.0', '1.1.0']
+  test('compatibility-' + release, redis_python, args: ['-B', files('test_compatibility.py')],
+       env: programs_env + {'RELEASE': release}, depends: [cli, examples],
+       suite: 'compatibility', timeout: 600, priority: 1)
 endforeach

@@ -4,8 +4,10 @@ import json
 import os
 import re
 import socket
+import socketserver
 import subprocess
 import tempfile
+import threading
 import time
 import unittest
 from pathlib import Path
@@ -37,14 +39,34 @@ def stop(process):
             stream.close()
 
 
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ")[-1][0] == "Z"
+    except OSError:
+        return True
+
+
+def reserve_port(test):
+    """The bound socket keeps the port from other programs, and not from a server."""
+    reservation = socket.socket()
+    test.addCleanup(reservation.close)
+    reservation.bind(("127.0.0.1", 0))
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return reservation.getsockname()[1]
+
+
+class HangsUpOnHello(socketserver.BaseRequestHandler):
+    """As twemproxy does with any command that it does not know."""
+
+    def handle(self):
+        request = self.request.recv(65536)
+        if b"PING" in request and b"HELLO" not in request:
+            self.request.sendall(b"+PONG\r\n")
+
+
 class Node(redis.Redis):
     def __init__(self, test, *options, env=()):
-        # The bound socket keeps the port from other programs, and not from the server.
-        reservation = socket.socket()
-        test.addCleanup(reservation.close)
-        reservation.bind(("127.0.0.1", 0))
-        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.port = reservation.getsockname()[1]
+        self.port = reserve_port(test)
         self.address = f"127.0.0.1:{self.port}"
         path = test.directory / f"{self.port}.sock"
         command = ["setpriv", "--pdeathsig", "KILL", os.environ.get("REDIS_SERVER", "redis-server"), "--bind", "127.0.0.1"]
@@ -121,6 +143,15 @@ class Command(Case):
         process = self.start([*self.REDLOCK, "run", "--ttl", "10m", *words, "--", "sh", "-c", "echo; read line"])
         self.assertEqual(process.stdout.readline(), "\n")
         return process
+
+    def start_proxy_that_hangs_up(self):
+        """Returns its address."""
+        server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), HangsUpOnHello)
+        server.daemon_threads = True
+        self.addCleanup(server.server_close)
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        self.addCleanup(server.shutdown)
+        return f"127.0.0.1:{server.server_address[1]}"
 
     def keys(self):
         return sum(node.exists("k", "k:redlock:queue") for node in self.nodes)

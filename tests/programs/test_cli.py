@@ -10,9 +10,8 @@ import signal
 import sys
 import termios
 import unittest
-from pathlib import Path
 
-from support import BUILD, Command, Node, stop, wait_for
+from support import BUILD, Command, Node, is_gone, stop, wait_for
 
 REDLOCK = Command.REDLOCK
 
@@ -20,13 +19,6 @@ REDLOCK = Command.REDLOCK
 STUBBORN = """trap 'echo terminated' TERM
 setsid sh -c 'trap "" TERM; echo $$; exec sleep 600' &
 while :; do wait; done"""
-
-
-def is_gone(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ")[-1][0] == "Z"
-    except OSError:
-        return True
 
 
 class Run(Command):
@@ -320,6 +312,11 @@ class Looking(Command):
         wait_for(lambda: self.nodes[2].info("server")["uptime_in_seconds"] >= 2)
         self.assertEqual(self.doctor("--restart-guard", "10ms", status=78)["verdict"], "unsafe")
         self.assertIn("same server", self.doctor("--nodes", good + good, status=69)["error"])
+
+    def test_doctor_names_a_proxy_that_hangs_up_on_hello(self):
+        advice = " ".join(self.doctor("--nodes", self.start_proxy_that_hangs_up(), status=69)["nodes"][0]["advice"])
+        self.assertRegex(advice, "hung up on HELLO.*not a proxy")
+        self.assertNotIn("check that Redis runs", advice)
 
     def test_doctor_tries_renewal_and_release(self):
         # With these key patterns, the handshake cannot tell what is denied.

@@ -1,5 +1,8 @@
-"""The promises to users of release 1.0, which is built here from the repository's history."""
+"""The promises to users of an earlier release, which is built here from the repository's history.
 
+RELEASE names it, and the default is the latest."""
+
+import itertools
 import json
 import os
 import re
@@ -11,11 +14,35 @@ import unittest
 
 from support import BUILD, SOURCE, Case, wait_for
 
-RELEASE = "5ac3f45"
-OLD_SOURCE = BUILD / f"release-{RELEASE}"
+COMMITS = {"1.0.0": "5ac3f45", "1.1.0": "0f96496"}
+RELEASE = os.environ.get("RELEASE", max(COMMITS))
+COMMIT = COMMITS[RELEASE]
+IS_FIRST = RELEASE == min(COMMITS)
+OLD_SOURCE = BUILD / f"release-{COMMIT}"
 OLD_BUILD = OLD_SOURCE / "build"
 OLD, NEW = ([build / "cli/redlock", "--timeout", "30s"] for build in (OLD_BUILD, BUILD))
 SKIPPED = 77
+
+# The command's tests in each release.
+COMMAND_TESTS = {"1.0.0": ["test_cli"], "1.1.0": ["test_cli", "test_jobs", "test_operators"]}[RELEASE]
+
+# Old tests that pin what has been changed on purpose: the changelog's entry, which command is spared, and the test.
+LEFTOVERS = "`run` keeps the lock for what its command leaves running."
+EXCEPTIONS = [
+    (LEFTOVERS, "new", "test_jobs.Cron.test_children_that_are_left_behind_are_mentioned_or_waited_for"),
+    (LEFTOVERS, "new", "test_jobs.Cron.test_a_run_inside_a_run_of_the_same_name_says_why_it_cannot_go_on"),
+    ("Upgrade the command with the library.", "old", "test_cli.Looking.test_doctor_passes_good_nodes_and_a_minority_that_is_down"),
+]
+
+LIST_TESTS = """
+import sys, unittest
+
+def show(suite):
+    for each in suite:
+        show(each) if isinstance(each, unittest.TestSuite) else print(each.id())
+
+show(unittest.defaultTestLoader.loadTestsFromName(sys.argv[1]))
+"""
 
 # What abidiff may say of an interface that has only grown.
 ADDITION = re.compile(
@@ -37,7 +64,7 @@ def build_the_release():
     if not (OLD_SOURCE / "built").exists():
         shutil.rmtree(OLD_SOURCE, ignore_errors=True)
         OLD_SOURCE.mkdir()
-        archive = subprocess.check_output(["git", "-C", SOURCE, "archive", RELEASE])
+        archive = subprocess.check_output(["git", "-C", SOURCE, "archive", COMMIT])
         subprocess.run(["tar", "-x", "-C", OLD_SOURCE], input=archive, check=True)
         subprocess.run([OLD_SOURCE / "scripts/build", "build", "-Dexamples=true"], check=True)
         (OLD_SOURCE / "built").touch()
@@ -56,6 +83,7 @@ class Interface(Case):
     def test_the_binary_interface_has_only_grown(self):
         self.assertEqual(self.changes(OLD_SOURCE / "include", BUILD / "lib/libredlock.so", SOURCE / "include"), [])
 
+    @unittest.skipUnless(IS_FIRST, "once is enough")
     def test_the_comparison_tells_growth_from_change(self):
         tree = shutil.copytree(OLD_SOURCE, self.directory / "tree", ignore=lambda path, _: ["build"] * (path == str(OLD_SOURCE)))
         header = tree / "include/redlock/redlock.h"
@@ -73,23 +101,34 @@ class Interface(Case):
         self.assertIn("enumerator change", changed)
 
     def test_released_symbols_keep_their_version_and_new_ones_have_another(self):
-        old, new = (set(re.findall(r"(\w+)@@REDLOCK_1$", self.call("nm", "-D", build / "lib/libredlock.so"), re.M))
+        old, new = (set(re.findall(r"(\w+)@@(\S+)$", self.call("nm", "-D", "--defined-only", build / "lib/libredlock.so"), re.M))
                     for build in (OLD_BUILD, BUILD))
-        self.assertIn("redlock_acquire", old)
-        self.assertEqual(new, old)
+        self.assertIn(("redlock_acquire", "REDLOCK_1"), old)
+        released = {version for _, version in old}
+        self.assertEqual({(name, version) for name, version in new if version in released}, old)
 
     def test_constants_keep_their_values(self):
         old, new = (set(re.findall(r"^#define REDLOCK_\w+_(?:MAX|MS|MAJOR) .*|^#define REDLOCK_FOREVER .*",
                                    self.call("cc", "-dM", "-E", source / "include/redlock/redlock.h"), re.M))
                     for source in (OLD_SOURCE, SOURCE))
-        self.assertEqual(len(old), 6)
+        self.assertGreaterEqual(len(old), 6)
         self.assertLessEqual(old, new)
 
 
 class OldPrograms(Case):
-    def pass_old_tests(self, build, name, *cases):
-        tests = OLD_SOURCE / "tests/programs" / name
-        self.call(sys.executable, "-B", tests, *cases, env={"REDLOCK_BUILD": str(build)})
+    def pass_old_tests(self, build, names):
+        """The names are those of modules or of classes. They run side by side, since they mostly wait."""
+        def start(*words):
+            return self.start([sys.executable, "-B", *words], cwd=OLD_SOURCE / "tests/programs", env={"REDLOCK_BUILD": str(build)})
+
+        spared = [test for _, command, test in EXCEPTIONS if (command == "new") == (build == BUILD)]
+        runs = []
+        for name in names:
+            tests = [test for test in self.finish(start("-c", LIST_TESTS, name))[0].split() if test not in spared]
+            self.assertTrue(tests)
+            runs.append(start("-m", "unittest", *tests))
+        for run in runs:
+            self.finish(run)
 
     def old_binaries_on_the_new_library(self):
         """They find their library beside them."""
@@ -101,13 +140,18 @@ class OldPrograms(Case):
         return self.directory
 
     def test_the_old_command_passes_its_tests_on_the_new_library(self):
-        self.pass_old_tests(self.old_binaries_on_the_new_library(), "test_cli.py")
+        self.pass_old_tests(self.old_binaries_on_the_new_library(), COMMAND_TESTS)
 
     def test_the_old_examples_pass_their_tests_on_the_new_library(self):
-        self.pass_old_tests(self.old_binaries_on_the_new_library(), "test_examples.py", "Examples")
+        self.pass_old_tests(self.old_binaries_on_the_new_library(), ["test_examples.Examples"])
 
     def test_the_new_command_passes_the_old_tests(self):
-        self.pass_old_tests(BUILD, "test_cli.py")
+        self.pass_old_tests(BUILD, COMMAND_TESTS)
+
+    def test_each_exception_has_its_entry_in_the_changelog(self):
+        changelog = " ".join((SOURCE / "CHANGELOG.md").read_text().split())
+        for entry, _, _ in EXCEPTIONS:
+            self.assertIn(f"- **{entry}**", changelog)
 
     def test_the_old_sources_compile_against_the_new_headers(self):
         sources = [*OLD_SOURCE.glob("cli/*.c"), *OLD_SOURCE.glob("examples/*.c")]
@@ -157,7 +201,8 @@ class SharedNodes(Case):
     def test_the_old_release_takes_every_new_value_for_a_lock(self):
         def is_closed_to_the_old_release():
             self.call(*OLD, "run", "--wait", "0", "k", "--", "true", status=75)
-            self.assertEqual(json.loads(self.call(*OLD, "status", "--json", "k"))["verdict"], "held")
+            verdict = json.loads(self.call(*OLD, "status", "--json", "k"))["verdict"]
+            self.assertIn(verdict, ["held"] if IS_FIRST else ["held", "shared", "broken", "resting"])
 
         for options in (["--owner", "redlock:offer:1:x"], ["--shared"], ["--min-hold", "10m"]):
             holder = self.start([*NEW, "run", "--ttl", "10m", *options, "k", "--", "sh", "-c", "echo; read line"])
@@ -214,9 +259,24 @@ class SharedNodes(Case):
         self.assertIn("holder 9000000000000000001", (self.directory / "turns").read_text())
 
 
+@unittest.skipIf(IS_FIRST, "it saved no locks")
+class SavedLocks(Case):
+    def test_a_receipt_passes_between_the_releases(self):
+        for saver, *extenders, releaser in itertools.product([OLD, NEW], repeat=4):
+            with self.subTest(["old" if each is OLD else "new" for each in (saver, *extenders, releaser)]):
+                self.call(*saver, "acquire", "--fence", "--ttl", "10m", "--owner", "alice", "--save", "receipt", "k")
+                for extender in extenders:
+                    shutil.copy(self.directory / "receipt", self.directory / "copy")
+                    self.call(*extender, "extend", "receipt")
+                    self.call(*releaser, "release", "copy", status=70)
+                    self.assertEqual(json.loads(self.call(*saver, "status", "--json", "k"))["owner"], "alice")
+                self.call(*releaser, "release", "receipt")
+                wait_for(lambda: not any(node.exists("k") for node in self.nodes))
+
+
 if __name__ == "__main__":
-    if not (SOURCE / ".git").exists() or subprocess.call(["git", "-C", SOURCE, "cat-file", "-e", RELEASE]) != 0:
-        print(f"Skipped: these tests build release 1.0 from commit {RELEASE}, and this tree has no such history.")
+    if not (SOURCE / ".git").exists() or subprocess.call(["git", "-C", SOURCE, "cat-file", "-e", COMMIT]) != 0:
+        print(f"Skipped: these tests build release {RELEASE} from commit {COMMIT}, and this tree has no such history.")
         sys.exit(SKIPPED)
     build_the_release()
     unittest.main()

@@ -91,25 +91,20 @@ class Cron(Command):
 
     def test_flocks_options(self):
         self.assertEqual(self.redlock("run", "-xn", "k", "-c", "echo $((1 + 2)); exit 4", status=4)[0], "3\n")
+        self.assertEqual(self.redlock("run", "-eoF", "--no-fork", "k", "--command", "echo ran")[0], "ran\n")
+        self.assertEqual(self.redlock("-V"), self.redlock("--version"))
+        self.assertIn("either shared", self.redlock("run", "-se", "k", "-c", "true", status=64)[1])
+        self.assertIn("no -u", self.redlock("run", "-u", "k", "-c", "true", status=64)[1])
         self.hold("k")
-        self.redlock("run", "-w", ".1", "-E", "1", "k", "-c", "true", status=1)
-
-    def test_children_that_are_left_behind_are_mentioned_or_waited_for(self):
-        script = "exec 3<&0; (read line <&3) >/dev/null 2>&1 & echo $$"
-        process, _ = self.run_script(script)
-        self.assertIn("--wait-children", process.stderr.readline())
-        self.assertEqual(process.wait(), 0)
-
-        process, shell = self.run_script(script + "; exit 3", "--wait-children")
-        wait_for(lambda: self.start(["kill", "-0", shell]).wait() != 0)
-        self.redlock("run", "-w", "0.3", "k", "--", "true", status=75)
-        self.assertEqual(self.finish(process, 3, "\n")[1], "")
+        for words in (["-w", ".1"], ["--wait", "0.1"], ["--nb"], ["--nonblock"], ["--nonblocking"]):
+            self.redlock("run", *words, "-E", "1", "k", "-c", "true", status=1)
 
     def test_a_run_inside_a_run_of_the_same_name_says_why_it_cannot_go_on(self):
         inner = [*REDLOCK, "run", "k", "--", "true"]
         self.assertIn("each would wait for the other", self.redlock("run", "j", "k", "--", *inner, status=75)[1])
         self.assertEqual(self.redlock("run", "j", "--", *inner), ("", ""))
-        outer = self.start([*REDLOCK, "run", "k", "--", "sh", "-c", '("$@"; echo inner) & read line', "sh", *inner])
+        self.assertIn("each would wait", self.redlock("run", "k", "--", "sh", "-c", '"$@" &', "sh", *inner)[1])
+        outer = self.start([*REDLOCK, "run", "--close", "k", "--", "sh", "-c", '("$@"; echo inner) & read line', "sh", *inner])
         self.assertIn("before that one has ended", outer.stderr.readline())
         self.assertEqual(self.finish(outer, 0, "\n")[0], "inner\n")
 
@@ -222,9 +217,26 @@ class Settings(Command):
         self.assertNotIn("S3cret", errors)
 
     def test_durations(self):
-        for text, ms in [("100sec", 100e3), ("1h30m", 5400e3), ("2 Hours 1 min", 7260e3), ("1w", 604800e3)]:
-            report = json.loads(self.redlock("run", "--ttl", text, "k", "--", *REDLOCK, "status", "--json", "k")[0])
-            self.assertAlmostEqual(report["free_in_ms"], ms - 25e3, delta=25e3)
+        for text, ms in [
+            ("100sec", 100000), ("1h30m", 5400000), ("2 Hours 1 min", 7260000), ("1w", 604800000), ("1.1s", 1100), (".5d", 43200000),
+            ("1h0m0s", 3600000), ("+5s", 5000), ("10500µs", 11), ("2000000us", 2000), ("1s 1000ns", 1001), ("1min 30s", 90000), ("1,5 s", 1500),
+            ("1h, 30m", 5400000), ("1 hour and 30 minutes", 5400000), ("1 day, 2 hours, and 3 seconds", 93603000),
+            ("PT1M30S", 90000), ("P1DT2H", 93600000), ("pt0,5s", 500), ("P2W", 1209600000), ("P0Y0M0DT0H5M0S", 300000),
+            ("01:30:00", 5400000), ("1 day, 0:00:01.5", 86401500),
+        ]:
+            with self.subTest(text):
+                self.assertEqual(json.loads(self.redlock("sweep", "--json", "k*", "--expire", text)[0])["expire_ms"], ms)
+        self.locks("--wait", "infinity", "--max-hold", "infinity", "--grace", "inf")
+
+    def test_durations_that_are_ambiguous_or_wrong(self):
+        for text, problem in [
+            ("90", "no unit"), ("1:30", "hours and minutes, or minutes and seconds"), ("1,500ms", "thousands or decimals"),
+            ("1 month", "no fixed length"), ("P1M", "no fixed length"), ("1y", "no fixed length"), ("P1H", "ISO 8601"), ("PT", "a number"),
+            ("1h and", "a number"), ("1h,", "a number"), ("", "a number"), ("1m 1m", "smaller"), ("5 parsecs", "not known"),
+            ("0:90:00", "below 60"), ("1.02:00:00", "not known"), ("9" * 400 + "s", "too long"),
+        ]:
+            with self.subTest(text[:20]):
+                self.assertIn(problem, self.locks("--ttl", text, status=64))
 
     def test_a_password_file_as_editors_save_it(self):
         for node in self.nodes:

@@ -88,6 +88,14 @@ class Operators(Command):
         stop(self.nodes[1].process)
         await_line("no quorum")
 
+    def test_a_pattern_is_not_taken_for_a_name_in_silence(self):
+        self.hold("slow")
+        self.assertIn("only redlock list takes a pattern", self.start([*self.REDLOCK, "watch", "sl*"]).stderr.readline())
+        for action in ("status", "break"):
+            self.assertIn("only redlock list takes a pattern", self.redlock(action, "sl?w")[1])
+        self.hold("job[1]")
+        self.assertEqual(self.redlock("status", "job[1]")[1], "")
+
     def test_break_stops_the_job_and_the_next_one_waits_until_it_is_gone(self):
         script = "trap 'echo ending; read line <&3; echo first >>order; exit' TERM; exec 3<&0; echo; while :; do sleep 0.01; done"
         holder, _ = self.run_script(script, "--owner", "alice", "--ttl", "9s")
