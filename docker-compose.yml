@@ -2,6 +2,11 @@
 #
 #   docker compose up --detach --wait
 #   export REDLOCK_NODES=127.0.0.1:7001,127.0.0.1:7002,127.0.0.1:7003,127.0.0.1:7004,127.0.0.1:7005
+#   redlock init
+#
+# init lets new nodes grant locks at once. Run it by hand, after the first start only, and never from
+# a script or a service here: after a restart the nodes may have forgotten a lock that is still held,
+# and clients must wait out the restart guard.
 x-node: &node
   image: redis:7-alpine
   command: [redis-server, --save, "", --appendonly, "no", --maxmemory-policy, noeviction]

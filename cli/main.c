@@ -9,13 +9,15 @@
 #include "client/calls.h"
 #include "commands/commands.h"
 #include "doctor/doctor.h"
+#include "sandbox/sandbox.h"
 #include "settings/usage.h"
 
 static int (*const functions[])(const struct settings *settings) = {
     [ACTION_RUN] = run,         [ACTION_ACQUIRE] = acquire,       [ACTION_EXTEND] = extend,
     [ACTION_RELEASE] = release, [ACTION_STATUS] = status,         [ACTION_LIST] = list,
     [ACTION_WATCH] = watch,     [ACTION_BREAK] = break_lock,      [ACTION_DOCTOR] = doctor,
-    [ACTION_SWEEP] = sweep,     [ACTION_COPY_MARKS] = copy_marks,
+    [ACTION_SWEEP] = sweep,     [ACTION_COPY_MARKS] = copy_marks, [ACTION_INIT] = init,
+    [ACTION_SANDBOX] = sandbox,
 };
 
 int main(int argc, char **argv) {

@@ -3,9 +3,10 @@ cli_layers = {
   'base': ['duration', 'exits', 'logins', 'print', 'title'],
   'settings': ['environment', 'help', 'options', 'password', 'usage'],
   'job': ['family', 'keeper', 'nesting', 'signals', 'tripwires'],
-  'client': ['calls', 'login', 'prospects', 'taking'],
+  'client': ['calls', 'initialising', 'login', 'prospects', 'taking'],
   'doctor': ['doctor', 'report', 'trial'],
-  'commands': ['break', 'list', 'marks', 'receipts', 'run', 'status', 'steps', 'summary', 'sweep', 'watch'],
+  'sandbox': ['sandbox', 'servers'],
+  'commands': ['break', 'init', 'list', 'marks', 'receipts', 'run', 'status', 'steps', 'summary', 'sweep', 'watch'],
 }
 cli_sources = ['main.c']
 foreach layer, names : cli_layers

@@ -3,7 +3,7 @@
 
 _redlock() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} action='' each choices
-    local actions='run acquire extend release status list watch break doctor sweep copy-marks'
+    local actions='run acquire extend release status list watch break doctor sweep copy-marks init sandbox'
     local taking='--ttl --wait --fence --owner --min-hold --quiet --busy-exit'
     local common='--nodes --restart-guard --prefix --user --password-file --timeout --drift --tls-ca --tls-cert
         --tls-key --tls-server-name --tls-skip-verify --verbose --help --version'
@@ -25,6 +25,7 @@ _redlock() {
     doctor) choices='--json --ttl --wait --ready --strict' ;;
     sweep) choices='--json --expire' ;;
     copy-marks) choices=--forget-lists ;;
+    sandbox) choices=--count common='--timeout --verbose --help --version' ;;
     *) choices='' ;;
     esac
     # Where nothing is offered, the shell offers files.

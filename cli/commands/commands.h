@@ -13,3 +13,4 @@ int watch(const struct settings *settings);
 int break_lock(const struct settings *settings);
 int sweep(const struct settings *settings);
 int copy_marks(const struct settings *settings);
+int init(const struct settings *settings);

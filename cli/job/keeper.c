@@ -36,6 +36,14 @@ static bool export_number(const char *name, uint64_t number) {
     return setenv(name, text, 1) == 0;
 }
 
+static bool export_lock(const struct settings *settings, const struct order *order, pid_t keeper) {
+    /* An outer run's fence would pass for that of this lock. */
+    return (order->fence != 0 ? export_number("REDLOCK_FENCE", order->fence)
+                              : unsetenv("REDLOCK_FENCE") == 0) &&
+           (settings->lock.slots == 0 || export_number("REDLOCK_SLOT", order->slot)) &&
+           nesting_export(settings, keeper);
+}
+
 static pid_t start_command(const struct settings *settings, const sigset_t *mask, pid_t group,
                            const struct order *order) {
     char **command = settings->command;
@@ -47,11 +55,7 @@ static pid_t start_command(const struct settings *settings, const sigset_t *mask
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != keeper || setpgid(0, group) != 0) {
         _exit(EX_OSERR);
     }
-    /* An outer run's fence would pass for that of this lock. */
-    if (!(order->fence != 0 ? export_number("REDLOCK_FENCE", order->fence)
-                            : unsetenv("REDLOCK_FENCE") == 0) ||
-        (settings->lock.slots != 0 && !export_number("REDLOCK_SLOT", order->slot)) ||
-        !nesting_export(settings, keeper)) {
+    if (settings->action == ACTION_RUN && !export_lock(settings, order, keeper)) {
         _exit(EX_OSERR);
     }
     sigprocmask(SIG_SETMASK, mask, NULL);
@@ -181,28 +185,39 @@ static int64_t keep_deadlines(struct keeper *keeper, int64_t now_ms) {
                                    : order->terminate_ms;
 }
 
-static void supervise(struct keeper *keeper) {
-    const enum leftovers leftovers = keeper->settings->leftovers;
-    for (int64_t pause_ms = PAUSE_MIN_MS; reap(keeper);
-         pause_ms = earlier(2 * pause_ms, PAUSE_MAX_MS)) {
-        const bool has_leftovers = keeper->command == 0 && !keeper->winding_down;
-        if (has_leftovers && leftovers == LEFTOVERS_LEFT) {
-            return;
+/* Once the command has ended. Returns whether to stay for the processes that it has left. */
+static bool stays_for_leftovers(struct keeper *keeper, int64_t now_ms) {
+    switch (keeper->settings->leftovers) {
+    case LEFTOVERS_LEFT:
+        return keeper->winding_down;
+    case LEFTOVERS_STOPPED:
+        if (!keeper->outcome.stopped) {
+            terminate(keeper, now_ms);
         }
-        if (has_leftovers && clock_ms() - keeper->ended_ms >= LINGERING_MS) {
+        return keeper->killed_ms == 0 || !keeper->outcome.resists;
+    default:
+        if (!keeper->winding_down && now_ms - keeper->ended_ms >= LINGERING_MS) {
             report_once(keeper, &keeper->outcome.lingers);
         }
+        return true;
+    }
+}
+
+static void supervise(struct keeper *keeper) {
+    int64_t pause_ms = PAUSE_MIN_MS;
+    while (reap(keeper) && (keeper->command != 0 || stays_for_leftovers(keeper, clock_ms()))) {
         tripwires_lay(keeper->outcome.family);
         keeper->alone = keeper->alone || !take_orders(keeper);
         const int64_t due_ms = keep_deadlines(keeper, clock_ms());
         if (keeper->alone && keeper->outcome.resists) {
-            say("redlock was killed, and the command cannot be: it runs on, and nothing renews the "
-                "lock");
+            say("redlock was killed, and the command cannot be: it runs on%s",
+                keeper->settings->action == ACTION_RUN ? ", and nothing renews the lock" : "");
             return;
         }
         const int64_t wait_ms = earlier(due_ms - clock_ms(), pause_ms);
         struct pollfd sources[] = {{keeper->child_signals, POLLIN, 0}, {keeper->socket, POLLIN, 0}};
         poll(sources, keeper->alone ? 1 : 2, wait_ms < 0 ? 0 : (int)wait_ms);
+        pause_ms = earlier(2 * pause_ms, PAUSE_MAX_MS);
     }
 }
 

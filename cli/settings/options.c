@@ -10,7 +10,12 @@
 #include "settings/environment.h"
 #include "settings/password.h"
 
-enum { DEFAULT_TTL_MS = 10000, DEFAULT_GRACE_MIN_MS = 30000 };
+enum {
+    DEFAULT_TTL_MS = 10000,
+    DEFAULT_GRACE_MIN_MS = 30000,
+    DEFAULT_SERVER_COUNT = 3,
+    SANDBOX_GRACE_MS = 5000
+};
 
 static uint64_t duration_of(const char *option, const char *text, bool may_be_zero) {
     uint64_t ms = 0;
@@ -90,15 +95,11 @@ static void apply_to_client(struct settings *settings, const char *const *given)
     client->prefix = given[OPTION_PREFIX] != NULL ? given[OPTION_PREFIX] : environment_prefix();
     client->user = given_or(given[OPTION_USER], "REDLOCK_USER");
     client->password = password_of(settings->password_file);
-    client->timeout_ms = optional_duration(
-        "--timeout, which is for the nodes' replies while --wait and -w are for the lock,",
-        given[OPTION_TIMEOUT]);
     client->tls_ca_file = given[OPTION_TLS_CA];
     client->tls_cert_file = given[OPTION_TLS_CERT];
     client->tls_key_file = given[OPTION_TLS_KEY];
     client->tls_server_name = given[OPTION_TLS_SERVER_NAME];
     client->tls_skip_verify = given[OPTION_TLS_SKIP_VERIFY] != NULL;
-    client->on_log = given[OPTION_VERBOSE] != NULL ? print_log_line : NULL;
     client->drift_ppm = drift_of(given_or(given[OPTION_DRIFT], "REDLOCK_DRIFT"));
 
     const char *guard = given_or(given[OPTION_RESTART_GUARD], "REDLOCK_RESTART_GUARD");
@@ -189,7 +190,24 @@ static void apply_to_job(struct settings *settings, const char *const *given) {
     settings->mentions_leftovers = given[OPTION_WAIT_CHILDREN] == NULL && !settings->quiet;
 }
 
+/* The variables describe other nodes, so it reads none of them. */
+static void apply_to_sandbox(struct settings *settings, const char *const *given) {
+    const char *count = given[OPTION_COUNT];
+    settings->server_count =
+        count != NULL ? number_of("--count", count, 1, REDLOCK_NODES_MAX) : DEFAULT_SERVER_COUNT;
+    settings->leftovers = LEFTOVERS_STOPPED;
+    settings->grace_ms = SANDBOX_GRACE_MS;
+}
+
 void settings_apply(struct settings *settings, const char *const given[OPTIONS]) {
+    settings->client.on_log = given[OPTION_VERBOSE] != NULL ? print_log_line : NULL;
+    settings->client.timeout_ms = optional_duration(
+        "--timeout, which is for the nodes' replies while --wait and -w are for the lock,",
+        given[OPTION_TIMEOUT]);
+    if (settings->action == ACTION_SANDBOX) {
+        apply_to_sandbox(settings, given);
+        return;
+    }
     settings->ready = given[OPTION_READY] != NULL;
     settings->forgets_lists = given[OPTION_FORGET_LISTS] != NULL;
     settings->strict = given[OPTION_STRICT] != NULL;
@@ -216,6 +234,7 @@ void settings_apply(struct settings *settings, const char *const given[OPTIONS])
     apply_to_lock(settings, given);
     apply_to_job(settings, given);
     if (settings->client.nodes == NULL) {
-        REFUSE("no nodes: give --nodes or set REDLOCK_NODES");
+        REFUSE("no nodes: give --nodes or set REDLOCK_NODES; redlock sandbox starts some to try it "
+               "on");
     }
 }

@@ -34,7 +34,8 @@ enum option_id {
     OPTION_READY,
     OPTION_STRICT,
     OPTION_FORGET_LISTS,
-    OPTION_DRIFT, /* from here on, all actions take them */
+    OPTION_COUNT,
+    OPTION_DRIFT, /* from here on, all actions that are given nodes take them */
     OPTION_NODES,
     OPTION_RESTART_GUARD,
     OPTION_PREFIX,

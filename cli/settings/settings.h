@@ -15,12 +15,15 @@ enum action {
     ACTION_DOCTOR,
     ACTION_SWEEP,
     ACTION_COPY_MARKS,
+    ACTION_INIT,
+    ACTION_SANDBOX,
 };
 
 /* What becomes of the processes that a command leaves running when it exits. */
 enum leftovers {
     LEFTOVERS_AWAITED,
     LEFTOVERS_LEFT,
+    LEFTOVERS_STOPPED,
 };
 
 struct settings {
@@ -31,6 +34,7 @@ struct settings {
     uint64_t grace_ms;    /* from SIGTERM to SIGKILL, or REDLOCK_FOREVER */
     uint64_t expire_ms;
     uint64_t extend_ms; /* 0 for the lock's own TTL */
+    uint32_t server_count;
     int busy_exit;
     bool json;
     bool quiet;

@@ -34,6 +34,7 @@ static const struct option options[] = {
     {"ready", no_argument, NULL, OPTION_READY},
     {"strict", no_argument, NULL, OPTION_STRICT},
     {"forget-lists", no_argument, NULL, OPTION_FORGET_LISTS},
+    {"count", required_argument, NULL, OPTION_COUNT},
     {"drift", required_argument, NULL, OPTION_DRIFT},
     {"nodes", required_argument, NULL, OPTION_NODES},
     {"restart-guard", required_argument, NULL, OPTION_RESTART_GUARD},
@@ -89,6 +90,8 @@ static const struct syntax {
      {OPTION_JSON, OPTION_TTL, OPTION_WAIT, OPTION_READY, OPTION_STRICT}},
     {"sweep", ACTION_SWEEP, "PATTERN", {OPTION_JSON, OPTION_EXPIRE}},
     {"copy-marks", ACTION_COPY_MARKS, NULL, {OPTION_FORGET_LISTS}},
+    {"init", ACTION_INIT, NULL, {0}},
+    {"sandbox", ACTION_SANDBOX, NULL, {OPTION_COUNT, OPTION_TIMEOUT}},
 };
 
 static const struct syntax *find_action(const char *name, const char *const *given) {
@@ -109,14 +112,15 @@ static const struct syntax *find_action(const char *name, const char *const *giv
             return &actions[i];
         }
     }
-    REFUSE("\"%s\" is not run, acquire, extend, release, status, list, watch, break, doctor, sweep "
-           "or copy-marks",
-           name);
+    REFUSE(
+        "\"%s\" is not run, acquire, extend, release, status, list, watch, break, doctor, sweep, "
+        "copy-marks, init or sandbox",
+        name);
     return NULL;
 }
 
 static void check_option(const struct syntax *action, enum option_id id) {
-    bool is_taken = id >= OPTION_DRIFT || id == OPTION_VERBOSE;
+    bool is_taken = (id >= OPTION_DRIFT && action->id != ACTION_SANDBOX) || id == OPTION_VERBOSE;
     for (const enum option_id *each = action->takes; *each != 0; each++) {
         is_taken |= *each == id;
     }
@@ -211,6 +215,11 @@ void settings_read(struct settings *settings, int argc, char **argv) {
     settings->action = action->id;
     if (action->id == ACTION_RUN) {
         read_command(settings, argv + optind, given[OPTION_COMMAND]);
+    } else if (action->id == ACTION_SANDBOX) {
+        settings->command = argv + optind;
+        if (settings->operand_count > 0 || settings->command[0] == NULL) {
+            REFUSE("sandbox needs -- COMMAND, as in: redlock sandbox -- bash");
+        }
     } else {
         read_operand(settings, action, argv + optind);
     }

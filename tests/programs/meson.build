@@ -2,7 +2,7 @@
 priorities = {'assumptions': 1, 'maintenance': 1, 'packaging': 1, 'supervision': 1, 'examples': -1}
 programs_env = {'REDLOCK_BUILD': meson.project_build_root()}
 foreach name : ['assumptions', 'cli', 'examples', 'jobs', 'logins', 'maintenance', 'networks', 'operators', 'packaging',
-                'receipts', 'supervision']
+                'receipts', 'sandbox', 'supervision']
   test(name, redis_python, args: ['-B', files('test_' + name + '.py')],
        env: programs_env,
        depends: [cli, examples, bench, bench_helpers, clock_shim],

@@ -1,12 +1,17 @@
 """Real nodes and waiting, for the tests that run whole programs."""
 
+import fcntl
 import json
 import os
+import pty
 import re
+import select
+import signal
 import socket
 import socketserver
 import subprocess
 import tempfile
+import termios
 import threading
 import time
 import unittest
@@ -143,6 +148,25 @@ class Command(Case):
         process = self.start([*self.REDLOCK, "run", "--ttl", "10m", *words, "--", "sh", "-c", "echo; read line"])
         self.assertEqual(process.stdout.readline(), "\n")
         return process
+
+    def converse(self, words, *exchanges):
+        """Runs redlock on a terminal, types each exchange's keys and awaits its reply. Returns redlock and the screen."""
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        self.addCleanup(os.close, theirs)
+
+        def take_the_terminal():
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+        process = self.start([*self.REDLOCK, *words], stdin=theirs, stdout=theirs, start_new_session=True, preexec_fn=take_the_terminal)
+        screen = b""
+        for keys, reply in exchanges:
+            os.write(ours, keys)
+            while reply not in screen:
+                self.assertTrue(select.select([ours], [], [], 60)[0], screen)
+                screen += os.read(ours, 100)
+        return process, screen
 
     def start_proxy_that_hangs_up(self):
         """Returns its address."""

@@ -1,14 +1,10 @@
 """The redlock command."""
 
 import ctypes
-import fcntl
 import json
 import os
-import pty
-import select
 import signal
 import sys
-import termios
 import unittest
 
 from support import BUILD, Command, Node, is_gone, stop, wait_for
@@ -63,7 +59,7 @@ class Run(Command):
 
     def test_no_quorum_is_69(self):
         errors = self.redlock("run", "--restart-guard", "1h", "--wait", "0", "k", "--", "true", status=69)[1]
-        self.assertIn("--restart-guard off", errors)
+        self.assertIn("restart guard", errors)
         for node in self.nodes:
             node.config_set("requirepass", "right")
         errors = self.redlock("run", "k", "--", "true", status=69, env={"REDLOCK_PASSWORD": "hunter2"})[1]
@@ -189,34 +185,14 @@ while :; do wait; done"""
         os.killpg(process.pid, signal.SIGCONT)
         self.finish(process, 70)
 
-    def converse(self, command, *exchanges):
-        """Runs it on a terminal, types each exchange's keys and awaits its reply. Returns redlock and the screen."""
-        ours, theirs = pty.openpty()
-        self.addCleanup(os.close, ours)
-        self.addCleanup(os.close, theirs)
-
-        def take_the_terminal():
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-
-        words = [*REDLOCK, "run", "k", "--", *command]
-        process = self.start(words, stdin=theirs, stdout=theirs, start_new_session=True, preexec_fn=take_the_terminal)
-        screen = b""
-        for keys, reply in exchanges:
-            os.write(ours, keys)
-            while reply not in screen:
-                self.assertTrue(select.select([ours], [], [], 60)[0], screen)
-                screen += os.read(ours, 100)
-        return process, screen
-
     def test_the_terminal_works_and_ctrl_c_arrives_once(self):
         script = "trap 'echo INT' INT; read a </dev/tty; echo got-$a; until read b; do :; done; echo done-$b"
-        process, screen = self.converse(["sh", "-c", script], (b"one\n", b"got-one"), (b"\x03", b""), (b"two\n", b"done-two"))
+        process, screen = self.converse(["run", "k", "--", "sh", "-c", script], (b"one\n", b"got-one"), (b"\x03", b""), (b"two\n", b"done-two"))
         self.finish(process)
         self.assertEqual(screen.count(b"INT"), 1)
 
     def test_ctrl_c_reaches_a_command_that_left_the_process_group(self):
-        process, _ = self.converse(["setsid", "sh", "-c", "echo ready; exec sleep 600"], (b"", b"ready"), (b"\x03", b""))
+        process, _ = self.converse(["run", "k", "--", "setsid", "sh", "-c", "echo ready; exec sleep 600"], (b"", b"ready"), (b"\x03", b""))
         self.finish(process, -signal.SIGINT)
         self.assertEqual(self.keys(), 0)
 

@@ -31,6 +31,7 @@ LEFTOVERS = "`run` keeps the lock for what its command leaves running."
 EXCEPTIONS = [
     (LEFTOVERS, "new", "test_jobs.Cron.test_children_that_are_left_behind_are_mentioned_or_waited_for"),
     (LEFTOVERS, "new", "test_jobs.Cron.test_a_run_inside_a_run_of_the_same_name_says_why_it_cannot_go_on"),
+    ("Leave the restart guard on.", "new", "test_cli.Run.test_no_quorum_is_69"),
     ("Upgrade the command with the library.", "old", "test_cli.Looking.test_doctor_passes_good_nodes_and_a_minority_that_is_down"),
 ]
 

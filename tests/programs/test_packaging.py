@@ -49,6 +49,7 @@ class Packaging(Case):
         self.assertNotIn("libredlock", self.call("readelf", "-d", "app"))
 
         self.call(prefix / "bin/redlock", "run", "k", "--", "true")
+        self.assertIn("mine for", self.call(prefix / "bin/redlock", "sandbox", "--", "./app"))
         self.assertTrue((prefix / "share/man/man1/redlock.1").exists())
         headers = "".join(path.read_text() for path in (prefix / "include/redlock").iterdir())
         declared = set(re.findall(r"^REDLOCK_API [^(]*?(\w+)\(", headers, re.M))
@@ -100,7 +101,7 @@ class Packaging(Case):
     def test_the_tutorials_program(self):
         (self.directory / "report.c").write_text(code_blocks(SOURCE / "docs/tutorial.md", "c")[0])
         self.call("cc", "report.c", f"-I{SOURCE}/include", f"-L{BUILD}/lib", "-lredlock", f"-Wl,-rpath,{BUILD}/lib")
-        self.assertRegex(self.call("./a.out"), r"^(writing page \d with fence \d+\n){3}$")
+        self.assertRegex(self.call(BUILD / "cli/redlock", "sandbox", "--", "./a.out"), r"^(writing page \d with fence \d+\n){3}$")
 
     def test_the_cxx_wrapper(self):
         link = [f"-L{BUILD}/lib", "-lredlock", f"-Wl,-rpath,{BUILD}/lib"]
@@ -120,8 +121,9 @@ class Packaging(Case):
         self.assertEqual(offers(""), set(re.findall(r"^(?:Usage:| +) redlock ([\w-]+)", usage, re.M)))
         for action in offers(""):
             # Each of these ends as bad usage, or prints its help.
-            said = {option: self.start([redlock, "--nodes=", action, option, "1"]).communicate()[1] for option in options}
-            self.assertEqual(offers(action, "--"), {option for option in options if "does not take" not in said[option]})
+            no_nodes = ["--nodes="] * (action != "sandbox")
+            said = {option: self.start([redlock, action, option, "1", *no_nodes]).communicate()[1] for option in options}
+            self.assertEqual(offers(action, "--"), {option for option in options if "does not take" not in said[option]}, action)
         self.assertIn("true", offers("run", "k", "--", "tru"))
 
     def test_local_nodes_start_at_a_port_of_choice(self):
