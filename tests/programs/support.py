@@ -177,6 +177,15 @@ class Command(Case):
         self.addCleanup(server.shutdown)
         return f"127.0.0.1:{server.server_address[1]}"
 
+    def await_renewals(self, count):
+        """Each moves the end of the key k."""
+        def end_ms():
+            return self.nodes[0].eval("local now = redis.call('TIME'); return now[1] * 1000 + now[2] / 1000 + redis.call('PTTL', 'k')", 0)
+
+        for _ in range(count):
+            before_ms = end_ms()
+            wait_for(lambda: end_ms() > before_ms + 500 and self.nodes[0].exists("k"))
+
     def keys(self):
         return sum(node.exists("k", "k:redlock:queue") for node in self.nodes)
 

@@ -1,5 +1,6 @@
 """Passwords and certificates that change while the command runs."""
 
+import os
 import shutil
 import unittest
 
@@ -10,7 +11,7 @@ REDLOCK = Command.REDLOCK
 
 class Rotation(Command):
     def start_holder_and_waiter(self, *options):
-        holder = self.hold("--ttl", "10s", *options, "k")
+        holder = self.hold("--ttl", "20s", *options, "k")
         waiter = self.start([*REDLOCK, "run", *options, "k", "--", "echo", "my turn"])
         self.assertIn("busy", waiter.stderr.readline())
         return holder, waiter
@@ -21,8 +22,7 @@ class Rotation(Command):
             node.client_kill_filter(_type="pubsub")
 
     def assert_both_go_on(self, holder, waiter):
-        left_ms = self.nodes[0].pttl("k")
-        wait_for(lambda: self.nodes[0].pttl("k") > left_ms)
+        self.await_renewals(1)
         self.finish(holder, 0, "\n")
         self.assertEqual(self.finish(waiter)[0], "my turn\n")
 
@@ -55,9 +55,13 @@ class Rotation(Command):
         self.assertRegex(errors, "giving up: .*WRONGPASS")
 
     def test_a_pipe_is_read_once(self):
+        """To open it again would block, and the third node gives cause to."""
         self.set_password("right", self.nodes[:2])
-        command = [*REDLOCK, "run", "--user", "app", "--password-file", "/dev/stdin", "k", "--", "sleep", "0.3"]
-        self.finish(self.start(command), 0, "right\n")
+        os.mkfifo(self.directory / "pipe")
+        self.start(["sh", "-c", "echo right >pipe"])
+        holder = self.hold("--ttl", "3s", "--user", "app", "--password-file", "pipe", "k")
+        self.await_renewals(2)
+        self.finish(holder, 0, "\n")
 
     def test_new_certificates_are_read(self):
         for name in ("first", "second"):

@@ -7,6 +7,8 @@ import stat
 import unittest
 from pathlib import Path
 
+import redis
+
 from support import Command, is_gone, stop, wait_for
 
 REDLOCK = Command.REDLOCK
@@ -71,8 +73,9 @@ class Sandbox(Command):
         paths = [Path(node.removeprefix("unix://")) for node in process.stdout.readline().strip().split(",")]
         self.assertEqual([stat.S_IMODE(path.stat().st_mode) for path in self.scratch.iterdir()], [0o700])
         for path, pid in zip(paths, pids[2:], strict=True):
-            facts = self.call("redis-cli", "-s", path, "INFO", "server").split()
-            self.assertLessEqual({f"process_id:{pid}", "tcp_port:0"}, set(facts))
+            with redis.Redis(unix_socket_path=str(path)) as node:
+                facts = node.info("server")
+            self.assertEqual((facts["process_id"], facts["tcp_port"]), (int(pid), 0))
         self.finish(process, 0, "\n")
 
     def test_it_passes_on_the_status_and_leaves_nothing_even_of_stopped_servers(self):

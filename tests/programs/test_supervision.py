@@ -5,7 +5,7 @@ import signal
 import unittest
 from pathlib import Path
 
-from support import Command, Node, is_gone, stop, wait_for
+from support import Command, Node, is_gone, reserve_port, stop, wait_for
 
 REDLOCK = Command.REDLOCK
 
@@ -15,14 +15,6 @@ def command_line(pid):
 
 
 class Supervision(Command):
-    def await_renewals(self, count):
-        """Each moves the key's end."""
-        for _ in range(count):
-            seconds, microseconds = self.nodes[0].time()
-            end_ms = seconds * 1000 + microseconds // 1000 + self.nodes[0].pttl("k")
-            script = "local now = redis.call('TIME'); return now[1] * 1000 + now[2] / 1000 + redis.call('PTTL', 'k')"
-            wait_for(lambda: self.nodes[0].eval(script, 0) > end_ms + 500 and self.nodes[0].exists("k"))
-
     def assert_busy(self):
         self.redlock("run", "-n", "k", "--", "true", status=75)
 
@@ -175,12 +167,9 @@ class HopelessWaits(Supervision):
     def test_a_majority_of_the_wrong_kind_ends_the_wait(self):
         first, second, third = (node.address for node in self.nodes)
         replicas = [Node(self, "--replicaof", "127.0.0.1", self.nodes[0].port).address for _ in range(2)]
-        # It would also listen on its port plus 10000, which may be taken or out of range.
-        cluster = Node(self, "--cluster-enabled", "yes", "--port", "0").path
         self.nodes[2].execute_command("ACL SETUSER default resetkeys ~other:*")
         waits = [(cause, self.start([*REDLOCK, "run", "--nodes", nodes, "k", "--", "true"])) for cause, nodes in [
             ("replica", ",".join([first, *replicas])),
-            ("cluster mode", f"unix://{cluster}"),
             ("same server", f"{second},unix://{self.nodes[1].path}"),
             ("denied", third),
             ("HELLO", self.start_proxy_that_hangs_up()),
@@ -188,6 +177,12 @@ class HopelessWaits(Supervision):
         for cause, process in waits:
             with self.subTest(cause):
                 self.assertRegex(self.finish(process, 69)[1], f"giving up: .*{cause}")
+
+    def test_a_cluster_node_does_too(self):
+        if self.nodes[0].info("server")["redis_version"].startswith("6."):
+            self.skipTest("Redis 6 cannot be told which port its cluster bus takes")
+        node = Node(self, "--cluster-enabled", "yes", "--cluster-port", reserve_port(self))
+        self.assertRegex(self.redlock("run", "--nodes", node.address, "k", "--", "true", status=69)[1], "giving up: .*cluster mode")
 
     def test_a_minority_of_them_does_not(self):
         self.nodes[2].execute_command("ACL SETUSER default resetkeys ~other:*")
