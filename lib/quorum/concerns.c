@@ -23,8 +23,7 @@ const struct concern_text concern_texts[CONCERNS] = {
     [CONCERN_LOSES_WRITES] =
         {REDLOCK_LOG_WARNING,
          "does not fsync every write, and the restart guard is off: its restart "
-         "could let in a second holder. Unless it is a test node, turn the guard "
-         "on, or set appendonly yes and appendfsync always"},
+         "could let in a second holder. Turn the guard on; for new nodes, see redlock init"},
     [CONCERN_MAY_LOSE_WRITES] =
         {REDLOCK_LOG_WARNING, "denies CONFIG GET, so nothing shows that it fsyncs every write, as "
                               "it must while the restart guard is off"},

@@ -46,7 +46,7 @@ TEST(a_lost_quorum_is_reported_and_so_is_its_return) {
 TEST(a_late_grant_is_taken_back) {
     start_nodes(3);
     struct proxy_controls *late = add_proxy(0);
-    redlock_client *client = connected(OPEN());
+    redlock_client *client = warmed_up(OPEN());
     server_run(&nodes[1], "SET k theirs PX 600000");
     server_run(&nodes[2], "SET k theirs PX 600000");
     late->holds_replies = true;
@@ -58,7 +58,7 @@ TEST(a_late_grant_is_taken_back) {
 TEST(a_frozen_node_is_not_waited_for_and_cleans_up_when_it_wakes) {
     start_nodes(3);
     /* A cycle that waited for it would outlast the test. */
-    redlock_client *client = connected(OPEN(.timeout_ms = 3600000));
+    redlock_client *client = warmed_up(OPEN(.timeout_ms = 3600000));
     freeze_child(nodes[2].pid);
     for (int i = 0; i < 100; i++) {
         assert_status(release(HOLD(client, format("k%d", i), LONG_TTL)), REDLOCK_OK);
@@ -71,7 +71,7 @@ TEST(a_frozen_node_is_not_waited_for_and_cleans_up_when_it_wakes) {
 TEST(a_stalled_loop_does_not_blame_the_nodes) {
     start_nodes(1);
     struct proxy_controls *proxy = add_proxy(0);
-    redlock_client *client = connected(OPEN(.timeout_ms = 2000));
+    redlock_client *client = warmed_up(OPEN(.timeout_ms = 2000));
     proxy->holds_replies = true;
     struct holder *holder = start_acquire(client, "k", REDLOCK_OPTIONS(LONG_TTL));
     WAIT_FOR(nodes_with("k") == 1);
@@ -180,7 +180,7 @@ TEST(errors_reach_the_caller_as_causes) {
     struct proxy_controls *proxy = add_proxy(0);
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
         proxy->lies = false;
-        redlock_client *client = connected(OPEN());
+        redlock_client *client = warmed_up(OPEN());
         prepare(proxy, &(struct lie){cases[i].reply, "", ""});
         proxy->lies = true;
         struct holder *holder = start_acquire(client, "k", NULL);

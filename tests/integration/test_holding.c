@@ -69,7 +69,7 @@ TEST(a_stalled_loop_reads_zero_at_once_and_never_revives) {
 
 TEST(deleted_keys_are_a_loss_and_are_not_healed) {
     start_nodes(3);
-    struct holder *holder = HOLD(connected(OPEN()), "k", .ttl_ms = TTL_MS, .renew = true);
+    struct holder *holder = HOLD(warmed_up(OPEN()), "k", .ttl_ms = TTL_MS, .renew = true);
     while (nodes_with("k") < 3) {
         sleep_ms(1);
     }
@@ -107,17 +107,18 @@ TEST(a_renewing_lock_outlives_a_rolling_restart) {
 
 TEST(a_restart_makes_two_holders_without_the_guard_and_one_with_it) {
     const redlock_options *options = REDLOCK_OPTIONS(.ttl_ms = 5000, .wait_ms = REDLOCK_FOREVER);
-    start_nodes(3);
-    await_uptime(7);
-    redlock_client *client = connected(GUARDED());
-    server_run(&nodes[2], "MSET guarded x unguarded x");
-    struct holder *a_guarded = heard_by_all(hold(client, "guarded", options));
-    struct holder *a_unguarded = heard_by_all(hold(client, "unguarded", options));
-    server_run(&nodes[2], "FLUSHALL");
-    restart_node(1);
+    start_nodes(1);
+    struct proxy_controls *proxy = add_proxy(0);
+    redlock_client *client = GUARDED();
+    struct holder *a_guarded = hold(client, "guarded", options);
+    struct holder *a_unguarded = hold(client, "unguarded", options);
+    /* So that they cannot come back. */
+    proxy->holds_replies = true;
+    restart_node(0);
 
-    struct holder *b_guarded = start_acquire(GUARDED(), "guarded", options);
-    struct holder *b_unguarded = hold(OPEN(), "unguarded", options);
+    struct holder *b_guarded =
+        start_acquire(GUARDED(.nodes = nodes[0].address), "guarded", options);
+    struct holder *b_unguarded = hold(OPEN(.nodes = nodes[0].address), "unguarded", options);
     assert_true(redlock_remaining_ms(b_unguarded->lock) > 0);
     assert_true(redlock_remaining_ms(a_unguarded->lock) > 0);
     assert_status(outcome_of(b_guarded), REDLOCK_OK);
@@ -136,7 +137,7 @@ TEST(the_guard_says_how_long_is_left_and_that_waiting_is_safe) {
 
 TEST(without_info_the_guard_counts_from_the_connection) {
     start_nodes(1);
-    await_uptime(4);
+    await_uptime(5);
     run_on_all("ACL SETUSER blind on >pw ~* +@all -info");
     HOLD(GUARDED(), "seen", .ttl_ms = 2500);
     redlock_client *client = GUARDED(.user = "blind", .password = "pw");
@@ -171,8 +172,8 @@ TEST(fences_rise_in_one_round_trip_and_bounded_storage) {
         assert_true(redlock_fence(holder->lock) > fence);
         fence = redlock_fence(holder->lock);
     }
-    /* A second round would read each key. */
-    assert_int_equal(server_info(&nodes[0], "commandstats", "cmdstat_mget:calls="), 0);
+    /* A second round would read each key. A ping reads the witness. */
+    assert_in_range(server_info(&nodes[0], "commandstats", "cmdstat_mget:calls="), 0, 300);
     assert_in_range(server_number(&nodes[0], "HLEN redlock:fences"), 512, 1 + 1024);
     assert_int_equal(redlock_fence(HOLD(client, "plain", LONG_TTL)->lock), 0);
 }

@@ -4,7 +4,7 @@
 TEST(a_cancel_completes_once_at_any_moment_and_leaves_no_key) {
     start_nodes(3);
     struct proxy_controls *slow[] = {add_proxy(0), add_proxy(1), add_proxy(2)};
-    redlock_client *client = connected(OPEN());
+    redlock_client *client = warmed_up(OPEN());
     const redlock_options *options = REDLOCK_OPTIONS(LONG_TTL, .renew = true);
 
     struct holder *unsent = start_acquire(client, "k", options);

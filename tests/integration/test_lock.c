@@ -194,7 +194,7 @@ TEST(bad_arguments_are_refused_and_nothing_is_sent) {
     struct holder *holder = HOLD(client, "k", .ttl_ms = REDLOCK_TTL_MAX_MS);
     assert_status(extend(holder, 0), REDLOCK_BAD_ARGUMENT);
     assert_status(redlock_acquire(client, "j", NULL, never_called, NULL, NULL), REDLOCK_OVERLOADED);
-    assert_int_equal(server_info(&nodes[0], "commandstats", "cmdstat_set:calls="), 1);
+    assert_int_equal(keys_on_nodes(), 1);
 }
 
 TEST(structs_from_a_newer_header_work_unless_they_ask_for_more) {

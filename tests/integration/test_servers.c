@@ -164,7 +164,7 @@ TEST(no_lock_is_taken_that_could_not_be_released) {
         run_on_all("ACL SETUSER locker +eval -del");
         expect_cause(open_as_locker("locks:"), REDLOCK_BAD_CONFIG, REDLOCK_NODE_DENIED, "DEL");
     }
-    assert_int_equal(server_info(&nodes[0], "commandstats", "cmdstat_set:calls="), 0);
+    assert_int_equal(keys_on_nodes(), 0);
 
     run_on_all(documented_acl());
     redlock_client *client = open_as_locker("locks:");
@@ -216,16 +216,19 @@ TEST(one_server_under_two_names_gets_one_vote) {
     assert_contains(redlock_describe(failed->lock), format("2 (%s?db=1)", nodes[0].socket_path));
 }
 
-TEST(eviction_draws_a_warning) {
+TEST(eviction_draws_a_warning_once_there_is_a_limit_too) {
     start_nodes(1);
     run_on_all("CONFIG SET maxmemory-policy volatile-lru");
-    assert_string_equal(node_of(connected(OPEN()), 0).eviction_policy, "volatile-lru");
+    assert_string_equal(node_of(warmed_up(OPEN()), 0).eviction_policy, "volatile-lru");
+    assert_lacks(logged, "evict");
+    run_on_all("CONFIG SET maxmemory 1gb");
     WAIT_FOR(strstr(logged, "may evict locks") != NULL);
 }
 
 TEST(a_node_that_was_unfit_at_first_draws_its_warning_later) {
     start_nodes(2);
     server_run(&nodes[0], "CONFIG SET maxmemory-policy volatile-lru");
+    server_run(&nodes[0], "CONFIG SET maxmemory 1gb");
     server_run(&nodes[0], "REPLICAOF 127.0.0.1 %d", nodes[1].port);
     redlock_client *client = OPEN();
     WAIT_FOR(node_of(client, 0).state == REDLOCK_NODE_REPLICA);
@@ -344,7 +347,7 @@ int main(void) {
         IT(replicas_have_no_vote_until_promoted_and_guarded),
         IT(a_cluster_node_has_no_vote),
         IT(one_server_under_two_names_gets_one_vote),
-        IT(eviction_draws_a_warning),
+        IT(eviction_draws_a_warning_once_there_is_a_limit_too),
         IT(a_node_that_was_unfit_at_first_draws_its_warning_later),
         IT(a_full_server_refuses_acquires_and_still_releases),
         IT(a_release_that_nodes_reject_is_not_confirmed),

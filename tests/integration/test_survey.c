@@ -75,11 +75,11 @@ TEST(sweep_lists_and_only_then_expires_keys_that_have_no_expiry) {
     redlock_client *client = OPEN();
     assert_status(sweep(client, "lock:*", 0), REDLOCK_OK);
     assert_int_equal(report.count, 1000);
-    assert_int_equal(server_info(&nodes[0], "keyspace", "expires="), 1);
+    assert_int_equal(server_info(&nodes[0], "keyspace", "expires="), 2); /* with the witness */
 
     assert_status(sweep(client, "lock:*", 100000), REDLOCK_OK);
     assert_int_equal(report.count, 1000);
-    assert_int_equal(server_info(&nodes[0], "keyspace", "expires="), 1001);
+    assert_int_equal(server_info(&nodes[0], "keyspace", "expires="), 1002);
     assert_in_range(server_number(&nodes[0], "PTTL lock:7"), 1, 100000);
     assert_true(server_number(&nodes[0], "PTTL lock:timed") > 100000);
 

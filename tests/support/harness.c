@@ -241,6 +241,15 @@ uint32_t nodes_with(const char *key) {
     return (uint32_t)sum_over_nodes("EXISTS %s", key);
 }
 
+redlock_client *warmed_up(redlock_client *client) {
+    assert_status(release(heard_by_all(HOLD(connected(client), "warm-up", LONG_TTL))), REDLOCK_OK);
+    /* Whatever was asked before this lock has been answered when it is. */
+    assert_status(release(heard_by_all(HOLD(client, "warm-up", LONG_TTL))), REDLOCK_OK);
+    WAIT_FOR(nodes_with("warm-up") == 0);
+    run_on_all("CONFIG RESETSTAT");
+    return client;
+}
+
 int64_t keys_on_nodes(void) {
     /* In one step, since a client may be writing its note just now. */
     return sum_over_nodes(

@@ -61,6 +61,8 @@ redlock_client *open_client(redlock_client_options *options);
 
 /* One whose connections are all up. */
 redlock_client *connected(redlock_client *client);
+/* One that has also had a lock, after which the nodes' counts of commands start from zero. */
+redlock_client *warmed_up(redlock_client *client);
 void close_client(redlock_client *client);
 redlock_stats stats_of(redlock_client *client);
 redlock_node_stats node_of(redlock_client *client, uint32_t node);
