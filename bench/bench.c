@@ -27,7 +27,7 @@ static const char help[] =
     "  --nodes LIST          the nodes ($REDLOCK_NODES, with $REDLOCK_USER, $REDLOCK_PASSWORD)\n"
     "  --prefix TEXT         put before every name\n"
     "  --tls-ca FILE         trust this CA\n"
-    "  --restart-guard off   do not wait 10 s for new nodes ($REDLOCK_RESTART_GUARD)\n"
+    "  --restart-guard D     as for redlock run ($REDLOCK_RESTART_GUARD)\n"
     "  --duration D          of each workload (3s)\n"
     "  --in-flight N         for throughput, threads, and while holding acquires (256)\n"
     "  --processes N         for contention (8)\n"

@@ -17,6 +17,7 @@ from typing import Iterator, Optional, Sequence
 
 ROOT = Path(__file__).resolve().parent.parent
 Figures = dict[str, float]
+LASTING_KEYS = ("redlock:fences", "redlock:fences:redlock:state", "redlock:fences:witness:redlock:fences")
 
 
 def progress(text: str) -> None:
@@ -43,7 +44,7 @@ class Nodes:
 
     def keys_left(self) -> int:
         return sum(
-            int(self.ask(port, "DBSIZE")[1:]) - int(self.ask(port, "EXISTS redlock:fences redlock:fences:redlock:state")[1:]) for port in self.ports
+            int(self.ask(port, "DBSIZE")[1:]) - int(self.ask(port, f"EXISTS {' '.join(LASTING_KEYS)}")[1:]) for port in self.ports
         )
 
     def cpu_ns(self) -> int:

@@ -16,10 +16,9 @@ static uint64_t now_ms(void) {
 static void explain(const struct taking *taking, const char *lead) {
     say("%s%s", lead, redlock_describe(taking->lock));
     if (redlock_lock_status(taking->lock) == REDLOCK_RESTARTED) {
-        say("%s; only on new test nodes, pass --restart-guard off or set REDLOCK_RESTART_GUARD=off",
-            taking->retry_ms != 0 || taking->settings->lock.wait_ms == REDLOCK_FOREVER
-                ? "the guard is being waited out"
-                : "a longer --wait outlasts the guard");
+        say("%s", taking->retry_ms != 0 || taking->settings->lock.wait_ms == REDLOCK_FOREVER
+                      ? "the guard is being waited out"
+                      : "a longer --wait outlasts the guard");
     }
 }
 
@@ -60,16 +59,15 @@ static bool meets_itself(struct taking *taking) {
 /* A guard that is there because nodes' ages are unknown would stop the next run as well. Returns
  * whether it is short enough to be sat out, whatever --wait says. */
 static bool sits_out_guard(struct taking *taking) {
-    const redlock_client_options *options = &taking->settings->client;
-    const uint64_t guard_ms =
-        options->restart_guard_ms != 0 ? options->restart_guard_ms : taking->settings->lock.ttl_ms;
+    const uint64_t guard_ms = guard_ms_of(taking->settings);
     redlock_stats stats = {.size = sizeof stats};
     redlock_client_stats(taking->client, &stats);
     uint32_t not_restarted = 0;
     for (uint32_t node = 0; node < stats.nodes; node++) {
         const redlock_node_stats each = node_stats(taking->client, node);
-        not_restarted += each.state == REDLOCK_NODE_OK &&
-                         (each.age_source != REDLOCK_AGE_UPTIME || each.age_ms > guard_ms);
+        const bool is_unknown =
+            each.age_source == REDLOCK_AGE_CONNECTION || each.age_source == REDLOCK_AGE_PROMOTION;
+        not_restarted += each.state == REDLOCK_NODE_OK && (is_unknown || each.age_ms > guard_ms);
     }
     if (redlock_lock_status(taking->lock) != REDLOCK_RESTARTED || taking->has_sat_out ||
         not_restarted <= stats.nodes / 2 || stats.ready_in_ms > SIT_OUT_MAX_MS + 1) {

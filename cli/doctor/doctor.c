@@ -4,13 +4,14 @@
 #include <string.h>
 #include <uv.h>
 
+#include "base/clock.h"
 #include "base/exits.h"
 #include "base/print.h"
 #include "client/calls.h"
 #include "doctor/checkup.h"
 #include "doctor/trial.h"
 
-enum { RECONNECT_MS = 1000, POLL_MS = 50 };
+enum { RECONNECT_MS = 1000, POLL_MS = 50, BRIEF_WAIT_MS = 1000, REMINDER_MS = 60000 };
 
 __attribute__((format(printf, 3, 4))) static void
 advise(struct advice *advice, enum severity severity, const char *format, ...) {
@@ -55,6 +56,21 @@ static const char *remedy_for(redlock_cause cause, const char *detail, enum seve
     }
 }
 
+static const char *why_young(redlock_age_source source) {
+    switch (source) {
+    case REDLOCK_AGE_PROMOTION:
+        return "it was promoted from a replica";
+    case REDLOCK_AGE_DATA_LOSS:
+        return "it may have lost its keys, as by a flush";
+    case REDLOCK_AGE_EVICTION:
+        return "it has evicted keys, for lack of memory";
+    case REDLOCK_AGE_CLOCK:
+        return "its clock has jumped against ours";
+    default:
+        return "just restarted";
+    }
+}
+
 static void examine_age(struct checkup *checkup, uint64_t guard_ms) {
     const redlock_node_stats *stats = &checkup->stats;
     if (stats->age_source == REDLOCK_AGE_CONNECTION) {
@@ -67,14 +83,12 @@ static void examine_age(struct checkup *checkup, uint64_t guard_ms) {
     } else if (stats->age_ms < guard_ms) {
         checkup->votes = false;
         checkup->cause = REDLOCK_NODE_RESTARTED;
-        advise(
-            &checkup->advice, WARNING,
-            stats->age_source == REDLOCK_AGE_PROMOTION
-                ? "it was promoted from a replica, and its age counts from when that was first "
-                  "seen: its vote counts in %s"
-                : "just restarted: its vote counts in %s, and waiting for that is the safe answer "
-                  "(--restart-guard off is only for new test nodes)",
-            duration_text(guard_ms - stats->age_ms).text);
+        advise(&checkup->advice, WARNING,
+               "%s: its vote counts in %s, and waiting for that is the safe answer%s",
+               why_young(stats->age_source), duration_text(guard_ms - stats->age_ms).text,
+               stats->age_source == REDLOCK_AGE_UPTIME
+                   ? " (for nodes that have never granted a lock, see redlock init)"
+                   : "");
     }
 }
 
@@ -89,11 +103,6 @@ static void examine(struct checkup *checkup, const struct trial *trial, uint64_t
         const char *remedy = remedy_for(checkup->cause, detail, &severity);
         advise(&checkup->advice, severity, "%s: %s; %s", redlock_cause_name(checkup->cause), detail,
                remedy);
-    }
-    if (stats->eviction_policy[0] != '\0' && strcmp(stats->eviction_policy, "noeviction") != 0) {
-        advise(&checkup->advice, UNSAFE,
-               "maxmemory-policy %s can evict a held lock; set it to noeviction",
-               stats->eviction_policy);
     }
     if (stats->denied_commands[0] != '\0') {
         const bool cannot_renew = strstr(stats->denied_commands, "PTTL") != NULL ||
@@ -124,9 +133,10 @@ static void on_advice(const redlock_advice *given, redlock_status result, void *
            given->line);
 }
 
-/* A holder reconnects, heals the node at its next renewal, and can count on it after the guard. */
-static uint64_t ready_in_ms(redlock_client *client, uint64_t guard_ms, uint64_t ttl_ms) {
-    const uint64_t needed_ms = guard_ms + ttl_ms / 3 + RECONNECT_MS;
+/* A holder reconnects, heals the node at its next renewal, and can count on it after the guard.
+ * Clients whose guard is off still keep one for a node that has come without its data. */
+static uint64_t ready_in_ms(redlock_client *client, const struct settings *settings) {
+    const uint64_t needed_ms = guard_ms_of(settings) + settings->lock.ttl_ms / 3 + RECONNECT_MS;
     uint64_t longest_ms = 0;
     for (uint32_t node = 0; node < node_count(client); node++) {
         const redlock_node_stats stats = node_stats(client, node);
@@ -142,13 +152,25 @@ static void on_poll(uv_timer_t *timer) {
     uv_stop(timer->loop);
 }
 
-static void wait_until_ready(redlock_client *client, uint64_t guard_ms,
-                             const redlock_options *lock) {
+static void say_what_is_awaited(uint64_t left_ms) {
+    if (left_ms == REDLOCK_FOREVER) {
+        say("waiting: a node is out");
+    } else {
+        say("waiting: the next node may be taken down in %s", duration_text(left_ms).text);
+    }
+}
+
+static void wait_until_ready(redlock_client *client, const struct settings *settings) {
     static uv_timer_t timer;
-    const uint64_t start_ns = uv_hrtime();
+    const int64_t start_ms = clock_ms();
+    int64_t speak_ms = start_ms + BRIEF_WAIT_MS;
     uv_timer_init(uv_default_loop(), &timer);
-    while (ready_in_ms(client, guard_ms, lock->ttl_ms) != 0 &&
-           (uv_hrtime() - start_ns) / 1000000 < lock->wait_ms) {
+    while (ready_in_ms(client, settings) != 0 &&
+           (uint64_t)(clock_ms() - start_ms) < settings->lock.wait_ms) {
+        if (clock_ms() >= speak_ms) {
+            say_what_is_awaited(ready_in_ms(client, settings));
+            speak_ms += REMINDER_MS;
+        }
         uv_timer_start(&timer, on_poll, POLL_MS, 0);
         uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     }
@@ -188,10 +210,8 @@ int doctor(const struct settings *settings) {
     static struct trial trials[REDLOCK_NODES_MAX];
     const uint64_t ttl_ms = settings->lock.ttl_ms;
     redlock_client_options options = settings->client;
-    if (!options.restart_guard_off && options.restart_guard_ms == 0) {
-        options.restart_guard_ms = ttl_ms;
-    }
-    const uint64_t guard_ms = options.restart_guard_ms;
+    const uint64_t guard_ms = options.restart_guard_off ? 0 : guard_ms_of(settings);
+    options.restart_guard_ms = guard_ms;
     /* Young nodes are to be tried too, so the trial has a client of its own, with no guard. */
     redlock_client_options unguarded = options;
     unguarded.restart_guard_ms = 0;
@@ -200,12 +220,12 @@ int doctor(const struct settings *settings) {
     unguarded.leaves_no_note = true;
     redlock_client *client = open_client(&unguarded);
     if (settings->ready) {
-        wait_until_ready(client, guard_ms, &settings->lock);
+        wait_until_ready(client, settings);
     }
     try_a_lock(client, trials);
 
     report.count = node_count(client);
-    report.ready_in_ms = ready_in_ms(client, guard_ms, ttl_ms);
+    report.ready_in_ms = ready_in_ms(client, settings);
     for (uint32_t node = 0; node < report.count; node++) {
         report.checkups[node].stats = node_stats(client, node);
         examine(&report.checkups[node], &trials[node], guard_ms);

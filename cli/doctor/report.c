@@ -24,9 +24,19 @@ static const char *permissions_of(const struct checkup *checkup) {
 }
 
 static const char *state_of(const struct checkup *checkup) {
-    const bool is_unknown =
-        checkup->cause == REDLOCK_NODE_RESTARTED && checkup->stats.age_source != REDLOCK_AGE_UPTIME;
-    return is_unknown ? "age unknown" : redlock_cause_name(checkup->cause);
+    if (checkup->cause != REDLOCK_NODE_RESTARTED) {
+        return redlock_cause_name(checkup->cause);
+    }
+    switch (checkup->stats.age_source) {
+    case REDLOCK_AGE_UPTIME:
+        return redlock_cause_name(checkup->cause);
+    case REDLOCK_AGE_DATA_LOSS:
+    case REDLOCK_AGE_EVICTION:
+    case REDLOCK_AGE_CLOCK:
+        return "lost keys";
+    default:
+        return "age unknown";
+    }
 }
 
 static void print_advice(const char *subject, const struct advice *advice) {

@@ -50,3 +50,10 @@ struct settings {
     size_t operand_count;
     char **command;
 };
+
+/* The restart guard for the lock's TTL, as it is when it is on. */
+static inline uint64_t guard_ms_of(const struct settings *settings) {
+    const uint64_t given_ms = settings->client.restart_guard_ms;
+    const uint64_t guard_ms = given_ms != 0 ? given_ms : settings->lock.ttl_ms;
+    return guard_ms > REDLOCK_GUARD_MIN_MS ? guard_ms : REDLOCK_GUARD_MIN_MS;
+}
