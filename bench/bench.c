@@ -23,6 +23,11 @@ static const char help[] =
     "  holding      one client that holds and renews many locks\n"
     "  waiters      the time until waiters for many names hold them, when all are released\n"
     "  observing    the time to list many locks, and to see changes while a tenth are watched\n"
+    "and these, which each measure a crowd of clients beside one that renews a lock of 1 s:\n"
+    "  clients      each holds and renews one lock\n"
+    "  idle         they wait for many names that stay held\n"
+    "  readers      their many readers take one name again and again, and so does a writer\n"
+    "  pool         their many takers do that with the slots of a semaphore\n"
     "\n"
     "  --nodes LIST          the nodes ($REDLOCK_NODES, with $REDLOCK_USER, $REDLOCK_PASSWORD)\n"
     "  --prefix TEXT         put before every name\n"
@@ -31,11 +36,12 @@ static const char help[] =
     "  --duration D          of each workload (3s)\n"
     "  --in-flight N         for throughput, threads, and while holding acquires (256)\n"
     "  --processes N         for contention (8)\n"
-    "  --hold D              for contention (1ms)\n"
+    "  --clients N           in a crowd (20)\n"
+    "  --hold D              for contention, readers and pool (1ms)\n"
     "  --slots K             take a slot of a semaphore\n"
     "  --group N             for latency and throughput: take so many names together\n"
     "  --shared              for those two: take shared locks\n"
-    "  --locks N             for holding, waiters and observing (100000)\n"
+    "  --locks N             for holding, waiters, observing and a crowd (100000)\n"
     "  --ttl D               for holding (10s)\n"
     "  --burst               holding acquires all its locks at once\n"
     "  --fence               take fencing tokens\n"
@@ -45,9 +51,17 @@ static const struct workload {
     const char *name;
     void (*run)(void);
 } workloads[] = {
-    {"latency", run_latency}, {"throughput", run_throughput}, {"contention", run_contention},
-    {"holding", run_holding}, {"observing", run_observing},   {"threads", run_threads},
+    {"latency", run_latency},
+    {"throughput", run_throughput},
+    {"contention", run_contention},
+    {"holding", run_holding},
+    {"observing", run_observing},
+    {"threads", run_threads},
     {"waiters", run_waiters},
+    {"clients", run_clients},
+    {"idle", run_idle},
+    {"readers", run_readers},
+    {"pool", run_pool},
 };
 
 enum { WORKLOADS = sizeof workloads / sizeof workloads[0], DEFAULT_WORKLOADS = 7 };
@@ -92,6 +106,10 @@ redlock_client *open_client(uv_loop_t *loop) {
         }
         progress("the nodes are new: waiting up to 10 s for the restart guard");
     }
+}
+
+void outlast_the_run(void) {
+    settings.client.restart_guard_ms = settings.client.restart_guard_off ? 0 : 10000;
 }
 
 redlock_client *open_beside(uv_loop_t *loop) {
@@ -156,6 +174,7 @@ static bool read_options(int argc, char **argv) {
         {"duration", required_argument, NULL, 'd'},
         {"in-flight", required_argument, NULL, 'i'},
         {"processes", required_argument, NULL, 'p'},
+        {"clients", required_argument, NULL, 'C'},
         {"locks", required_argument, NULL, 'l'},
         {"hold", required_argument, NULL, 'H'},
         {"ttl", required_argument, NULL, 't'},
@@ -197,6 +216,7 @@ static bool read_options(int argc, char **argv) {
     settings.shared = given['s'] != NULL;
     settings.in_flight = given['i'] != NULL ? count_of(given['i'], 100000) : 256;
     settings.processes = given['p'] != NULL ? count_of(given['p'], PROCESSES_MAX) : 8;
+    settings.clients = given['C'] != NULL ? count_of(given['C'], CLIENTS_MAX) : 20;
     settings.locks = given['l'] != NULL ? count_of(given['l'], 1000000) : 100000;
     settings.client.max_locks = 2 * settings.locks + 1000000;
     settings.burst = given['b'] != NULL;

@@ -7,13 +7,17 @@
 
 #include "measure.h"
 
-enum { PROCESSES_MAX = 512 };
+enum { PROCESSES_MAX = 512, CLIENTS_MAX = 2000 };
+
+/* For locks that outlast a run unrenewed. */
+enum { LASTING_TTL_MS = 600000 };
 
 struct settings {
     redlock_client_options client;
     int64_t duration_ns;
     uint32_t in_flight;
     uint32_t processes;
+    uint32_t clients;
     uint32_t locks;
     uint32_t slots; /* or 0 */
     uint32_t names; /* of a group, or 1 */
@@ -28,6 +32,9 @@ extern struct settings settings;
 
 /* Returns once the nodes grant locks, which new ones do only after the restart guard. */
 redlock_client *open_client(uv_loop_t *loop);
+
+/* Comes before the clients of such locks are opened, which would else wait out a guard as long. */
+void outlast_the_run(void);
 
 /* Another client, on a loop that has one. */
 redlock_client *open_beside(uv_loop_t *loop);
@@ -47,3 +54,7 @@ void run_waiters(void);
 void run_contention(void);
 void run_holding(void);
 void run_observing(void);
+void run_clients(void);
+void run_idle(void);
+void run_readers(void);
+void run_pool(void);

@@ -74,7 +74,7 @@ def measure(nodes: rig.Nodes, size: Size, old_library: Optional[Path]) -> dict[s
 
 def hold_many(nodes: rig.Nodes, size: Size) -> Iterator[tuple[str, rig.Figures]]:
     """Five servers on one machine run out of CPU long before the client does, so one node shows the client's own limit."""
-    for where, used in (("five nodes", nodes), ("one node", replace(nodes, ports=nodes.ports[:1]))):
+    for where, used in (("five nodes", nodes), ("one node", replace(nodes, servers=nodes.servers[:1]))):
         name = f"asking for {size.locks}, TTL 30 s, {where}"
         rig.progress(name)
         yield name, used.measure(used.command("us", "holding", size.hold_ms) + [f"--locks={size.locks}", "--ttl=30s"], limit_s=900)

@@ -5,7 +5,7 @@ driver = declare_dependency(
 
 bench = executable(
   'redlock-bench',
-  'bench.c', 'contention.c', 'holding.c', 'observing.c', 'threads.c', 'uncontended.c', 'waiters.c',
+  'bench.c', 'contention.c', 'crowds.c', 'holding.c', 'observing.c', 'threads.c', 'uncontended.c', 'waiters.c',
   '../cli/base/duration.c',
   include_directories: '../cli',
   dependencies: [driver, redlock_dep, dependency('threads')],

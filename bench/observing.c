@@ -104,17 +104,15 @@ static void measure_watches(redlock_client *observer, struct name *names, uint32
 }
 
 void run_observing(void) {
-    /* Its locks outlast the run unrenewed, which a guard of their own TTL would make it wait for.
-     */
-    settings.client.restart_guard_ms = 0;
-    settings.client.restart_guard_off = true;
+    outlast_the_run();
     redlock_client *holder = open_client(&loop);
     redlock_client *observer = open_beside(&loop);
     struct name *names = allocate(settings.locks, sizeof *names);
     for (struct name *name = names; name < names + settings.locks; name++) {
         (void)snprintf(name->text, sizeof name->text, "bench:%d:%td", getpid(), name - names);
-        acquire(holder, name->text, REDLOCK_OPTIONS(.ttl_ms = 600000, .owner = "bench@localhost:1"),
-                on_event, NULL, &name->lock);
+        acquire(holder, name->text,
+                REDLOCK_OPTIONS(.ttl_ms = LASTING_TTL_MS, .owner = "bench@localhost:1"), on_event,
+                NULL, &name->lock);
     }
     while (held < settings.locks) {
         uv_run(&loop, UV_RUN_ONCE);

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import socket
@@ -10,13 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator, Optional, Sequence
+from typing import Iterator, Literal, Optional, Sequence
 
 ROOT = Path(__file__).resolve().parent.parent
 Figures = dict[str, float]
+Fault = Literal["none", "freeze", "restart"]
 LASTING_KEYS = ("redlock:fences", "redlock:fences:redlock:state", "redlock:fences:witness:redlock:fences")
 
 
@@ -30,12 +32,42 @@ def describe_machine() -> str:
     return f"{os.cpu_count()} cores of {model[1] if model else 'an unnamed CPU'}; {server.split(' sha=')[0]}"
 
 
+class Server:
+    """The socket that it keeps bound holds its port across restarts, against other programs and not against a server."""
+
+    def __init__(self, directory: str) -> None:
+        self.directory = directory
+        self.reservation = socket.socket()
+        self.reservation.bind(("127.0.0.1", 0))
+        self.reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.port = str(self.reservation.getsockname()[1])
+        self.start()
+
+    def start(self) -> None:
+        command = ["setpriv", "--pdeathsig", "KILL", os.environ.get("REDIS_SERVER", "redis-server")]
+        command += ["--bind", "127.0.0.1", "--port", self.port, "--save", ""]
+        self.process = subprocess.Popen(command, cwd=self.directory, stdout=subprocess.PIPE, text=True)
+        assert self.process.stdout
+        if not any("Ready to accept" in line for line in self.process.stdout):
+            sys.exit("a server did not start")
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+    def cpu_ns(self) -> int:
+        return int(Path(f"/proc/{self.process.pid}/schedstat").read_text(encoding="ascii").split()[0])
+
+
 @dataclass
 class Nodes:
     build: Path
-    ports: list[str]
-    pids: list[int]
+    servers: list[Server]
     guard: bool
+
+    @property
+    def ports(self) -> list[str]:
+        return [server.port for server in self.servers]
 
     def ask(self, port: str, command: str) -> str:
         with socket.create_connection(("127.0.0.1", int(port)), timeout=30) as connection:
@@ -47,8 +79,9 @@ class Nodes:
             int(self.ask(port, "DBSIZE")[1:]) - int(self.ask(port, f"EXISTS {' '.join(LASTING_KEYS)}")[1:]) for port in self.ports
         )
 
-    def cpu_ns(self) -> int:
-        return sum(int(Path(f"/proc/{pid}/schedstat").read_text(encoding="ascii").split()[0]) for pid in self.pids)
+    def commands(self, server: Server) -> int:
+        """Those inside scripts count too."""
+        return int(self.ask(server.port, "INFO stats").split("total_commands_processed:")[1].split()[0])
 
     def addresses(self) -> str:
         return ",".join(f"127.0.0.1:{port}" for port in self.ports)
@@ -61,8 +94,9 @@ class Nodes:
         options = ["--fence"] * (who == "us fenced") + ["--restart-guard=off"] * (not self.guard)
         return [str(self.build / "bench/redlock-bench"), workload, "--json", f"--duration={duration_ms}ms", "--nodes", self.addresses(), *options]
 
-    def measure(self, command: Sequence[str], freeze: bool = False, limit_s: int = 120) -> Figures:
-        """Clients say "measuring" and "measured" around the time that counts."""
+    def measure(self, command: Sequence[str], fault: Fault = "none", limit_s: int = 120, allow_leftovers: bool = False) -> Figures:
+        """Clients say "measuring" and "measured" around the time that counts. The fault is the last node's, and lasts for that time."""
+        counted = self.servers[:-1] if fault == "restart" else self.servers
         environment = {name: value for name, value in os.environ.items() if not name.startswith("REDLOCK_")}
         said, marks = "", []
         bounded = ["timeout", "--foreground", str(limit_s), *command]
@@ -72,9 +106,13 @@ class Nodes:
                 for line in client.stderr:
                     said += line
                     if line in ("measuring\n", "measured\n"):
-                        marks.append(self.cpu_ns())
-                        if freeze:
-                            os.kill(self.pids[-1], signal.SIGSTOP if line == "measuring\n" else signal.SIGCONT)
+                        commands = self.commands(self.servers[0])
+                        marks.append((sum(server.cpu_ns() for server in counted), commands, time.monotonic_ns()))
+                        if fault == "freeze":
+                            self.servers[-1].process.send_signal(signal.SIGSTOP if line == "measuring\n" else signal.SIGCONT)
+                        elif fault == "restart" and line == "measuring\n":
+                            self.servers[-1].stop()
+                            self.servers[-1].start()
                 output = client.stdout.read()
             except BaseException:
                 client.terminate()
@@ -82,8 +120,14 @@ class Nodes:
         if client.returncode != 0:
             sys.exit(f"{' '.join(command)} failed:\n{said}")
         figures: Figures = next(iter(json.loads(output).values()))
-        if len(marks) == 2 and "cycles" in figures:
-            figures["server_cpu_us_per_cycle"] = (marks[1] - marks[0]) / 1000 / figures["cycles"]
+        if len(marks) == 2:
+            cpu_ns, commands, elapsed_ns = (after - before for before, after in zip(*marks))
+            figures |= {"node_cpu_share": cpu_ns / len(counted) / elapsed_ns, "node_commands_per_s": commands * 1e9 / elapsed_ns}
+            if "cycles" in figures:
+                figures["server_cpu_us_per_cycle"] = cpu_ns / 1000 / figures["cycles"]
+        if allow_leftovers:
+            for port in self.ports:
+                self.ask(port, "EVAL \"for _, key in ipairs(redis.call('KEYS', 'bench:*')) do redis.call('DEL', key) end\" 0")
         # A client may end while its last deletes are on their way. No key expires this soon.
         end = time.monotonic() + 2
         while self.keys_left() > 0:
@@ -120,24 +164,27 @@ def build_revision(revision: str) -> Path:
     return tree / "build"
 
 
+def build_today(build: Optional[Path]) -> Path:
+    if build is None:
+        build = ROOT / "build-bench"
+        progress("building")
+        subprocess.run([ROOT / "scripts/setup", "demo"], check=True)
+        subprocess.run([ROOT / "scripts/build", build, "-Dbench=true"], check=True)
+    return build.resolve()
+
+
 @contextmanager
-def five_nodes(build: Optional[Path], peers: bool, guard: bool) -> Iterator[Nodes]:
-    state = Path(tempfile.mkdtemp(prefix="redlock-bench-"))
-    script, environment = str(ROOT / "scripts/nodes"), os.environ | {"REDLOCK_NODES_DIR": str(state)}
-    try:
-        addresses = subprocess.check_output([script, "start"], env=environment, text=True).strip().split(",")
-        old_enough = time.monotonic() + 11.5 * guard
-        if build is None:
-            build = ROOT / "build-bench"
-            progress("building")
-            subprocess.run([ROOT / "scripts/setup", "demo"], check=True)
-            subprocess.run([ROOT / "scripts/build", build, "-Dbench=true"], check=True)
-        if peers:
-            install_peers(build / "peers")
+def five_nodes(build: Path, guard: bool, init: bool = True) -> Iterator[Nodes]:
+    """With `init` they serve as nodes do that have been up for over an hour."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with tempfile.TemporaryDirectory(prefix="redlock-bench-") as directory, ExitStack() as stack:
+        nodes = Nodes(build, [], guard)
+        for _ in range(5):
+            nodes.servers.append(Server(directory))
+            stack.callback(nodes.servers[-1].stop)
         if guard:
-            progress("letting the nodes outgrow the restart guard")
-        time.sleep(max(0, old_enough - time.monotonic()))
-        pids = [int((state / str(node) / "pid").read_text(encoding="ascii")) for node in range(1, 6)]
-        yield Nodes(build.resolve(), [address.split(":")[1] for address in addresses], pids, guard)
-    finally:
-        subprocess.run([script, "stop"], env=environment, check=False)
+            progress("letting the nodes outgrow the restart guard of earlier releases")
+            time.sleep(11.5)
+        if guard and init:
+            subprocess.run([build / "cli/redlock", "init", "--nodes", nodes.addresses()], stdout=subprocess.DEVNULL, check=True)
+        yield nodes

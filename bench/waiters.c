@@ -5,8 +5,6 @@
 
 #include "bench.h"
 
-enum { TTL_MS = 600000 };
-
 static uv_loop_t loop;
 static uint32_t held;
 
@@ -27,8 +25,8 @@ static redlock_lock **ask_for_all(redlock_client *client, uint64_t wait_ms) {
     for (uint32_t i = 0; i < settings.locks; i++) {
         char name[32];
         (void)snprintf(name, sizeof name, "bench:%d:%u", getpid(), i);
-        acquire(client, name, REDLOCK_OPTIONS(.ttl_ms = TTL_MS, .wait_ms = wait_ms), on_event, NULL,
-                &locks[i]);
+        acquire(client, name, REDLOCK_OPTIONS(.ttl_ms = LASTING_TTL_MS, .wait_ms = wait_ms),
+                on_event, NULL, &locks[i]);
     }
     return locks;
 }
@@ -48,17 +46,14 @@ static double ms_until_held(uint32_t count, int64_t start_ns) {
 }
 
 void run_waiters(void) {
-    /* Its locks outlast the run unrenewed, which a guard of their own TTL would make it wait for.
-     */
-    settings.client.restart_guard_ms = 0;
-    settings.client.restart_guard_off = true;
+    outlast_the_run();
     redlock_client *holder = open_client(&loop);
     redlock_client *waiter = open_beside(&loop);
     int64_t start_ns = now_ns();
     redlock_lock **first = ask_for_all(holder, 0);
     const double free_ms = ms_until_held(settings.locks, start_ns);
 
-    redlock_lock **second = ask_for_all(waiter, TTL_MS);
+    redlock_lock **second = ask_for_all(waiter, LASTING_TTL_MS);
     for (start_ns = now_ns(); now_ns() < start_ns + settings.duration_ns;) {
         uv_run(&loop, UV_RUN_ONCE);
     }

@@ -9,6 +9,7 @@ paths = declare_dependency(
   compile_args: [
     '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
     '-DPROJECT_VERSION="@0@"'.format(meson.project_version()),
+    '-DCLOCK_SHIM="@0@"'.format(clock_shim.full_path()),
     '-DREDIS_PYTHON="@0@"'.format(redis_python.full_path()),
   ],
 )
@@ -53,7 +54,7 @@ endif
 foreach name : integration
   test(name, executable('test_' + name, 'integration/test_' + name + '.c', export_dynamic: name == 'dns',
                         dependencies: [harness, redlock_dep, cc.find_library('dl', required: false)]),
-       suite: 'integration', timeout: 600, priority: name == 'holding' ? 1 : 0)
+       depends: clock_shim, suite: 'integration', timeout: 600, priority: name == 'holding' ? 1 : 0)
 endforeach
 
 test('model', executable('test_model', 'integration/test_model.c', dependencies: [harness, world]),

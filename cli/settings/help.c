@@ -57,7 +57,7 @@ const char help[] =
     "\n"
     "For all but sandbox:\n"
     "  --nodes LIST            host:port, redis://, rediss:// or unix:// ($REDLOCK_NODES)\n"
-    "  --restart-guard D       how long a node must be up to vote: the TTL, unless set here\n"
+    "  --restart-guard D       how long a node that has lost keys has no vote (the TTL)\n"
     "                          ($REDLOCK_RESTART_GUARD)\n"
     "  --prefix TEXT           put before every name ($REDLOCK_PREFIX)\n"
     "  --user NAME             ($REDLOCK_USER)\n"

@@ -241,7 +241,7 @@ typedef struct redlock_options {
     uint64_t ttl_ms;      /* 10 ms to 30 days; default 10,000 */
     uint64_t wait_ms;     /* default: try once. REDLOCK_FOREVER waits without a limit. Settling a
                            * vote that callers have split may add up to the client's timeout */
-    bool renew;           /* extend by the TTL whenever two thirds of it are left */
+    bool renew;           /* extend by the TTL, about every quarter of it */
     bool fence;           /* get a fence, also known as a fencing token */
     uint64_t max_hold_ms; /* stop renewing after this long; default: never */
     uint64_t margin_ms;   /* AT_RISK fires with this much left; default: a third of the TTL.

@@ -165,7 +165,8 @@ static struct birth_news take_witness(struct birth *birth, const struct health *
         birth->wants_init = false;
     }
     news.clock_jump_ns = read_age(&birth->age_clock, health->age_ms, exchange);
-    birth->shared = (struct dated){exchange.heard_ns - health->age_ms * NS_PER_MS, witness->source};
+    birth->shared = (struct dated){exchange.heard_ns - health->age_ms * NS_PER_MS,
+                                   witness->is_settled ? witness->source : REDLOCK_AGE_CONNECTION};
     birth->was_emptied = false;
     birth->is_trusted = true;
     return news;

@@ -232,6 +232,24 @@ TEST(a_store_refuses_a_stopped_holder_by_its_fence) {
     assert_int_equal(await_child(sleeper), 0);
 }
 
+TEST(a_clock_that_slews_as_chrony_may_lets_in_no_second_holder) {
+    char path[] = "/tmp/redlock-clock-XXXXXX";
+    const int64_t setting[] = {0, 83333, (int64_t)time(NULL) * 1000000};
+    const int file = mkstemp(path);
+    assert_int_equal(write(file, setting, sizeof setting), sizeof setting);
+    close(file);
+    setenv("CLOCK_FILE", path, 1);
+    setenv("LD_PRELOAD", CLOCK_SHIM, 1);
+    start_nodes(3);
+    unsetenv("LD_PRELOAD");
+    unlink(path);
+
+    redlock_client *rival = connected(OPEN());
+    struct holder *first = HOLD(connected(OPEN()), "k", .ttl_ms = 6000);
+    HOLD(rival, "k", LONG_TTL, .wait_ms = REDLOCK_FOREVER);
+    assert_int_equal(redlock_remaining_ms(first->lock), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IT(renewal_outlasts_the_ttl_and_stops_at_the_release),
@@ -248,6 +266,7 @@ int main(void) {
         IT(fences_rise_in_one_round_trip_and_bounded_storage),
         IT(a_damaged_mark_is_that_nodes_error),
         IT(a_store_refuses_a_stopped_holder_by_its_fence),
+        IT(a_clock_that_slews_as_chrony_may_lets_in_no_second_holder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

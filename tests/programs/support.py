@@ -1,5 +1,6 @@
 """Real nodes and waiting, for the tests that run whole programs."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -9,12 +10,15 @@ import select
 import signal
 import socket
 import socketserver
+import struct
 import subprocess
+import sys
 import tempfile
 import termios
 import threading
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import redis
@@ -69,6 +73,41 @@ class HangsUpOnHello(socketserver.BaseRequestHandler):
             self.request.sendall(b"+PONG\r\n")
 
 
+class Relay(socketserver.ThreadingTCPServer):
+    """An address before a server. New connections go to `port` as it is then, and `rewrite` sees each request."""
+
+    daemon_threads = True
+
+    def __init__(self, test, port, rewrite=lambda request: request):
+        super().__init__(("127.0.0.1", 0), None)
+        self.port, self.rewrite = port, rewrite
+        self.address = f"127.0.0.1:{self.server_address[1]}"
+        test.addCleanup(self.server_close)
+        threading.Thread(target=self.serve_forever, args=[0.05]).start()
+        test.addCleanup(self.shutdown)
+
+    def finish_request(self, client, _):
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)) as server:
+            while True:
+                source = select.select([client, server], [], [])[0][0]
+                if not (data := source.recv(1 << 20)):
+                    return
+                client.sendall(data) if source is server else server.sendall(self.rewrite(data))
+
+
+class Clock:
+    """The wall clock of the nodes that are started with its `env`."""
+
+    def __init__(self, test):
+        self.path = test.directory / "clock"
+        self.path.write_bytes(bytes(24))
+        self.env = {"LD_PRELOAD": str(BUILD / "tests/support/libclock_shim.so"), "CLOCK_FILE": str(self.path)}
+
+    def set(self, offset_s=0, fast_ppm=0):
+        with self.path.open("r+b") as file:
+            file.write(struct.pack("qqq", offset_s * 10**6, fast_ppm, time.time_ns() // 1000 * bool(fast_ppm)))
+
+
 class Node(redis.Redis):
     def __init__(self, test, *options, env=()):
         self.port = reserve_port(test)
@@ -109,9 +148,12 @@ class Case(unittest.TestCase):
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("REDLOCK_")}
         # meson points this at its own build, which would stand in for the library under test.
         self.environment.pop("LD_LIBRARY_PATH", None)
-        self.nodes = [Node(self) for _ in range(3)]
-        self.node_list = ",".join(node.address for node in self.nodes)
-        self.environment |= {"REDLOCK_NODES": self.node_list, "REDLOCK_RESTART_GUARD": "off"}
+        self.environment["REDLOCK_RESTART_GUARD"] = "off"
+        self.use([Node(self) for _ in range(3)])
+
+    def use(self, nodes):
+        self.nodes = nodes
+        self.node_list = self.environment["REDLOCK_NODES"] = ",".join(node.address for node in nodes)
 
     def start(self, command, env=(), **options):
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
@@ -186,8 +228,27 @@ class Command(Case):
             before_ms = end_ms()
             wait_for(lambda: end_ms() > before_ms + 500 and self.nodes[0].exists("k"))
 
+    def await_line(self, process, text):
+        while text not in (line := process.stderr.readline()):
+            self.assertTrue(line, f"it ended without saying {text!r}")
+        return line
+
+    def grow_old(self, seconds, *nodes):
+        for node in nodes or self.nodes:
+            wait_for(lambda: node.info("server")["uptime_in_seconds"] >= seconds)
+
     def keys(self):
         return sum(node.exists("k", "k:redlock:queue") for node in self.nodes)
 
     def doctor(self, *words, status=0):
         return json.loads(self.redlock("doctor", "--json", *words, status=status)[0])
+
+
+def run_side_by_side():
+    """As unittest.main, for tests that mostly wait for nodes to grow old."""
+    if len(sys.argv) > 1:
+        unittest.main()
+    names = [test.id().removeprefix("__main__.") for suite in unittest.defaultTestLoader.loadTestsFromName("__main__") for test in suite]
+    with ThreadPoolExecutor(4) as pool:
+        statuses = list(pool.map(lambda name: subprocess.call([sys.executable, "-B", sys.argv[0], name]), names))
+    sys.exit(any(statuses) or not statuses)

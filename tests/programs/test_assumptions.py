@@ -1,43 +1,27 @@
-"""Breaks each assumption of docs/guarantees.md on real nodes, and checks what the user then sees."""
+"""What the log and doctor say of real nodes whose clocks, roles, lists or permissions are wrong."""
 
 import signal
-import struct
 import time
-import unittest
 
-from support import BUILD, Command, Node, stop, wait_for
+from support import Clock, Command, Node, run_side_by_side, stop, wait_for
 
 NOTES = "redlock:fences:redlock:state"
+WITNESS = "redlock:fences:witness:redlock:fences"
+BLIND = "ACL SETUSER blind on >pw ~* &* +@all -info"
 GUARDED = {"REDLOCK_RESTART_GUARD": ""}
 
 
 class Assumptions(Command):
-    def grow_old(self, seconds, *nodes):
-        for node in nodes or self.nodes:
-            wait_for(lambda: node.info("server")["uptime_in_seconds"] >= seconds)
-
     def advice(self, *words, status):
         report = self.doctor(*words, status=status)
         return [" ".join(part["advice"]) for part in (*report["nodes"], report)]
-
-    def await_line(self, process, text):
-        while text not in (line := process.stderr.readline()):
-            self.assertTrue(line, f"it ended without saying {text!r}")
-        return line
 
 
 class Clocks(Assumptions):
     def setUp(self):
         super().setUp()
-        self.clock = self.directory / "clock"
-        self.clock.write_bytes(bytes(24))
-        odd = Node(self, env={"LD_PRELOAD": str(BUILD / "tests/support/libclock_shim.so"), "CLOCK_FILE": str(self.clock)})
-        self.nodes[2] = odd
-        self.environment["REDLOCK_NODES"] = ",".join(node.address for node in self.nodes)
-
-    def set_clock(self, offset_s=0, fast_ppm=0):
-        with self.clock.open("r+b") as file:
-            file.write(struct.pack("qqq", offset_s * 10**6, fast_ppm, time.time_ns() // 1000 * bool(fast_ppm)))
+        self.clock = Clock(self)
+        self.use([*self.nodes[:2], Node(self, env=self.clock.env)])
 
     def hold(self, *options):
         holder, _ = self.run_script("echo; read line", "--ttl", "10m", *options)
@@ -46,21 +30,21 @@ class Clocks(Assumptions):
 
     def test_a_step_forward_is_logged(self):
         holder = self.hold()
-        self.set_clock(offset_s=60)
+        self.clock.set(offset_s=60)
         self.assertIn(self.nodes[2].address, self.await_line(holder, "may have expired locks early"))
 
-    def test_a_clock_that_slews_as_chrony_may_is_logged_unless_the_drift_covers_it(self):
-        holder = self.hold()
-        tolerant = self.start([*self.REDLOCK, "run", "--drift", "10%", "j", "--", "sh", "-c", "echo; read line"])
+    def test_a_clock_that_slews_as_chrony_may_is_logged_only_beyond_the_drift(self):
+        holder = self.hold("--drift", "1%")
+        tolerant = self.start([*self.REDLOCK, "run", "j", "--", "sh", "-c", "echo; read line"])
         tolerant.stdout.readline()
-        self.set_clock(fast_ppm=83333)
+        self.clock.set(fast_ppm=83333)
         for _ in range(2):
             self.await_line(holder, "may have expired locks early")
         self.assertNotIn("expired locks early", self.finish(tolerant, 0, "\n")[1])
 
     def test_a_clock_that_is_far_from_the_others_fails_doctor(self):
         self.doctor()
-        self.set_clock(offset_s=-300)
+        self.clock.set(offset_s=-300)
         self.assertEqual(["over a second" in advice for advice in self.advice(status=78)], [False, False, True, False])
         self.assertIn(self.nodes[2].address, self.await_line(self.hold(), "over a second"))
 
@@ -86,22 +70,6 @@ class Failover(Assumptions):
     def expect_no_guard(self, node):
         self.assertEqual(self.redlock("run", "--nodes", node.address, "--ttl", "2s", "--wait", "0", "k", "--", "true", env=GUARDED)[1], "")
 
-    def test_a_client_that_connects_afterwards_is_no_second_holder(self):
-        replica = Node(self, "--replicaof", "127.0.0.1", self.nodes[1].port)
-        self.nodes[1].config_set("repl-diskless-sync-delay", 0)
-        wait_for(lambda: replica.info("replication")["master_link_status"] == "up")
-        self.grow_old(8, replica)
-        # The first holder has a bare majority, and the replica misses its grant.
-        replica.replicaof("NO", "ONE")
-        self.nodes[2].set("k", "stale")
-        first = self.start([*self.REDLOCK, "run", "--ttl", "6s", "k", "--", "sh", "-c", "echo; read line"], env=GUARDED)
-        first.stdout.readline()
-        stop(self.nodes[1].process)
-        self.nodes[2].delete("k")
-        after = ",".join(node.address for node in (self.nodes[0], replica, self.nodes[2]))
-        errors = self.redlock("run", "--nodes", after, "--ttl", "6s", "--wait", "0", "k", "--", "true", status=75, env=GUARDED)[1]
-        self.assertIn(f"{replica.address} of unknown age", errors)
-
     def test_a_promotion_is_guarded_once_also_when_its_traces_fade(self):
         replica = self.promote(self.nodes[0])
         replica.config_set("repl-backlog-ttl", 1)
@@ -115,7 +83,7 @@ class Failover(Assumptions):
     def test_doctor_starts_the_guard_ahead_of_an_upgrade(self):
         replica = self.promote(self.nodes[0])
         self.doctor("--nodes", replica.address, "--restart-guard", "1h", status=69)
-        self.grow_old(replica.info("server")["uptime_in_seconds"] + 5, replica)
+        self.grow_old(replica.info("server")["uptime_in_seconds"] + 8, replica)
         self.expect_no_guard(replica)
 
     def test_a_replica_that_never_reached_its_primary(self):
@@ -132,7 +100,7 @@ class Failover(Assumptions):
         wait_for(lambda: node.info("replication")["master_link_status"] == "up")
         node.replicaof("NO", "ONE")
         watcher.send_signal(signal.SIGCONT)
-        self.await_line(watcher, "has been promoted")
+        self.await_line(watcher, "its restart guard counts from now")
 
     def test_a_second_promotion_with_nothing_received_in_between(self):
         node = self.promote(self.nodes[0])
@@ -144,15 +112,12 @@ class Failover(Assumptions):
         node.replicaof("NO", "ONE")
         self.expect_no_guard(node)
 
-    def test_a_note_that_is_refused_or_from_the_future_is_no_age(self):
+    def test_a_witness_from_the_future_is_no_age(self):
         node = self.promote(self.nodes[0])
-        node.config_set("maxmemory", 1)
-        self.assertLess(self.doctor("--nodes", node.address, status=69)["nodes"][0]["age_ms"], 3000)
-        node.config_set("maxmemory", 0)
-        self.redlock("status", "--nodes", node.address, "k")
-        note = node.hget(NOTES, "promoted").split(b" ")
-        node.hset(NOTES, "promoted", b" ".join([*note[:3], b"%d" % (int(note[3]) + 3600000)]))
         self.expect_guard(node)
+        node.pexpire(WITNESS, node.pttl(WITNESS) + 3600000)
+        self.assertEqual(self.doctor("--nodes", node.address, "--restart-guard", "1m", status=69)["nodes"][0]["state"], "lost keys")
+        self.redlock("run", "--nodes", node.address, "--ttl", "2s", "--wait", "1m", "k", "--", "true", env=GUARDED)
 
     def test_a_restart_from_a_snapshot_is_only_a_restart(self):
         node = self.nodes[0]
@@ -171,7 +136,7 @@ class Failover(Assumptions):
 
 
 class Lists(Assumptions):
-    def use(self, nodes):
+    def lock_with(self, nodes):
         """Holds a lock until the second round of its note is on every node."""
         holder, _ = self.run_script("echo; read line", "--nodes", ",".join(nodes))
         noted = [node for node in self.everyone if any(str(node.port) in entry for entry in nodes)]
@@ -185,18 +150,18 @@ class Lists(Assumptions):
         self.grow_old(3, *self.everyone)
 
     def test_lists_that_need_not_meet_fail_doctor_until_they_are_forgotten(self):
-        self.use(self.addresses[1:4])
+        self.lock_with(self.addresses[1:4])
         self.assertIn("3 nodes, of which at most 2 are in this list", self.advice(status=78)[-1])
         self.assertEqual(self.redlock("copy-marks")[0], "3 of 3 nodes have the fence marks\n")
         self.doctor(status=78)
         self.redlock("copy-marks", "--forget-lists")
         self.doctor()
-        self.use(self.addresses)
+        self.lock_with(self.addresses)
         self.assertIn("a list of 5 nodes", self.advice(status=78)[-1])
 
     def test_other_spellings_one_more_node_and_lost_notes_raise_no_alarm(self):
-        self.use([f"redis://localhost:{node.port}" for node in reversed(self.nodes)])
-        self.use(self.addresses[:4])
+        self.lock_with([f"redis://localhost:{node.port}" for node in reversed(self.nodes)])
+        self.lock_with(self.addresses[:4])
         self.redlock("status", "--nodes", ",".join(self.addresses[2:]), "k")
         self.doctor("--nodes", ",".join(self.addresses[:4]))
         self.doctor()
@@ -210,25 +175,25 @@ class Lists(Assumptions):
 
 class Guards(Assumptions):
     def test_a_lock_that_outlasts_our_guard_is_logged(self):
-        self.grow_old(3)
+        self.grow_old(5)
         self.run_script("echo; read line", "--ttl", "10m")
         waiter = self.start([*self.REDLOCK, "run", "--ttl", "1s", "k", "--", "true"], env=GUARDED)
-        self.assertIn('lock "k" is held for', self.await_line(waiter, "beyond our restart guard of 1000 ms"))
+        self.assertIn('lock "k" is held for', self.await_line(waiter, "beyond our restart guard of 3000 ms"))
 
-    def test_the_guard_may_be_off_only_where_every_write_is_synced(self):
+    def test_a_guard_that_is_off_is_warned_of_unless_every_write_is_synced(self):
         self.nodes[0].config_set("appendfsync", "always")
         self.nodes[1].config_set("appendonly", "yes")
         self.nodes[2].config_set("appendonly", "yes")
         self.nodes[2].config_set("appendfsync", "always")
         self.assertEqual(["does not fsync" in advice for advice in self.advice(status=0)], [True, True, False, False])
-        self.assertIn("appendonly yes and appendfsync always", self.redlock("doctor")[1])
+        self.assertIn("Turn the guard on", self.redlock("doctor")[1])
         self.assertEqual(self.doctor("--strict", status=78)["verdict"], "warnings")
         self.doctor("--strict", "--nodes", self.nodes[2].address)
         self.nodes[2].execute_command("ACL SETUSER default -config")
         self.assertIn("denies CONFIG GET", self.advice(status=0)[2])
 
     def test_marks_far_ahead_of_the_clock_are_logged_and_shown_by_doctor(self):
-        self.grow_old(3)
+        self.grow_old(5)
         fenced = ["run", "--ttl", "1s", "--fence", "k", "--", "true"]
         self.assertEqual(self.redlock(*fenced, env=GUARDED)[1], "")
         for node in self.nodes:
@@ -259,7 +224,7 @@ class WithoutInfo(Assumptions):
     def setUp(self):
         super().setUp()
         for node in self.nodes:
-            node.execute_command("ACL SETUSER blind on >pw ~* &* +@all -info")
+            node.execute_command(BLIND)
         self.environment |= GUARDED | {"REDLOCK_USER": "blind", "REDLOCK_PASSWORD": "pw"}
 
     def test_run_sits_out_a_short_guard_and_calls_it_no_restart(self):
@@ -273,17 +238,17 @@ class WithoutInfo(Assumptions):
         self.assertIn("each new connection waits 10s", self.advice(status=0)[0])
         self.doctor("--strict", status=78)
 
-    def test_a_reconnect_does_not_stop_a_job_and_a_restart_does(self):
-        job, _ = self.run_script("echo; read line; sleep 5; echo survived; sleep 600", "--ttl", "4s")
-        wait_for(lambda: self.keys() == 3)
-        for node in self.nodes:
-            node.client_kill_filter(user="blind")
-        print(file=job.stdin, flush=True)
-        self.assertEqual(job.stdout.readline(), "survived\n")
-        self.nodes[0].restart()
-        self.nodes[1].restart()
-        self.finish(job, 70)
+    def test_neither_a_reconnect_nor_a_restart_stops_a_job(self):
+        job, _ = self.run_script("echo; for _ in 1 2; do read line; sleep 7; echo survived; done", "--ttl", "6s")
+        for event in (lambda node: node.client_kill_filter(user="blind"), Node.restart):
+            wait_for(lambda: self.keys() == 3)
+            for node in self.nodes:
+                event(node)
+                node.execute_command(BLIND)
+            print(file=job.stdin, flush=True)
+            self.assertEqual(job.stdout.readline(), "survived\n")
+        self.finish(job)
 
 
 if __name__ == "__main__":
-    unittest.main()
+    run_side_by_side()

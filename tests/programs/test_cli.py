@@ -267,7 +267,9 @@ class Looking(Command):
 
     def test_doctor_passes_good_nodes_and_a_minority_that_is_down(self):
         self.assertRegex(self.redlock("doctor")[0], r"master .* noeviction +ok\n\nok: 3 of 3")
-        self.assertEqual(sum(node.dbsize() for node in self.nodes), 0)
+        self.assertEqual([node.keys() for node in self.nodes], [[b"redlock:fences:witness:redlock:fences"]] * 3)
+        self.nodes[2].config_set("maxmemory-policy", "volatile-lru")
+        self.doctor()
         self.assertIn("just restarted", self.redlock("doctor", "--restart-guard", "1h", status=69)[0])
         stop(self.nodes[0].process)
         self.assertEqual([node["reachable"] for node in self.doctor()["nodes"]], [False, True, True])
@@ -277,7 +279,7 @@ class Looking(Command):
     def test_doctor_fails_wrong_setups(self):
         good = f"{self.nodes[0].address},{self.nodes[1].address},"
         for third, advice in [
-            (Node(self, "--maxmemory-policy", "allkeys-lru").address, "noeviction"),
+            (Node(self, "--maxmemory-policy", "allkeys-lru", "--maxmemory", "1gb").address, "noeviction"),
             (Node(self, "--replicaof", "127.0.0.1", self.nodes[2].port).address, "independent standalone primary"),
             (f"localhost:{self.nodes[0].port}", "the same server"),
             (f"redis://:pw@{self.nodes[2].address}", "REDLOCK_PASSWORD"),
@@ -285,7 +287,7 @@ class Looking(Command):
             with self.subTest(advice):
                 report = self.doctor("--nodes", good + third, status=78)
                 self.assertIn(advice, " ".join(line for node in report["nodes"] for line in node["advice"]))
-        wait_for(lambda: self.nodes[2].info("server")["uptime_in_seconds"] >= 2)
+        self.grow_old(5)
         self.assertEqual(self.doctor("--restart-guard", "10ms", status=78)["verdict"], "unsafe")
         self.assertIn("same server", self.doctor("--nodes", good + good, status=69)["error"])
 

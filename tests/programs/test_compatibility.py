@@ -28,11 +28,16 @@ COMMAND_TESTS = {"1.0.0": ["test_cli"], "1.1.0": ["test_cli", "test_jobs", "test
 
 # Old tests that pin what has been changed on purpose: the changelog's entry, which command is spared, and the test.
 LEFTOVERS = "`run` keeps the lock for what its command leaves running."
+FLOOR = "The restart guard is at least 3 s."
 EXCEPTIONS = [
     (LEFTOVERS, "new", "test_jobs.Cron.test_children_that_are_left_behind_are_mentioned_or_waited_for"),
     (LEFTOVERS, "new", "test_jobs.Cron.test_a_run_inside_a_run_of_the_same_name_says_why_it_cannot_go_on"),
     ("Leave the restart guard on.", "new", "test_cli.Run.test_no_quorum_is_69"),
     ("Upgrade the command with the library.", "old", "test_cli.Looking.test_doctor_passes_good_nodes_and_a_minority_that_is_down"),
+    ("Allow for the witness.", "new", "test_cli.Looking.test_doctor_passes_good_nodes_and_a_minority_that_is_down"),
+    ("Keep nodes that may evict below `maxmemory`.", "new", "test_cli.Looking.test_doctor_fails_wrong_setups"),
+    (FLOOR, "old", "test_cli.Looking.test_doctor_fails_wrong_setups"),
+    (FLOOR, "old", "test_jobs.Steps.test_a_lock_lasts_across_steps"),
 ]
 
 LIST_TESTS = """

@@ -122,7 +122,6 @@ class Steps(Command):
         (self.directory / "stale").write_text(path.read_text())
         for process in [self.start([*REDLOCK, "extend", "receipt"]) for _ in range(4)]:
             self.finish(process)
-        wait_for(lambda: all(node.info()["uptime_in_seconds"] >= 2 for node in self.nodes))
         self.assertIn("exceeds both", self.redlock("extend", "--ttl", "1h", "--restart-guard", "10ms", "receipt", status=64)[1])
         self.redlock("extend", "--ttl", "1h", "receipt")
         self.assertIn("stale", self.redlock("release", "stale", status=70)[1])

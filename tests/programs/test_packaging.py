@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-import socket
 import unittest
 
 from support import BUILD, SOURCE, Case, code_blocks
@@ -125,15 +124,6 @@ class Packaging(Case):
             said = {option: self.start([redlock, action, option, "1", *no_nodes]).communicate()[1] for option in options}
             self.assertEqual(offers(action, "--"), {option for option in options if "does not take" not in said[option]}, action)
         self.assertIn("true", offers("run", "k", "--", "tru"))
-
-    def test_local_nodes_start_at_a_port_of_choice(self):
-        with socket.create_server(("127.0.0.1", 0)) as taken:
-            port = min(taken.getsockname()[1], 65000)
-            self.environment |= {"REDLOCK_NODES_DIR": str(self.directory / "nodes")}
-            self.addCleanup(self.call, SOURCE / "scripts/nodes", "stop")
-            addresses = self.call(SOURCE / "scripts/nodes", "start", port).split(",")
-        self.assertEqual([port <= int(address.split(":")[1]) < port + 200 for address in addresses], [True] * 5)
-        self.call(SOURCE / "scripts/nodes", "start", "seven", status=64)
 
     def test_the_manuals_code_compiles(self):
         pages = [SOURCE / "README.md", *SOURCE.glob("docs/*.md")]

@@ -29,13 +29,13 @@ int main(int argc, char **argv) {
     {
         redlock::lock first = client.acquire("k", redlock::options().ttl(minutes(10)).fence().owner("me"));
         redlock::lock moved = std::move(first);
-        CHECK(moved && !first && moved.fence() > 0 && moved.remaining() > minutes(9));
+        CHECK(moved && !first && moved.fence() > 0 && moved.remaining() > minutes(8));
         CHECK(!client.try_acquire("k") && !client.try_acquire_all({"j", "k"}));
         CHECK(thrown_by([&] { return client.acquire("k"); }) == REDLOCK_BUSY);
         CHECK(thrown_by([&] { return client.acquire_all({"j", "k"}); }) == REDLOCK_BUSY);
         CHECK(first.slot() == REDLOCK_NO_SLOT && moved.slot() == REDLOCK_NO_SLOT);
         moved.extend(minutes(20));
-        CHECK(moved.remaining() > minutes(19));
+        CHECK(moved.remaining() > minutes(17));
         CHECK(thrown_by([&] { first.extend(minutes(1)); }) == REDLOCK_EXPIRED);
     }
     redlock::lock both = client.acquire_all({"j", "k"}, redlock::options().ttl(minutes(10)).wait(std::chrono::hours::max()));

@@ -1,0 +1,235 @@
+"""Each way in which real nodes forget a lock, with the restart guard as it is by default.
+
+A saved lock stands for a holder that cannot come back. Its TTL outlasts any test, so whoever gets the name is a second holder."""
+
+import shutil
+
+from support import Clock, Command, Node, Relay, run_side_by_side, stop, wait_for
+
+# The options and names of each kind, and the key that it shares with its rival.
+KINDS = [(["k"], "k"), (["g", "h"], "g"), (["--slots", "1", "s"], "s#0"), (["--shared", "r"], "r")]
+DURABLE = ["--appendonly", "yes", "--appendfsync", "always"]
+
+
+class Forgetting(Command):
+    def setUp(self):
+        super().setUp()
+        del self.environment["REDLOCK_RESTART_GUARD"]
+
+    def save(self, name="k", nodes=()):
+        self.redlock("acquire", "--ttl", "10m", "--save", f"{name}.receipt", name)
+        wait_for(lambda: all(node.exists(name) for node in nodes or self.nodes))
+
+    def save_each_kind(self):
+        for _, key in KINDS:
+            self.save(key)
+
+    def expect_refusal(self, *words):
+        """Returns why."""
+        rival = self.start([*self.REDLOCK, "run", "--ttl", "10m", "--wait", "0", *words, "--", "echo", "second holder"])
+        output, errors = rival.communicate(timeout=300)
+        self.assertEqual((output, rival.returncode in (69, 75)), ("", True), errors)
+        return errors
+
+    def expect_each_kind_refused(self, *options):
+        return [self.expect_refusal(*options, *words) for words, _ in KINDS]
+
+    def start_job(self, *words):
+        job = self.start([*self.REDLOCK, "run", *words, "--", "sh", "-c", "echo; read line"])
+        self.assertEqual(job.stdout.readline(), "\n")
+        return job
+
+    def replica_of(self, primary, *options):
+        primary.config_set("repl-diskless-sync-delay", 0)
+        replica = Node(self, "--replicaof", "127.0.0.1", primary.port, *options)
+        wait_for(lambda: replica.exists("redlock:fences:witness:redlock:fences"))
+        return replica
+
+    def await_votes(self):
+        """Until the nodes are past the guard of the default TTL, by when a holder that had lost its lock would have ended."""
+        self.redlock("doctor", "--ready", "--wait", "forever")
+
+
+class NoSecondHolder(Forgetting):
+    def test_lists_that_share_one_node(self):
+        everyone = [*self.nodes, Node(self), Node(self)]
+        self.redlock("init", "--nodes", ",".join(node.address for node in everyone))
+        self.save_each_kind()
+        self.use(everyone[2:])
+        for errors in self.expect_each_kind_refused():
+            self.assertIn("busy", errors)
+        self.assertIn("Give all clients one list", self.redlock("run", "--wait", "0", "free", "--", "true")[1])
+
+    def test_a_short_ttl_beside_a_long_one_that_a_node_has_forgotten(self):
+        self.redlock("init")
+        self.save_each_kind()
+        self.nodes[2].delete(*(key for _, key in KINDS))
+        self.nodes[1].restart()
+        self.grow_old(5)
+        for errors in self.expect_each_kind_refused("--ttl", "3s"):
+            self.assertIn("busy", errors)
+        self.redlock("run", "--ttl", "3s", "--wait", "0", "free", "--", "true")
+
+    def lose_data(self, command):
+        self.redlock("init")
+        self.save_each_kind()
+        for nodes in (self.nodes[:2], self.nodes[2:]):
+            for node in nodes:
+                node.execute_command(command)
+            errors = self.expect_each_kind_refused()
+        self.assertIn("may have lost its keys", errors[0])
+        self.assertEqual([node["state"] for node in self.doctor("--ttl", "10m", status=69)["nodes"]], ["lost keys"] * 3)
+
+    def test_flushall(self):
+        self.lose_data("FLUSHALL")
+
+    def test_flushdb(self):
+        self.lose_data("FLUSHDB")
+
+    def test_swapdb(self):
+        self.lose_data("SWAPDB 0 1")
+
+    def test_eviction_under_a_policy_that_was_set_after_the_rival_connected(self):
+        self.redlock("init")
+        self.save()
+        rival = self.start([*self.REDLOCK, "run", "-v", "--ttl", "10m", "k", "--", "echo", "second holder"])
+        wait_for(lambda: all(node.exists("k:redlock:queue") for node in self.nodes))
+        for node in self.nodes:
+            node.config_set("maxmemory", "1gb")
+            node.config_set("maxmemory-policy", "volatile-ttl")
+            self.await_line(rival, "may evict keys")
+        # With room to spare, they serve as they are.
+        self.doctor()
+        self.redlock("run", "--ttl", "10m", "--wait", "0", "free", "--", "true")
+        for node in self.nodes:
+            node.setrange("big", 8 << 20, "x")
+            node.config_set("maxmemory", "4mb")
+            wait_for(lambda: not node.exists("k"))
+            node.config_set("maxmemory", "1gb")
+        self.await_line(rival, "no lock can be had")
+        self.assertIn("has evicted keys", self.expect_refusal("k"))
+        rival.terminate()
+        self.assertEqual(rival.stdout.read(), "")
+
+    def test_two_clocks_step_forward_beside_a_waiting_rival(self):
+        clock = Clock(self)
+        self.use([Node(self, env=clock.env), Node(self, env=clock.env), self.nodes[2]])
+        self.redlock("init")
+        self.save()
+        rival = self.start([*self.REDLOCK, "run", "-v", "--ttl", "10m", "k", "--", "echo", "second holder"])
+        wait_for(lambda: all(node.exists("k:redlock:queue") for node in self.nodes))
+        clock.set(offset_s=3600)
+        self.await_line(rival, "no lock can be had")
+        self.await_line(rival, "restart guard ends in")
+        rival.terminate()
+        self.assertEqual(rival.stdout.read(), "")
+
+    def test_a_failover_where_scripts_cannot_call_info(self):
+        hidden = ["--rename-command", "INFO", "OFNI"]
+        primary = Node(self, *hidden)
+        address = Relay(self, primary.port, lambda request: request.replace(b"$4\r\nINFO\r\n", b"$4\r\nOFNI\r\n"))
+        self.use([address])
+        self.redlock("init")
+        replica = self.replica_of(primary, *hidden)
+        replica.replicaof("NO", "ONE")
+        self.save(nodes=[primary])
+        stop(primary.process)
+        address.port = replica.port
+        self.assertIn("it was promoted", self.expect_refusal("k"))
+        self.assertEqual(self.doctor("--strict", status=69)["nodes"][0]["state"], "age unknown")
+
+    def test_a_durable_node_is_replaced_where_the_guard_is_off(self):
+        folders = [self.directory / name for name in "abc"]
+        for folder in folders:
+            folder.mkdir()
+        self.use([Node(self, *DURABLE, "--dir", folder, "--logfile", "../durable.log") for folder in folders])
+        self.environment["REDLOCK_RESTART_GUARD"] = "off"
+        self.save()
+        self.nodes[2].delete("k")
+        self.grow_old(6)
+        stop(self.nodes[1].process)
+        shutil.rmtree(folders[1])
+        folders[1].mkdir()
+        self.nodes[1].restart()
+        self.assertGreater(self.doctor("--ready", "--ttl", "10m", status=69)["safe_in_ms"], 600000)
+        stop(self.nodes[0].process)
+        self.assertIn("just restarted", self.expect_refusal("k"))
+
+
+class NoHolderLost(Forgetting):
+    def outlive(self, event):
+        self.redlock("init")
+        jobs = [self.start_job("--ttl", "10s", *words) for words, _ in KINDS]
+        wait_for(lambda: all(node.exists(*(key for _, key in KINDS)) == len(KINDS) for node in self.nodes))
+        event()
+        self.await_votes()
+        for words in (["k"], ["g"], ["--slots", "1", "s"], ["r"]):
+            self.assertIn("busy", self.expect_refusal("--ttl", "10s", *words))
+        for job in jobs:
+            self.finish(job, 0, "\n")
+
+    def test_all_nodes_restart_at_once(self):
+        def restart_all():
+            for node in self.nodes:
+                stop(node.process)
+            for node in self.nodes:
+                node.restart()
+
+        self.outlive(restart_all)
+
+    def test_all_nodes_are_flushed(self):
+        self.outlive(lambda: [node.flushall() for node in self.nodes])
+
+    def fail_over(self, event):
+        primary = self.nodes[0]
+        address = Relay(self, primary.port)
+        self.use([address])
+        self.redlock("init")
+        replica = self.replica_of(primary)
+        job = self.start_job("k")
+        wait_for(lambda: replica.exists("k"))
+        event(primary, replica)
+        address.port = replica.port
+        rival = self.start([*self.REDLOCK, "run", "k", "--", "touch", "turn"])
+        self.await_votes()
+        self.assertIn("busy", self.expect_refusal("--ttl", "10s", "k"))
+        self.assertFalse((self.directory / "turn").exists())
+        self.finish(job, 0, "\n")
+        self.finish(rival)
+
+    def test_a_planned_failover_of_the_only_node(self):
+        def swap_roles(primary, replica):
+            primary.execute_command("FAILOVER")
+            wait_for(lambda: replica.role()[0] == b"master")
+
+        self.fail_over(swap_roles)
+
+    def test_the_address_moves_and_the_old_primary_keeps_its_connections(self):
+        def promote_without_the_key(_, replica):
+            replica.replicaof("NO", "ONE")
+            replica.delete("k")
+
+        self.fail_over(promote_without_the_key)
+
+
+class ComingOfAge(Forgetting):
+    def test_a_promoted_node_that_is_full(self):
+        self.redlock("init")
+        replica = self.replica_of(self.nodes[0])
+        replica.replicaof("NO", "ONE")
+        replica.config_set("maxmemory", 1)
+        self.use([replica])
+        wait_for(lambda: self.doctor(status=69)["nodes"][0]["age_ms"] > 1000)
+
+    def test_a_node_whose_uptime_is_negative_is_still_checked(self):
+        clock = Clock(self)
+        self.use([Node(self, env=clock.env)])
+        clock.set(offset_s=-3600)
+        self.assertLess(self.nodes[0].info("server")["uptime_in_seconds"], 0)
+        job = self.start_job("-v", "--ttl", "3s", "k")
+        self.nodes[0].flushall()
+        self.await_line(job, "may have lost its keys")
+
+
+if __name__ == "__main__":
+    run_side_by_side()
