@@ -62,7 +62,7 @@ REDLOCK_API redlock_status redlock_blocking_node_stats(redlock_blocking *client,
  * again, and must release it once more. If the lock has less left than this call's TTL would give,
  * and no renewal will see to that, it is extended first, and a failure of that is returned.
  * A re-entry returns REDLOCK_EXPIRED if the lock has been
- * lost, and REDLOCK_BAD_ARGUMENT if it asks for more than it has: a fence, a slot, renewal, a
+ * lost, and REDLOCK_BAD_ARGUMENT if it asks for more than it has: a fence, slots, renewal, a
  * longer TTL without renewal, or to write while it reads. */
 REDLOCK_API redlock_status redlock_blocking_acquire(redlock_blocking *client, const char *name,
                                                     const redlock_options *options,
@@ -115,6 +115,10 @@ REDLOCK_API uint64_t redlock_blocking_remaining_ms(const redlock_blocking_lock *
 REDLOCK_API uint64_t redlock_blocking_fence(const redlock_blocking_lock *lock);
 REDLOCK_API uint32_t redlock_blocking_slot(const redlock_blocking_lock *lock);
 
+/* Since 1.2. The same for redlock_permit_slot. */
+REDLOCK_API uint32_t redlock_blocking_permit_slot(const redlock_blocking_lock *lock,
+                                                  uint32_t permit);
+
 /* Since 1.1. It is no member of the enum, so that a switch over the events stays complete. */
 #define REDLOCK_NO_EVENT ((redlock_event)255)
 
@@ -127,6 +131,11 @@ REDLOCK_API redlock_event redlock_blocking_watch(redlock_blocking_lock *lock, re
 /* As redlock_extend, and returns its result. */
 REDLOCK_API redlock_status redlock_blocking_extend(redlock_blocking_lock *lock, uint64_t ttl_ms,
                                                    redlock_error *error);
+
+/* Since 1.2. As redlock_downgrade, and returns its result. Of a re-entrant lock, only the outermost
+ * entry can do it, and later entries must then be readers. */
+REDLOCK_API redlock_status redlock_blocking_downgrade(redlock_blocking_lock *lock,
+                                                      redlock_error *error);
 
 /* As redlock_release, and returns its result. It frees the handle, so other threads must have
  * finished with the lock. */

@@ -258,6 +258,10 @@ typedef struct redlock_options {
     uint32_t slots; /* take one slot of a semaphore that has this many, from 1 to 1,024 */
     bool shared; /* as a reader, beside other readers; not with `fence`, `slots` or `min_hold_ms` */
     bool reentrant; /* for redlock_blocking_acquire alone */
+
+    /* Since 1.2. Take so many of the semaphore's slots, all or none; default: one. As for a group,
+     * one handle stands for all. */
+    uint32_t permits;
 } redlock_options;
 
 /* The first is for C alone: redlock_acquire(client, name, REDLOCK_OPTIONS(.ttl_ms = 5000), ...)
@@ -289,6 +293,14 @@ REDLOCK_API redlock_status redlock_acquire_all(redlock_client *client, const cha
  * REDLOCK_BAD_ARGUMENT for a TTL that the restart guard does not cover. */
 REDLOCK_API redlock_status redlock_extend(redlock_lock *lock, uint64_t ttl_ms,
                                           redlock_done_cb on_done, void *data);
+
+/* Since 1.2. Makes a writer, or a group of them, a reader, with no moment at which another writer
+ * can enter. Readers may enter from the call on, so finish writing first. It also extends the lock
+ * by its TTL and ends any minimum hold, and it completes and is refused as redlock_extend is. If
+ * `on_done` gets a failure, the lock is a reader all the same, and its next extension lets the
+ * others in. Returns REDLOCK_BAD_ARGUMENT for a semaphore. */
+REDLOCK_API redlock_status redlock_downgrade(redlock_lock *lock, redlock_done_cb on_done,
+                                             void *data);
 
 /* The one way out of every state: it cancels an acquire or gives the lock up, needs no memory,
  * and takes the handle from the caller. No other callback of the lock fires afterwards, not even
@@ -343,6 +355,10 @@ REDLOCK_API uint64_t redlock_fence(const redlock_lock *lock);
 /* Since 1.1. Any thread, from ACQUIRED until the release. Which slot of its semaphore the lock has,
  * counted from 0. REDLOCK_NO_SLOT for a lock of another kind. */
 REDLOCK_API uint32_t redlock_slot(const redlock_lock *lock);
+
+/* Since 1.2. The same for each of several permits, counted from 0, in rising order. The first is
+ * that of redlock_slot. REDLOCK_NO_SLOT beyond the last. */
+REDLOCK_API uint32_t redlock_permit_slot(const redlock_lock *lock, uint32_t permit);
 
 /* Why the lock FAILED, was LOST or is still waiting, or how its latest extension went. Only this
  * gives REDLOCK_BROKEN: to redlock_extend and redlock_release, a broken lock has expired. */

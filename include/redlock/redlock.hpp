@@ -92,6 +92,9 @@ class options {
     options &slots(std::uint32_t count) {
         return set(raw_.slots, count);
     }
+    options &permits(std::uint32_t count) {
+        return set(raw_.permits, count);
+    }
     options &owner(const std::string &text) {
         return set(has_owner_, true).set(owner_, text);
     }
@@ -139,6 +142,9 @@ class lock {
     std::uint32_t slot() const noexcept {
         return handle_ ? redlock_blocking_slot(get()) : REDLOCK_NO_SLOT;
     }
+    std::uint32_t slot(std::uint32_t permit) const noexcept {
+        return handle_ ? redlock_blocking_permit_slot(get(), permit) : REDLOCK_NO_SLOT;
+    }
     redlock_blocking_lock *get() const noexcept {
         return handle_.get();
     }
@@ -154,6 +160,11 @@ class lock {
         detail::check(handle_ ? redlock_blocking_extend(get(), detail::to_ms(ttl), &text)
                               : REDLOCK_EXPIRED,
                       text);
+    }
+
+    void downgrade() {
+        redlock_error text = {"the lock is empty"};
+        detail::check(handle_ ? redlock_blocking_downgrade(get(), &text) : REDLOCK_EXPIRED, text);
     }
 
     /* Leaves it empty. Unlike the destructor, it tells whether the lock had been lost. */

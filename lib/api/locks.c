@@ -3,9 +3,10 @@
 
 #include "api/options.h"
 #include "kinds/group.h"
-#include "kinds/semaphore.h"
+#include "kinds/permits.h"
 #include "lock/plain.h"
 #include "lock/saving.h"
+#include "lock/slots.h"
 
 /* Checks all of a call but its names. */
 static redlock_status read_request(redlock_client *client, const redlock_options *given,
@@ -66,9 +67,8 @@ redlock_status redlock_acquire(redlock_client *client, const char *name,
             REDLOCK_NAME_MAX - SLOT_SUFFIX_MAX);
     }
     return hand_out(client, &checked,
-                    checked.slots != 0
-                        ? semaphore_acquire(&request, checked_name, &client->links.semaphores)
-                        : plain_acquire(&request, checked_name),
+                    checked.permits > 1 ? permits_acquire(&request, checked_name)
+                                        : plain_acquire(&request, checked_name),
                     lock);
 }
 
@@ -199,6 +199,16 @@ redlock_status redlock_extend(redlock_lock *lock, uint64_t ttl_ms, redlock_done_
     return REDLOCK_OK;
 }
 
+redlock_status redlock_downgrade(redlock_lock *lock, redlock_done_cb on_done, void *data) {
+    redlock_client *client = client_of(lock);
+    RETURN_UNLESS_OK(check_open(client));
+    RETURN_UNLESS_OK(lock->kind->downgrade(lock, client_now_ns(client), &client->error));
+    lock->on_done = on_done;
+    lock->done_data = data;
+    client_wake(client);
+    return REDLOCK_OK;
+}
+
 redlock_status redlock_release(redlock_lock *lock, redlock_done_cb on_done, void *data) {
     redlock_client *client = client_of(lock);
     if (lock->released) {
@@ -224,6 +234,10 @@ uint64_t redlock_fence(const redlock_lock *lock) {
 
 uint32_t redlock_slot(const redlock_lock *lock) {
     return lock->slot;
+}
+
+uint32_t redlock_permit_slot(const redlock_lock *lock, uint32_t permit) {
+    return lock->kind->slot(lock, permit);
 }
 
 redlock_status redlock_lock_status(const redlock_lock *lock) {

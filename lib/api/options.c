@@ -15,9 +15,10 @@ static const struct sized client_options = {_Alignof(redlock_client_options),
                                             {END_OF(redlock_client_options, data),
                                              END_OF(redlock_client_options, owner),
                                              END_OF(redlock_client_options, leaves_no_note)}};
-static const struct sized lock_options = {
-    _Alignof(redlock_options),
-    {END_OF(redlock_options, name_length), END_OF(redlock_options, reentrant)}};
+static const struct sized lock_options = {_Alignof(redlock_options),
+                                          {END_OF(redlock_options, name_length),
+                                           END_OF(redlock_options, reentrant),
+                                           END_OF(redlock_options, permits)}};
 static const struct sized break_options = {_Alignof(redlock_break_options),
                                            {END_OF(redlock_break_options, force)}};
 
@@ -122,6 +123,10 @@ static redlock_status check_kind(const redlock_options *options, redlock_error *
     if (options->slots > REDLOCK_SLOTS_MAX) {
         return refuse(error, bad, "a semaphore has at most %d slots", REDLOCK_SLOTS_MAX);
     }
+    if (options->permits > options->slots) {
+        return refuse(error, bad, "%u permits need a semaphore of at least as many slots, not %u",
+                      options->permits, options->slots);
+    }
     if (options->shared && options->fence) {
         return refuse(error, bad,
                       "a shared lock has no fence: readers overlap, so they have no order");
@@ -145,7 +150,8 @@ redlock_status options_read_adoption(redlock_options *options, const redlock_opt
     RETURN_UNLESS_OK(given != NULL ? sized_read(&lock_options, options, given, error) : REDLOCK_OK);
     const bool asks_for_more = options->ttl_ms != 0 || options->wait_ms != 0 || options->fence ||
                                options->name_length != 0 || options->owner != NULL ||
-                               options->min_hold_ms != 0 || options->slots != 0 || options->shared;
+                               options->min_hold_ms != 0 || options->slots != 0 ||
+                               options->shared || options->permits != 0;
     return asks_for_more ? refuse(error, REDLOCK_BAD_ARGUMENT,
                                   "an adoption takes only renew, max_hold_ms and margin_ms; the "
                                   "receipt has the rest")

@@ -78,6 +78,11 @@ uint32_t redlock_blocking_slot(const redlock_blocking_lock *lock) {
     return held != NULL ? redlock_slot(held) : REDLOCK_NO_SLOT;
 }
 
+uint32_t redlock_blocking_permit_slot(const redlock_blocking_lock *lock, uint32_t permit) {
+    const redlock_lock *held = lock->held;
+    return held != NULL ? redlock_permit_slot(held, permit) : REDLOCK_NO_SLOT;
+}
+
 /* After a pause of the whole process, the clock knows before the client's thread does. */
 static redlock_event latest_event(const redlock_blocking_lock *lock) {
     return !lock->has_event                                              ? REDLOCK_NO_EVENT

@@ -148,6 +148,29 @@ redlock_status redlock_blocking_extend(redlock_blocking_lock *lock, uint64_t ttl
                                     .arguments = &extension});
 }
 
+static redlock_status run_downgrade(struct call *call) {
+    redlock_blocking_lock *lock = call->arguments;
+    redlock_error *error = &call->client->inner->error;
+    if (lock->inner == NULL) {
+        return refuse(error, REDLOCK_EXPIRED, "the lock is not held");
+    }
+    if (reentry_is_inner(lock)) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT,
+                      "only the outermost entry can downgrade a lock: the others may still write");
+    }
+    RETURN_UNLESS_OK(redlock_downgrade(lock->inner, on_done, call));
+    reentry_become_reader(lock);
+    return REDLOCK_OK;
+}
+
+redlock_status redlock_blocking_downgrade(redlock_blocking_lock *lock, redlock_error *error) {
+    return call_make(&(struct call){.client = lock->client,
+                                    .run = run_downgrade,
+                                    .finishes_later = true,
+                                    .error = error,
+                                    .arguments = lock});
+}
+
 struct parting {
     redlock_blocking_lock *lock;
     char *receipt; /* NULL unless it is a detach */

@@ -32,6 +32,9 @@ static const char *lack_of(const redlock_options *held, const redlock_options *w
     if (held->slots != wanted->slots) {
         return "with another number of slots";
     }
+    if (wanted->permits > 1 && wanted->permits > held->permits) {
+        return "with fewer permits";
+    }
     if (held->shared && !wanted->shared) {
         return "as a reader, and a reader cannot become a writer";
     }
@@ -103,6 +106,12 @@ bool reentry_may_detach(const redlock_blocking_lock *lock) {
     const struct reentry *entry = lock->entry;
     return entry == NULL ||
            (entry->depth == 1 && !entry->options.shared && entry->options.slots == 0);
+}
+
+void reentry_become_reader(redlock_blocking_lock *lock) {
+    if (lock->entry != NULL) {
+        lock->entry->options.shared = true;
+    }
 }
 
 void reentry_leave(redlock_blocking_lock *lock) {

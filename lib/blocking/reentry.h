@@ -22,6 +22,9 @@ bool reentry_is_inner(const redlock_blocking_lock *lock);
 /* False for an entry whose detach would be refused, and which therefore has to stay. */
 bool reentry_may_detach(const redlock_blocking_lock *lock);
 
+/* Takes any lock. */
+void reentry_become_reader(redlock_blocking_lock *lock);
+
 /* These leave an inner entry, and the outermost. */
 void reentry_leave(redlock_blocking_lock *lock);
 void reentry_end(redlock_blocking_lock *lock);

@@ -27,7 +27,8 @@ redlock_client *client_create(const redlock_client_options *options,
     client->locks = (struct locks){.scheduler = scheduler,
                                    .log = &client->log,
                                    .drift_ppm = options->drift_ppm,
-                                   .guard_ms = options->restart_guard_ms};
+                                   .guard_ms = options->restart_guard_ms,
+                                   .beat_phase_ns = (int64_t)(host->random.seed % NS_PER_S)};
     scheduler->nodes.guard_off = options->restart_guard_off;
     links->noting.state = options->leaves_no_note ? NOTING_OFF : NOTING_UNNEEDED;
     client->observers = (struct observers){scheduler, links->keyspace.prefix, 0};

@@ -138,6 +138,12 @@ static bool admit(struct link *link, struct fault *fault) {
     become_usable(link);
     node_of(link)->durability = facts->durability;
     endpoint->handshakes++;
+    /* Whatever ended one connection may have ended the other unnoticed. The node would then take
+     * our waiters for dead. */
+    if (endpoint->links[LINK_OFFERS].state != LINK_DOWN) {
+        link_hang_up(&endpoint->links[LINK_OFFERS], REDLOCK_NODE_SLOW);
+    }
+    waiting_rejoin_all(endpoint->shared->locks);
     take_health(link, true);
     referee_take_connection(&node_of(link)->referee, link->connected_ns,
                             host_now_ns(host_of(link)));
@@ -172,8 +178,7 @@ static bool on_greeted(void *context, struct fault *fault) {
     link->up_ns = host_now_ns(host_of(link));
     if (link->role == LINK_OFFERS) {
         link->logged = REDLOCK_NODE_OK;
-        waiting_listening(link->endpoint->shared->locks);
-        semaphores_listening(&link->endpoint->shared->semaphores);
+        waiting_rejoin_all(link->endpoint->shared->locks);
     } else if (link->role == LINK_SPARE) {
         greet_spare(link);
     }
@@ -216,8 +221,7 @@ static void on_answered(void *context, const struct command *command, const stru
 
 static void on_offered(void *context, struct span key) {
     const struct endpoint *endpoint = ((struct link *)context)->endpoint;
-    waiting_offered(endpoint->shared->locks, endpoint->node, key);
-    semaphores_hear(&endpoint->shared->semaphores, endpoint->node, key);
+    waiting_hear(endpoint->shared->locks, endpoint->node, key);
 }
 
 static const struct session_listener listener = {on_greeted, on_answered, on_offered, on_ponged,
@@ -228,6 +232,9 @@ void link_hang_up(struct link *link, redlock_cause cause) {
     if (link->session != NULL) {
         session_close(link->session, cause);
         link->session = NULL;
+    }
+    if (link->role == LINK_OFFERS && link->state == LINK_UP) {
+        waiting_rejoin_all(link->endpoint->shared->locks);
     }
     link->state = LINK_DOWN;
     if (link->role == LINK_COMMANDS) {
@@ -286,7 +293,6 @@ void link_failed(struct link *link, const struct fault *fault) {
 
 void link_promote(struct link *spare) {
     struct link *commands = &spare->endpoint->links[LINK_COMMANDS];
-    struct link *offers = &spare->endpoint->links[LINK_OFFERS];
     say(commands, REDLOCK_LOG_WARNING,
         node_of(commands)->state == REDLOCK_NODE_OK
             ? "is now another server: its address has moved"
@@ -295,8 +301,6 @@ void link_promote(struct link *spare) {
     /* A SET that was still retransmitted could land after its delete on the new connection. */
     host_of(commands)->ops->disconnect(host_of(commands)->context, commands->connection, true);
     link_hang_up(commands, REDLOCK_NODE_SLOW);
-    /* Whatever forgot one connection will have forgotten the other. */
-    link_hang_up(offers, REDLOCK_NODE_SLOW);
 
     const struct link dropped = *commands;
     *commands = *spare;

@@ -4,7 +4,6 @@
 #include "client/host.h"
 #include "client/noting.h"
 #include "client/repair.h"
-#include "kinds/semaphore.h"
 #include "lock/lock.h"
 #include "protocol/session.h"
 
@@ -12,7 +11,6 @@
 struct links {
     struct host host;
     struct locks *locks;
-    struct semaphores semaphores;
     struct noting noting;
     struct repair repair;
     struct keyspace keyspace;

@@ -13,36 +13,46 @@ static void on_part_event(redlock_lock *part, redlock_event event, void *compoun
     task_notify(compound);
 }
 
-bool compound_request(struct compound *compound, uint32_t index, struct span name, uint64_t wait_ms,
-                      int64_t now_ns) {
-    compound->options.wait_ms = wait_ms;
+redlock_lock *compound_acquire(struct compound *compound, struct span name,
+                               const redlock_options *options, int64_t now_ns) {
     const struct lock_request request = {.locks = compound->locks,
                                          .prefix = compound->prefix,
-                                         .options = &compound->options,
+                                         .options = options,
                                          .on_event = on_part_event,
                                          .data = compound,
                                          .now_ns = now_ns,
                                          .is_part = true,
-                                         .group_size = compound->count > 1 ? compound->count : 0};
-    compound->parts[index] = plain_acquire(&request, name);
+                                         .group_size =
+                                             compound->options.slots == 0 ? compound->count : 0};
+    return plain_acquire(&request, name);
+}
+
+bool compound_request(struct compound *compound, uint32_t index, struct span name, uint64_t wait_ms,
+                      int64_t now_ns) {
+    compound->options.wait_ms = wait_ms;
+    compound->parts[index] = compound_acquire(compound, name, &compound->options, now_ns);
     return compound->parts[index] != NULL;
 }
 
 static void release_part(struct compound *compound, uint32_t index, redlock_done_cb on_done,
                          int64_t now_ns) {
     redlock_lock *part = compound->parts[index];
-    if (part == NULL) {
-        return;
-    }
     compound->parts[index] = NULL;
-    handle_release(part, compound->locks, on_done, compound, now_ns);
-    if (part->told != REDLOCK_FAILED && compound->seeker->vacated != NULL) {
-        compound->seeker->vacated(compound);
+    if (part != NULL) {
+        handle_release(part, compound->locks, on_done, compound, now_ns);
     }
 }
 
-void compound_drop(struct compound *compound, uint32_t index, int64_t now_ns) {
-    release_part(compound, index, NULL, now_ns);
+void compound_drop_from(struct compound *compound, uint32_t first, int64_t now_ns) {
+    for (uint32_t i = 0; i < compound->count; i++) {
+        if (i >= first) {
+            release_part(compound, i, NULL, now_ns);
+        } else {
+            compound->parts[i]->on_done = NULL;
+        }
+    }
+    compound->awaited = 0;
+    compound->stage = STAGE_TAKING;
 }
 
 static void on_part_done(redlock_lock *part, redlock_status status, void *data) {
@@ -56,7 +66,8 @@ static void on_part_done(redlock_lock *part, redlock_status status, void *data) 
     task_notify(OWN_TASK(compound));
 }
 
-void compound_await(struct compound *compound, redlock_lock *part, redlock_status started) {
+/* Counts a part's extend or raise as awaited if it has `started`, and else as its result. */
+static void await_part(struct compound *compound, redlock_lock *part, redlock_status started) {
     if (started != REDLOCK_OK) {
         compound->result = started;
         return;
@@ -87,15 +98,50 @@ static const redlock_lock *telling_part(const struct compound *compound) {
 }
 
 static void stop_seeking(struct compound *compound, int64_t now_ns) {
-    task_drop_round(OWN_TASK(compound));
     if (compound->seeker->stop != NULL) {
         compound->seeker->stop(compound, now_ns);
     }
 }
 
-int64_t compound_ready(struct compound *compound) {
-    compound->is_ready = true;
-    return NEVER;
+/* One number must be valid for every part, so each is raised to the highest. */
+static void raise_fences(struct compound *compound, int64_t now_ns) {
+    uint64_t fence = 0;
+    for (uint32_t i = 0; i < compound->count; i++) {
+        fence = compound->parts[i]->fence > fence ? compound->parts[i]->fence : fence;
+    }
+    for (uint32_t i = 0; i < compound->count; i++) {
+        redlock_lock *part = compound->parts[i];
+        if (part->fence != fence) {
+            await_part(compound, part, holding_raise((struct lock *)part, fence, now_ns));
+        }
+    }
+}
+
+/* After a wait, the parts that came first have used up some of their TTL. */
+static void refresh(struct compound *compound, int64_t now_ns) {
+    const uint32_t ttl_ms = (uint32_t)compound->options.ttl_ms;
+    for (uint32_t i = 0; i < compound->count && compound->handle.has_waited; i++) {
+        redlock_lock *part = compound->parts[i];
+        const int64_t full_ns = lock_validity_ns((struct lock *)part, ttl_ms);
+        if (part->kind->left_ns(part, now_ns) < full_ns - full_ns / 10) {
+            await_part(compound, part, part->kind->extend(part, ttl_ms, now_ns, NULL));
+        }
+    }
+}
+
+redlock_status compound_complete(struct compound *compound, int64_t now_ns) {
+    if (compound->stage == STAGE_TAKING) {
+        compound->stage = STAGE_RAISING;
+        compound->result = REDLOCK_OK;
+        raise_fences(compound, now_ns);
+    }
+    if (compound->stage == STAGE_RAISING && compound->awaited == 0) {
+        RETURN_UNLESS_OK(compound->result);
+        compound->stage = STAGE_REFRESHING;
+        refresh(compound, now_ns);
+    }
+    compound->is_ready = compound->awaited == 0;
+    return REDLOCK_OK;
 }
 
 int64_t compound_fail(struct compound *compound, redlock_status status, int64_t now_ns) {
@@ -103,7 +149,7 @@ int64_t compound_fail(struct compound *compound, redlock_status status, int64_t 
     for (uint32_t i = 0; i < compound->count; i++) {
         /* One that has failed holds nothing, and can say why. */
         if (compound->parts[i] != NULL && compound->parts[i]->told != REDLOCK_FAILED) {
-            compound_drop(compound, i, now_ns);
+            release_part(compound, i, NULL, now_ns);
         }
     }
     compound->state = COMPOUND_FAILED;
@@ -123,6 +169,7 @@ static void become_held(struct compound *compound, int64_t now_ns) {
     compound->state = COMPOUND_HELD;
     compound->status = REDLOCK_OK;
     compound->handle.fence = compound->parts[0]->fence;
+    compound->handle.slot = compound->parts[0]->slot;
     const int64_t limit_ns =
         compound->max_hold_ms != 0 ? now_ns + ms_to_ns(compound->max_hold_ms) : NEVER;
     set_terms(compound, compound->renews ? limit_ns : 0, now_ns + ms_to_ns(compound->min_hold_ms));
@@ -213,25 +260,12 @@ static void tell(struct task *task, int64_t now_ns) {
     }
 }
 
-static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
-    (void)wall_us;
-    ((struct compound *)task)->seeker->start((struct compound *)task, now_ns);
-}
-
-static void answered(struct task *task, uint32_t node, const struct command *command,
-                     const struct answer *answer, bool counted) {
-    (void)command;
-    struct compound *compound = (struct compound *)task;
-    if (counted && compound->state == COMPOUND_SEEKING) {
-        compound->seeker->answered(compound, node, answer);
-    }
-}
-
 static int64_t left_ns(const redlock_lock *handle, int64_t now_ns) {
     const struct compound *compound = (const struct compound *)handle;
     return atomic_load(&compound->is_valid) ? least_left_ns(compound, now_ns) : 0;
 }
 
+/* With a `ttl_ms` of 0, it is a downgrade. */
 static redlock_status extend(redlock_lock *handle, uint32_t ttl_ms, int64_t now_ns,
                              redlock_error *error) {
     struct compound *compound = (struct compound *)handle;
@@ -244,13 +278,25 @@ static redlock_status extend(redlock_lock *handle, uint32_t ttl_ms, int64_t now_
     compound->result = REDLOCK_OK;
     for (uint32_t i = 0; i < compound->count; i++) {
         redlock_lock *part = compound->parts[i];
-        const redlock_status started = part->kind->extend(part, ttl_ms, now_ns, error);
+        const redlock_status started = ttl_ms != 0 ? part->kind->extend(part, ttl_ms, now_ns, error)
+                                                   : part->kind->downgrade(part, now_ns, error);
         /* The parts are alike, so the first finds whatever is wrong with the call. */
         RETURN_UNLESS_OK(i == 0 ? started : REDLOCK_OK);
-        compound_await(compound, part, started);
+        await_part(compound, part, started);
     }
     compound->is_extending = true;
     return REDLOCK_OK;
+}
+
+static redlock_status downgrade(redlock_lock *handle, int64_t now_ns, redlock_error *error) {
+    return extend(handle, 0, now_ns, error);
+}
+
+static uint32_t slot_of(const redlock_lock *handle, uint32_t permit) {
+    const struct compound *compound = (const struct compound *)handle;
+    const bool exists = handle->slot != REDLOCK_NO_SLOT && permit < compound->count &&
+                        compound->parts[permit] != NULL;
+    return exists ? compound->parts[permit]->slot : REDLOCK_NO_SLOT;
 }
 
 static void release(redlock_lock *handle, int64_t now_ns) {
@@ -287,18 +333,17 @@ static void describe(const redlock_lock *handle, int64_t now_ns, struct text *te
     describe_state(handle, compound->state == COMPOUND_FAILED ? "was not acquired" : NULL, now_ns,
                    text);
     if (part != NULL && status != REDLOCK_OK) {
-        add_key(text, ", at", TOPIC(part)->key);
-        text->length--; /* the space that a verb would follow */
+        describe_key(part, text);
     }
     describe_status(status, part, now_ns, text);
     describe_causes(round_of(handle), text);
 }
 
 bool compound_begin(struct compound *compound, const struct seeker *seeker,
-                    const struct lock_request *request, struct span key) {
-    static const struct task_type type = {start, answered, decide, tell, NULL};
-    static const struct lock_kind kind = {extend,    release,  forget,  left_ns,
-                                          status_of, round_of, describe};
+                    const struct lock_request *request) {
+    static const struct task_type type = {.decide = decide, .tell = tell};
+    static const struct lock_kind kind = {extend,    downgrade, release, forget,  left_ns,
+                                          status_of, round_of,  slot_of, describe};
     const redlock_options *options = request->options;
     compound->seeker = seeker;
     compound->locks = request->locks;
@@ -316,7 +361,7 @@ bool compound_begin(struct compound *compound, const struct seeker *seeker,
         span_copy(compound->owner, sizeof compound->owner, span_of(options->owner));
         compound->options.owner = compound->owner;
     }
-    if (!handle_begin(&compound->handle, &kind, &type, request, key)) {
+    if (!handle_begin(&compound->handle, &kind, &type, request, span_of(""))) {
         return false;
     }
     task_changed(OWN_TASK(compound));

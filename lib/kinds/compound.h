@@ -25,6 +25,7 @@ struct compound {
     uint64_t min_hold_ms;
 
     enum compound_state state;
+    enum { STAGE_TAKING, STAGE_RAISING, STAGE_REFRESHING } stage; /* of seeking */
     redlock_status status;
     bool is_ready;        /* the seeker has all the parts */
     atomic_bool is_valid; /* other threads may read the parts */
@@ -37,35 +38,33 @@ struct compound {
 
 struct seeker {
     /* Moves on after anything that has happened, and returns when it next has to. It ends in
-     * compound_ready, which it must call each time, or in compound_fail. */
+     * compound_complete, which it must call each time, or in compound_fail. */
     int64_t (*seek)(struct compound *compound, int64_t now_ns);
     void (*add_name)(const struct compound *compound, struct text *text);
-
-    /* The rest is for a kind that has rounds of its own, and may be NULL. */
-    void (*start)(struct compound *compound, int64_t now_ns);
-    void (*answered)(struct compound *compound, uint32_t node, const struct answer *answer);
-    /* Lets go of all that it has but the parts. */
+    /* May be NULL. Lets go of all that it has but the parts. */
     void (*stop)(struct compound *compound, int64_t now_ns);
-    /* The release of a part that it may have held has just been sent. */
-    void (*vacated)(struct compound *compound);
 };
 
 /* `compound` is the start of a zeroed allocation, which it takes over. False without memory. */
 bool compound_begin(struct compound *compound, const struct seeker *seeker,
-                    const struct lock_request *request, struct span key);
+                    const struct lock_request *request);
 
-/* Asks for a part, whose events make the compound seek again. False without memory. */
+/* Asks for a plain lock whose events make the compound seek again. NULL without memory. */
+redlock_lock *compound_acquire(struct compound *compound, struct span name,
+                               const redlock_options *options, int64_t now_ns);
+
+/* The same for a part. False without memory. */
 bool compound_request(struct compound *compound, uint32_t index, struct span name, uint64_t wait_ms,
                       int64_t now_ns);
 
-/* Releases a part, if it is there. */
-void compound_drop(struct compound *compound, uint32_t index, int64_t now_ns);
+/* Releases the parts from `first` on, and goes back to STAGE_TAKING. */
+void compound_drop_from(struct compound *compound, uint32_t first, int64_t now_ns);
 
-/* Counts a part's extend or raise as awaited if it has `started`, and else as its result. */
-void compound_await(struct compound *compound, redlock_lock *part, redlock_status started);
+/* With all parts in hand: gives them one fence and a fresh TTL, and then has the owner told.
+ * Returns why the fence could not be stored, or REDLOCK_OK. */
+redlock_status compound_complete(struct compound *compound, int64_t now_ns);
 
-/* These two return NEVER, for `seek` to pass on. */
-int64_t compound_ready(struct compound *compound);
+/* Returns NEVER, for `seek` to pass on. */
 int64_t compound_fail(struct compound *compound, redlock_status status, int64_t now_ns);
 
 /* Whole milliseconds until then, as a `wait_ms`. */

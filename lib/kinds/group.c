@@ -4,14 +4,12 @@
 #include <string.h>
 
 #include "kinds/compound.h"
-#include "lock/holding.h"
 
 struct group {
     struct compound compound;   /* comes first */
     const redlock_lock *waiter; /* the part that waits its turn, or did so last */
     int64_t settle_end_ns;      /* 0 until a name has been refused */
-    enum { STAGE_TAKING, STAGE_RAISING, STAGE_REFRESHING } stage;
-    struct span names[]; /* and then the parts, and the names' bytes */
+    struct span names[];        /* and then the parts, and the names' bytes */
 };
 
 static bool ask(struct group *group, uint32_t index, uint64_t wait_ms, int64_t now_ns) {
@@ -19,18 +17,6 @@ static bool ask(struct group *group, uint32_t index, uint64_t wait_ms, int64_t n
     const bool is_asked = compound_request(compound, index, group->names[index], wait_ms, now_ns);
     group->waiter = wait_ms != 0 ? compound->parts[index] : NULL;
     return is_asked;
-}
-
-static void drop_from(struct group *group, uint32_t first, int64_t now_ns) {
-    struct compound *compound = &group->compound;
-    for (uint32_t i = 0; i < compound->count; i++) {
-        if (i >= first) {
-            compound_drop(compound, i, now_ns);
-        } else {
-            compound->parts[i]->on_done = NULL;
-        }
-    }
-    compound->awaited = 0;
 }
 
 static int64_t try_from(struct group *group, uint32_t first, int64_t now_ns) {
@@ -71,37 +57,10 @@ static int64_t wait_for(struct group *group, uint32_t index, redlock_status stat
     }
     compound->handle.has_waited |= now_ns < compound->give_up_ns;
     /* A part that is being raised or extended cannot begin that anew. */
-    const uint32_t first = group->stage == STAGE_TAKING ? index : 0;
-    drop_from(group, first, now_ns);
-    group->stage = STAGE_TAKING;
+    const uint32_t first = compound->stage == STAGE_TAKING ? index : 0;
+    compound_drop_from(compound, first, now_ns);
     return ask(group, first, wait_ms, now_ns) ? NEVER
                                               : compound_fail(compound, REDLOCK_NO_MEMORY, now_ns);
-}
-
-/* One number must be valid for every name, so each is raised to the highest. */
-static void raise_fences(struct compound *compound, int64_t now_ns) {
-    uint64_t fence = 0;
-    for (uint32_t i = 0; i < compound->count; i++) {
-        fence = compound->parts[i]->fence > fence ? compound->parts[i]->fence : fence;
-    }
-    for (uint32_t i = 0; i < compound->count; i++) {
-        redlock_lock *part = compound->parts[i];
-        if (part->fence != fence) {
-            compound_await(compound, part, holding_raise((struct lock *)part, fence, now_ns));
-        }
-    }
-}
-
-/* After a wait, the names that came first have used up some of their TTL. */
-static void refresh(struct compound *compound, int64_t now_ns) {
-    const uint32_t ttl_ms = (uint32_t)compound->options.ttl_ms;
-    for (uint32_t i = 0; i < compound->count && compound->handle.has_waited; i++) {
-        redlock_lock *part = compound->parts[i];
-        const int64_t full_ns = lock_validity_ns((struct lock *)part, ttl_ms);
-        if (part->kind->left_ns(part, now_ns) < full_ns - full_ns / 10) {
-            compound_await(compound, part, part->kind->extend(part, ttl_ms, now_ns, NULL));
-        }
-    }
 }
 
 static int64_t seek(struct compound *compound, int64_t now_ns) {
@@ -116,19 +75,8 @@ static int64_t seek(struct compound *compound, int64_t now_ns) {
                                        : NEVER;
         }
     }
-    if (group->stage == STAGE_TAKING) {
-        group->stage = STAGE_RAISING;
-        compound->result = REDLOCK_OK;
-        raise_fences(compound, now_ns);
-    }
-    if (group->stage == STAGE_RAISING && compound->awaited == 0) {
-        if (compound->result != REDLOCK_OK) {
-            return wait_for(group, 0, compound->result, now_ns);
-        }
-        group->stage = STAGE_REFRESHING;
-        refresh(compound, now_ns);
-    }
-    return compound->awaited == 0 ? compound_ready(compound) : NEVER;
+    const redlock_status status = compound_complete(compound, now_ns);
+    return status == REDLOCK_OK ? NEVER : wait_for(group, 0, status, now_ns);
 }
 
 static void add_name(const struct compound *compound, struct text *text) {
@@ -155,5 +103,5 @@ redlock_lock *group_acquire(const struct lock_request *request, const struct spa
         group->names[i] = (struct span){bytes, names[i].length};
         bytes = mempcpy(bytes, names[i].bytes, names[i].length);
     }
-    return compound_begin(compound, &seeker, request, span_of("")) ? &compound->handle : NULL;
+    return compound_begin(compound, &seeker, request) ? &compound->handle : NULL;
 }

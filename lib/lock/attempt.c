@@ -15,7 +15,7 @@ static void see_fence(struct locks *locks, uint64_t fence) {
 }
 
 /* Both rounds of an attempt count their validity and their guard from its start. */
-static void ask(struct lock *lock, enum op op, int64_t now_ns) {
+static void ask(struct lock *lock, enum op op, enum claim claim, int64_t now_ns) {
     const struct attempt *attempt = &lock->acquiring.attempt;
     struct round *round = ROUND(lock);
     const int64_t timeout_ns = TASK(lock)->scheduler->timeout_ns;
@@ -28,6 +28,7 @@ static void ask(struct lock *lock, enum op op, int64_t now_ns) {
     const bool is_futile = op != OP_RAISE && !is_quorum(round->nodes, round->voters);
     const nodeset wanted = is_futile ? 0 : ALL_NODES;
     struct command command = lock_command(lock, op, lock->ttl_ms, attempt->fence);
+    command.claim = claim;
     round_send(round, wanted & ~lock->acquiring.healed, command);
     if (op == OP_ADOPT) {
         command.takes = TAKES_NEXT_TOKEN;
@@ -38,7 +39,8 @@ static void ask(struct lock *lock, enum op op, int64_t now_ns) {
     }
 }
 
-void attempt_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
+void attempt_start(struct lock *lock, enum op op, enum claim claim, int64_t now_ns,
+                   uint64_t wall_us) {
     struct locks *locks = lock->locks;
     assert(ROUND(lock)->residue[RESIDUE_TOKEN] == 0);
     lock_enter(lock, LOCK_ATTEMPTING);
@@ -55,8 +57,9 @@ void attempt_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
         see_fence(locks, nodes_clock_us(nodes, now_ns, wall_us));
         lock->acquiring.attempt.fence = ++locks->last_fence;
     }
-    ask(lock, TOPIC(lock)->ticket != 0 ? lock->steps->claim : lock->steps->first, now_ns);
-    if (TOPIC(lock)->ticket == 0) {
+    ask(lock, op, claim, now_ns);
+    lock->acquiring.attempt.accepting = claim == CLAIM_ACCEPT ? ROUND(lock)->pending : 0;
+    if (op != lock->steps->claim) {
         lock->acquiring.plain_won = 0;
         lock->acquiring.plain_unanswered = ROUND(lock)->pending;
     }
@@ -105,7 +108,7 @@ static void raise_fence(struct lock *lock, int64_t now_ns) {
     attempt->fence = ROUND(lock)->highest_yes + 1;
     attempt->below_fence = ROUND(lock)->yes;
     see_fence(lock->locks, attempt->fence);
-    ask(lock, OP_RAISE, now_ns);
+    ask(lock, OP_RAISE, CLAIM_NOTHING, now_ns);
 }
 
 bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status) {

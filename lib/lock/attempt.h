@@ -3,8 +3,8 @@
 
 #include "lock/lock.h"
 
-/* It is a claim if the lock has a ticket. */
-void attempt_start(struct lock *lock, int64_t now_ns, uint64_t wall_us);
+void attempt_start(struct lock *lock, enum op op, enum claim claim, int64_t now_ns,
+                   uint64_t wall_us);
 
 /* Gets every answer to the first round, also those that come after it. */
 void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct answer *answer);

@@ -21,6 +21,11 @@ void describe_state(const redlock_lock *handle, const char *failure, int64_t now
                                : "is awaited");
 }
 
+void describe_key(const struct lock *lock, struct text *text) {
+    lock_add_key(lock, ", at", text);
+    text->length--; /* the space that a verb would follow */
+}
+
 static void describe_guard(const struct lock *lock, int64_t now_ns, struct text *text) {
     const struct round *round = ROUND(lock);
     const int64_t end_ns = lock_guard_end_ns(lock);

@@ -23,6 +23,8 @@ struct redlock_lock {
 struct lock_kind {
     redlock_status (*extend)(redlock_lock *handle, uint32_t ttl_ms, int64_t now_ns,
                              redlock_error *error);
+    /* It completes as an extend does. */
+    redlock_status (*downgrade)(redlock_lock *handle, int64_t now_ns, redlock_error *error);
     void (*release)(redlock_lock *handle, int64_t now_ns);
     /* Frees the handle of a lock that has failed or is lost, and tells nobody. */
     void (*forget)(redlock_lock *handle);
@@ -31,6 +33,8 @@ struct lock_kind {
     redlock_status (*status)(const redlock_lock *handle);
     /* The round whose causes explain that status. */
     const struct round *(*round)(const redlock_lock *handle);
+    /* Any thread. */
+    uint32_t (*slot)(const redlock_lock *handle, uint32_t permit);
     void (*describe)(const redlock_lock *handle, int64_t now_ns, struct text *text);
 };
 

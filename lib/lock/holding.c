@@ -1,6 +1,7 @@
 #include "lock/holding.h"
 
 #include "base/jitter.h"
+#include "lock/broken.h"
 #include "lock/healing.h"
 #include "lock/restoring.h"
 
@@ -60,30 +61,6 @@ void holding_set_terms(struct lock *lock, int64_t renews_until_ns, int64_t rests
     task_changed(TASK(lock));
 }
 
-/* Its latest round is over, and the answers that are still to come cannot make a quorum. */
-static bool has_failed_to_renew(const struct lock *lock) {
-    const struct round *round = ROUND(lock);
-    return !round->running && lock->holding.extend != EXTEND_WANTED &&
-           !is_quorum(round->nodes, round->yes | round->pending);
-}
-
-/* A writer's seal names its token. Readers' seals all look alike, so one may be a straggler from a
- * break of earlier readers: it ends a reader only if the other nodes do not renew it. */
-void holding_meet_seal(struct lock *lock) {
-    if (!TOPIC(lock)->is_reader) {
-        lock->is_broken = true;
-    } else if (lock->state == LOCK_HELD) {
-        lock->holding.has_met_seal = true;
-        lock->is_broken |= has_failed_to_renew(lock);
-    }
-    task_changed(TASK(lock));
-}
-
-/* Answers that came too late to renew a reader still show that it is not broken. */
-static bool has_unrefuted_seal(const struct lock *lock) {
-    return lock->holding.has_met_seal && !is_quorum(ROUND(lock)->nodes, ROUND(lock)->yes);
-}
-
 static void finish_extension(struct lock *lock, redlock_status status) {
     lock->status = status;
     if (lock->holding.extend == EXTEND_WANTED) {
@@ -107,7 +84,7 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
         return;
     }
     holding->must_look = false;
-    holding->has_met_seal = has_unrefuted_seal(lock);
+    broken_review_round(lock);
     holding->healing = (struct healing){0};
     holding->round_ttl_ms = ttl_ms;
     holding->round_start_ns = now_ns;
@@ -184,7 +161,9 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
             jitter_ns(&TASK(lock)->scheduler->jitter, ms_to_ns(lock->ttl_ms) / 16);
         holding->renew_ns = later(holding->renew_ns, now_ns + pause_ns);
         /* A round that fails as it starts has heard nobody, and this turn's callbacks are over. */
-        lock->is_broken = has_unrefuted_seal(lock) && now_ns > holding->round_start_ns;
+        if (now_ns > holding->round_start_ns) {
+            broken_blame_seal(lock);
+        }
         if (!lock->is_broken && quorum_may_hold_token(lock)) {
             const redlock_status status = round_failure(ROUND(lock), now_ns);
             finish_extension(lock, status == REDLOCK_BUSY ? REDLOCK_NO_QUORUM : status);
@@ -222,7 +201,7 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns) {
     const int64_t restore_ns = restoring_decide(lock, now_ns);
     const int64_t remaining_ns = left_ns(lock, now_ns);
     if (lock->is_broken || remaining_ns <= LOSS_LEAD_NS || !quorum_may_hold_token(lock)) {
-        lock->is_broken |= has_unrefuted_seal(lock);
+        broken_blame_seal(lock);
         become_lost(lock, lock->is_broken ? REDLOCK_BROKEN : REDLOCK_EXPIRED);
         return NEVER;
     }

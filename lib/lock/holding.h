@@ -14,9 +14,6 @@ redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns
 /* Stores a higher fence for a lock that has one. It completes as an extend does. */
 redlock_status holding_raise(struct lock *lock, uint64_t fence, int64_t now_ns);
 
-/* A node has answered that it is sealed. Takes a lock in any state. */
-void holding_meet_seal(struct lock *lock);
-
 /* No renewal starts after the first, and a release before the second leaves the key resting. */
 void holding_set_terms(struct lock *lock, int64_t renews_until_ns, int64_t rests_until_ns);
 

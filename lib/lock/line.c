@@ -2,35 +2,55 @@
 
 #include <search.h>
 
+/* A lock starts with its topic. */
 static int compare_keys(const void *left, const void *right) {
-    return span_compare(*((const struct place *)left)->key, *((const struct place *)right)->key);
+    return span_compare(((const struct topic *)left)->key, ((const struct topic *)right)->key);
 }
 
-struct place *line_join(void **lines, struct place *place, const struct span *key) {
-    place->key = key;
-    list_init(&place->link);
-    struct place **first = tsearch(place, lines, compare_keys);
-    place->is_first = first != NULL && *first == place;
-    if (first != NULL && *first != place) {
-        list_append(&(*first)->link, &place->link);
-    }
+struct lock *line_first(const struct locks *locks, struct span key) {
+    struct lock *const *first = tfind(&(struct topic){.key = key}, &locks->lines, compare_keys);
     return first != NULL ? *first : NULL;
 }
 
-struct place *line_leave(void **lines, struct place *place) {
-    struct place *next = NULL;
-    if (list_alone(&place->link)) {
-        tdelete(place, lines, compare_keys);
-    } else if (place->is_first) {
-        next = CONTAINER_OF(place->link.next, struct place, link);
-        next->is_first = true;
-        *(struct place **)tfind(place, lines, compare_keys) = next;
+struct lock *line_join(struct lock *lock) {
+    struct waiting *waiting = WAITER(lock);
+    struct lock **first = tsearch(lock, &lock->locks->lines, compare_keys);
+    if (first == NULL) {
+        return NULL;
     }
-    list_remove(&place->link);
-    return next;
+    list_init(&waiting->link);
+    waiting->is_first = *first == lock;
+    if (!waiting->is_first) {
+        list_append(&WAITER(*first)->link, &waiting->link);
+    }
+    return *first;
 }
 
-struct place *line_first(void *const *lines, struct span key) {
-    struct place *const *first = tfind(&(struct place){.key = &key}, lines, compare_keys);
-    return first != NULL ? *first : NULL;
+struct lock *line_leave(struct lock *lock) {
+    void **lines = &lock->locks->lines;
+    if (list_alone(&WAITER(lock)->link)) {
+        tdelete(lock, lines, compare_keys);
+        return NULL;
+    }
+    struct lock **first = tfind(lock, lines, compare_keys);
+    if (*first == lock) {
+        *first = line_next(lock);
+        WAITER(*first)->is_first = true;
+    }
+    list_remove(&WAITER(lock)->link);
+    return *first;
+}
+
+struct visitor {
+    void (*visit)(struct lock *first);
+};
+
+static void visit_entry(const void *entry, VISIT order, void *visitor) {
+    if (order == postorder || order == leaf) {
+        ((struct visitor *)visitor)->visit(*(struct lock *const *)entry);
+    }
+}
+
+void line_visit_firsts(const struct locks *locks, void (*visit)(struct lock *first)) {
+    twalk_r(locks->lines, visit_entry, &(struct visitor){visit});
 }

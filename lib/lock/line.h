@@ -1,21 +1,25 @@
-/* A client's waiters for one key form a line, and only the first of them talks to the nodes, but
- * for readers that go in together. `lines` is a tsearch tree of each key's first. */
+/* A client's waiters for one key, or for one semaphore, form a line. Only those at its front talk
+ * to the nodes. */
 #pragma once
 
-#include "base/list.h"
-#include "base/text.h"
+#include "lock/lock.h"
 
-struct place {
-    const struct span *key;
-    struct list link; /* a ring: the last comes before the first */
-    bool is_first;
-};
+/* Returns the first in the line, which may be this one. NULL without memory. */
+struct lock *line_join(struct lock *lock);
 
-/* Returns the first in the line, which may be this one. NULL without memory. It keeps `key`. */
-struct place *line_join(void **lines, struct place *place, const struct span *key);
-
-/* Returns the place that has become the first by this, if any. */
-struct place *line_leave(void **lines, struct place *place);
+/* Returns the first of those that are left, or NULL. */
+struct lock *line_leave(struct lock *lock);
 
 /* NULL if nobody waits for the key. */
-struct place *line_first(void *const *lines, struct span key);
+struct lock *line_first(const struct locks *locks, struct span key);
+
+void line_visit_firsts(const struct locks *locks, void (*visit)(struct lock *first));
+
+/* A line is a ring: the last comes before the first. */
+static inline struct lock *line_next(const struct lock *lock) {
+    return CONTAINER_OF(lock->acquiring.waiting.link.next, struct lock, acquiring.waiting.link);
+}
+
+static inline struct lock *line_previous(const struct lock *lock) {
+    return CONTAINER_OF(lock->acquiring.waiting.link.previous, struct lock, acquiring.waiting.link);
+}

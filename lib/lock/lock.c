@@ -14,10 +14,10 @@ void lock_enter(struct lock *lock, enum lock_state state) {
     };
     static const uint32_t comes_from[] = {
         [LOCK_BEHIND] = BIT(LOCK_PAUSED),
-        [LOCK_PAUSED] =
-            BIT(LOCK_BEHIND) | BIT(LOCK_TICKETING) | BIT(LOCK_LOOKING) | VOTING | BIT(LOCK_GRANTED),
+        [LOCK_PAUSED] = ACQUIRING & ~BIT(LOCK_PAUSED),
         [LOCK_QUEUED] = BIT(LOCK_PAUSED),
         [LOCK_TICKETING] = BIT(LOCK_QUEUED),
+        [LOCK_POLLING] = BIT(LOCK_QUEUED),
         [LOCK_LOOKING] = BIT(LOCK_QUEUED),
         [LOCK_ATTEMPTING] = BIT(LOCK_QUEUED),
         [LOCK_RAISING] = BIT(LOCK_ATTEMPTING),
@@ -47,13 +47,18 @@ void add_key(struct text *text, const char *noun, struct span key) {
     text_add(text, "%s\" ", cut ? "..." : "");
 }
 
+void lock_add_key(const struct lock *lock, const char *noun, struct text *text) {
+    char buffer[SLOT_KEY_SIZE];
+    add_key(text, noun, topic_key(TOPIC(lock), TOPIC(lock)->slot, buffer));
+}
+
 void lock_meet_key(const struct lock *lock, uint64_t left_ms) {
     struct locks *locks = lock->locks;
     /* What has no more left than an offer may be one. */
     if (left_ms > OFFER_MS && ms_to_ns(left_ms) > lock_guard_ns(lock) &&
         !locks->scheduler->nodes.guard_off && locks->uncovered[0] == '\0') {
         struct text text = TEXT_IN(locks->uncovered);
-        add_key(&text, "lock", TOPIC(lock)->key);
+        lock_add_key(lock, "lock", &text);
         text_add(&text,
                  "is held for %" PRIu64 " ms more, beyond our restart guard of %" PRId64 " ms",
                  left_ms, lock_guard_ns(lock) / NS_PER_MS);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lock/handle.h"
-#include "lock/line.h"
 #include "lock/validity.h"
 #include "protocol/keys.h"
 
@@ -12,6 +11,7 @@ enum lock_state {
     LOCK_PAUSED,     /* between attempts */
     LOCK_QUEUED,     /* for the scheduler to start its next round */
     LOCK_TICKETING,  /* reading the queue's highest ticket */
+    LOCK_POLLING,    /* reading the key or the slots that it waits for */
     LOCK_LOOKING,    /* at who has each node, after a vote that may have been split */
     LOCK_ATTEMPTING, /* trying for a quorum */
     LOCK_RAISING,    /* it has a quorum, and is storing a higher fence than it proposed */
@@ -45,19 +45,35 @@ struct acquiring {
         nodeset below_fence; /* granted it with a mark below the fence */
         nodeset opposed;     /* show another's lock */
         nodeset looked_at;   /* are being asked whether they still do */
+        nodeset accepting;   /* have yet to answer a CLAIM_ACCEPT */
         uint32_t looks;
         int64_t look_ns;
         uint32_t rival_hash; /* of the refusal that has come most often */
         uint32_t rival_lead; /* over all the others */
     } attempt;
     struct waiting {
-        struct place place;
-        bool newcomers;        /* someone has joined the line since it last took tickets */
+        struct list link; /* in its line */
+        bool is_first;
+        bool has_newcomers; /* the end of its line may need tickets */
+        bool wants_ticket;
+        bool must_claim; /* its place may be gone, or the key may be had */
+        bool is_due;     /* for another round, as soon as any that is running ends */
+        bool is_far_back;
+        bool has_accepted;     /* in its latest attempt */
         bool steps_aside;      /* if its next claim fails */
-        uint32_t false_offers; /* claims that have followed an offer, none of which has won */
-        nodeset offers;        /* nodes that have offered the key since the latest claim */
-        int64_t retry_ns;
+        uint32_t false_offers; /* that it has accepted, and none of which has won */
+        nodeset offers;        /* nodes that have made one since its latest claim */
+        int64_t poll_ns;
+        int64_t expiry_ns; /* of the key that is in its way */
+        int64_t rejoin_ns;
         int64_t follow_offers_ns; /* not before then */
+        struct glance {
+            uint32_t before; /* a hash of the holder's value at the glance before */
+            uint32_t latest;
+            nodeset open;
+            bool is_unchanged;
+            bool is_shared;
+        } glance;
     } waiting;
 };
 
@@ -101,8 +117,9 @@ struct detaching {
     nodeset named;  /* by the receipt */
 };
 
-/* What a lock's steps are on the nodes, for a writer or for a reader. */
+/* What a lock's steps are on the nodes, for a writer, a reader or a slot. */
 struct steps {
+    const struct rule *rule;
     enum op first;
     enum op claim;
     enum op extend;
@@ -118,6 +135,7 @@ struct lock {
     uint32_t margin_ms;
     uint64_t max_hold_ms;
     uint32_t min_hold_ms;
+    uint16_t slots; /* of its semaphore, or 0 */
     bool renews;
     bool fenced;
     bool is_broken;
@@ -126,13 +144,14 @@ struct lock {
     redlock_status status;
     uint64_t token; /* of the latest attempt */
     validity valid_until_ns;
-    struct rival *rival; /* NULL unless it knows who is in its way */
+    struct rival *rival;   /* NULL unless it knows who is in its way */
+    struct search *search; /* for a slot */
     union {
         struct acquiring acquiring;
         struct holding holding;
         struct detaching detaching;
     };
-    char key[]; /* and then the tokens that it adopts, and its label, if it has those */
+    char key[]; /* and then the tokens that it adopts, its label and its search, if it has those */
 };
 
 /* How many timeouts a first attempt or a release may spend behind others on answering nodes. */
@@ -146,6 +165,7 @@ enum { DEFAULT_TTL_MS = 10000 };
 
 #define TASK(lock) (&(lock)->handle.task)
 #define ROUND(lock) (&(lock)->handle.task.round)
+#define WAITER(lock) (&(lock)->acquiring.waiting)
 #define TOPIC(lock) (&(lock)->handle.task.round.topic)
 
 static inline bool lock_is_acquiring(const struct lock *lock) {
@@ -187,6 +207,9 @@ void lock_meet_key(const struct lock *lock, uint64_t left_ms);
 
 /* Adds a key in quotes, escaped and cut to a length that suits a log. */
 void add_key(struct text *text, const char *noun, struct span key);
+
+/* The same for the key of its latest attempt. */
+void lock_add_key(const struct lock *lock, const char *noun, struct text *text);
 
 /* When a quorum of the nodes that could serve its latest round will vote; NEVER if none could. */
 int64_t lock_guard_end_ns(const struct lock *lock);

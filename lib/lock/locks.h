@@ -16,7 +16,12 @@ struct locks {
     uint64_t highest_mark;         /* that a node has shown it */
     char uncovered[LOG_LINE_SIZE]; /* the first lock seen to outlast its guard, in words, or "" */
     bool wants_offers;             /* a waiter has met contention */
-    redlock_stats stats;           /* with histograms that are not yet published */
+    int64_t beat_phase_ns;         /* keeps its polls apart from other clients' */
+    struct crowded {
+        uint32_t hash; /* of a key for which others have lately been waiting */
+        int64_t until_ns;
+    } crowded[64];
+    redlock_stats stats; /* with histograms that are not yet published */
 };
 
 /* How long a grant of this TTL can be trusted, from the start of its round. */

@@ -5,6 +5,7 @@
 
 #include "lock/acquiring.h"
 #include "lock/attempt.h"
+#include "lock/broken.h"
 #include "lock/describe.h"
 #include "lock/detaching.h"
 #include "lock/healing.h"
@@ -15,7 +16,8 @@
 #include "lock/restoring.h"
 #include "lock/rival.h"
 #include "lock/settling.h"
-#include "protocol/keys.h"
+#include "lock/slots.h"
+#include "lock/turns.h"
 
 static void forget(redlock_lock *handle) {
     rival_forget((struct lock *)handle);
@@ -31,30 +33,50 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
     }
 }
 
+static void answered_waiter(struct lock *lock, uint32_t node, const struct command *command,
+                            const struct answer *answer, bool counted) {
+    if (!lock_is_acquiring(lock) || answer->cause != REDLOCK_NODE_OK) {
+        return;
+    }
+    if (command->op == OP_HAND_OUT) {
+        waiting_hear(lock->locks, node, answer->text);
+    } else if (counted) {
+        lock->steps->rule->answered(lock, node, answer);
+    }
+}
+
 static void answered(struct task *task, uint32_t node, const struct command *command,
                      const struct answer *answer, bool counted) {
     struct lock *lock = (struct lock *)task;
+    const enum op op = command->op;
+    if (op == OP_GLANCE || op == OP_VACANCY || op == OP_JOIN || op == OP_HAND_OUT) {
+        answered_waiter(lock, node, command, answer, counted);
+        return;
+    }
     if (answer->left_ms != 0 && rival_holds(answer)) {
         lock_meet_key(lock, answer->left_ms);
     }
     if (counted && answer->cause == REDLOCK_NODE_OK && lock->state == LOCK_HELD) {
         restoring_note_vote(lock, node);
     }
+    if (command->claim == CLAIM_ACCEPT && command->token == lock->token) {
+        waiting_accepted(lock, node, answer);
+    }
     if (answer->cause == REDLOCK_NODE_ABSENT && answer->number == EXTENSION_SEALED) {
-        holding_meet_seal(lock);
-    } else if (command->op == lock->steps->heal) {
+        broken_meet_seal(lock);
+    } else if (op == OP_HEAL || op == OP_SHARE_HEAL) {
         if (lock->state == LOCK_HELD && command->flag) {
             restoring_answered(lock, node, answer);
         } else if (lock->state == LOCK_HELD && command->round == task->round.id) {
             healing_answered(lock, node, answer);
         }
-    } else if (operations[command->op].leaves[RESIDUE_TOKEN] && command->token == lock->token) {
-        attempt_answered(lock, node, command->op, answer);
-    } else if (command->op == OP_LOOK && command->is_aside) {
+    } else if (operations[op].leaves[RESIDUE_TOKEN] && command->token == lock->token) {
+        attempt_answered(lock, node, op, answer);
+    } else if (op == OP_LOOK && command->is_aside) {
         if (lock->state == LOCK_ATTEMPTING && command->round == task->round.id) {
             opposition_answered(lock, node, answer);
         }
-    } else if (command->op == OP_LOOK && lock_is_acquiring(lock)) {
+    } else if (op == OP_LOOK && lock_is_acquiring(lock)) {
         settling_answered(lock, node, command, answer);
     } else if (counted && answer->cause == REDLOCK_NODE_ABSENT) {
         /* Even a late answer can show a node that needs healing. */
@@ -113,6 +135,8 @@ static void reborn(struct task *task, nodeset nodes) {
     struct lock *lock = (struct lock *)task;
     if (lock->state == LOCK_HELD) {
         restoring_note_births(lock, nodes);
+    } else if (lock_is_acquiring(lock)) {
+        WAITER(lock)->must_claim = true;
     }
 }
 
@@ -137,31 +161,68 @@ static const struct round *round_of(const redlock_lock *handle) {
     return ROUND(acquiring_leader((const struct lock *)handle));
 }
 
+static uint32_t slot_of(const redlock_lock *handle, uint32_t permit) {
+    return permit == 0 ? handle->slot : REDLOCK_NO_SLOT;
+}
+
+static void add_semaphore(const struct lock *lock, struct text *text) {
+    const struct span key = TOPIC(lock)->key;
+    const char *end = memrchr(key.bytes, '#', key.length);
+    add_key(text, "semaphore", (struct span){key.bytes, (size_t)(end - key.bytes)});
+    text_add(text, "of %u slot%s ", lock->slots, lock->slots == 1 ? "" : "s");
+}
+
 static void describe(const redlock_lock *handle, int64_t now_ns, struct text *text) {
     const struct lock *lock = (const struct lock *)handle;
-    add_key(text, TOPIC(lock)->is_reader ? "shared lock" : "lock", TOPIC(lock)->key);
     const char *failure = lock->steps->first == OP_ADOPT ? "was not adopted" : "was not acquired";
+    if (lock->slots != 0) {
+        add_semaphore(lock, text);
+    } else {
+        lock_add_key(lock, TOPIC(lock)->is_reader ? "shared lock" : "lock", text);
+    }
     describe_state(handle, lock->state == LOCK_FAILED ? failure : NULL, now_ns, text);
+    if (handle->slot != REDLOCK_NO_SLOT && status_of(handle) != REDLOCK_OK) {
+        describe_key(lock, text);
+    }
     describe_status(status_of(handle), lock, now_ns, text);
     describe_causes(round_of(handle), text);
 }
 
-static const struct task_type task_type = {start, answered, decide, tell, reborn};
-static const struct lock_kind kind = {extend,    release,  forget,  left_ns,
-                                      status_of, round_of, describe};
+/* clang-format off */
+static const struct steps bare_writer   = {&turns_rule, OP_SET,    OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE};
+static const struct steps fenced_writer = {&turns_rule, OP_FENCED, OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE};
+static const struct steps named_writer  = {&turns_rule, OP_TAKE,   OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE};
+static const struct steps adopter       = {&turns_rule, OP_ADOPT,  OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE};
+static const struct steps slot_taker    = {&slots_rule, OP_TAKE,   OP_CLAIM, OP_EXTEND, OP_HEAL, OP_REST};
+static const struct steps reader        = {&turns_rule, OP_SHARE,  OP_SHARE_CLAIM, OP_SHARE_EXTEND, OP_SHARE_HEAL,
+                                           OP_SHARE_RELEASE};
+/* clang-format on */
 
-static const struct steps *steps_for(const struct lock_request *request, bool has_label) {
-    static const struct steps writer[] = {
-        {OP_SET, OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE},
-        {OP_FENCED, OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE},
-        {OP_TAKE, OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE},
-    };
-    static const struct steps reader = {OP_SHARE, OP_SHARE_CLAIM, OP_SHARE_EXTEND, OP_SHARE_HEAL,
-                                        OP_SHARE_RELEASE};
-    static const struct steps adopter = {OP_ADOPT, OP_CLAIM, OP_EXTEND, OP_HEAL, OP_RELEASE};
-    return request->receipt != NULL   ? &adopter
-           : request->options->shared ? &reader
-                                      : &writer[has_label ? 2 : request->options->fence];
+/* A reader's commands know a key that is still its writer's, so any node may take part late. */
+static redlock_status downgrade(redlock_lock *handle, int64_t now_ns, redlock_error *error) {
+    struct lock *lock = (struct lock *)handle;
+    if (lock->slots != 0) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "a semaphore's slot cannot be shared");
+    }
+    RETURN_UNLESS_OK(holding_extend(lock, lock->ttl_ms, now_ns, error));
+    TOPIC(lock)->is_reader = true;
+    lock->steps = &reader;
+    lock->holding.rests_until_ns = 0;
+    return REDLOCK_OK;
+}
+
+static const struct task_type task_type = {start, answered, decide, tell, reborn};
+static const struct lock_kind kind = {extend,    downgrade, release, forget,  left_ns,
+                                      status_of, round_of,  slot_of, describe};
+
+static const struct steps *steps_for(const struct lock_request *request) {
+    const redlock_options *options = request->options;
+    return request->receipt != NULL ? &adopter
+           : options->slots != 0    ? &slot_taker
+           : options->shared        ? &reader
+           : options->owner != NULL ? &named_writer
+           : options->fence         ? &fenced_writer
+                                    : &bare_writer;
 }
 
 static void take_receipt(struct lock *lock, const struct receipt *receipt) {
@@ -178,7 +239,7 @@ redlock_status plain_detach(redlock_lock *handle, const struct keyspace *keyspac
                             redlock_receipt_cb on_receipt, int64_t now_ns, uint64_t wall_us,
                             redlock_error *error) {
     struct lock *lock = (struct lock *)handle;
-    return handle->kind == &kind && !TOPIC(lock)->is_reader
+    return handle->kind == &kind && !TOPIC(lock)->is_reader && lock->slots == 0
                ? detaching_begin(lock, keyspace, on_receipt, now_ns, wall_us, error)
                : refuse(error, REDLOCK_BAD_ARGUMENT,
                         "only an exclusive lock of one name can be detached, and not a group, a "
@@ -194,26 +255,42 @@ redlock_lock *plain_acquire(const struct lock_request *request, struct span name
         text_add(&text, "%u:%u:%s", options->slots, request->group_size,
                  options->owner != NULL ? options->owner : "");
     }
-    const size_t size = sizeof(struct lock) + prefix.length + name.length +
-                        (request->receipt != NULL ? RECEIPT_TOKENS_SIZE : 0);
-    struct lock *lock = malloc(text.length > 0 ? label_end(size, text.length) : size);
+    char suffix[sizeof "#1024" POOL_SUFFIX];
+    struct text pool = TEXT_IN(suffix);
+    if (options->slots != 0) {
+        text_add(&pool, "#%u" POOL_SUFFIX, options->slots);
+    }
+    const size_t key_length = prefix.length + name.length + pool.length;
+    const size_t size =
+        sizeof(struct lock) + key_length + (request->receipt != NULL ? RECEIPT_TOKENS_SIZE : 0);
+    const size_t label_size = text.length > 0 ? label_end(size, text.length) : size;
+    /* The search follows the label, and is aligned as one is. */
+    const size_t search_at = label_end(label_size, 0);
+    struct lock *lock =
+        malloc(options->slots != 0 ? search_at + slots_search_size(options->slots) : label_size);
     if (lock == NULL) {
         return NULL;
     }
     *lock = (struct lock){.locks = request->locks,
-                          .steps = steps_for(request, text.length > 0),
+                          .steps = steps_for(request),
+                          .slots = (uint16_t)options->slots,
                           .ttl_ms = (uint32_t)options->ttl_ms,
                           .margin_ms = (uint32_t)options->margin_ms,
                           .max_hold_ms = options->max_hold_ms,
                           .min_hold_ms = (uint32_t)options->min_hold_ms,
                           .renews = options->renew,
                           .fenced = options->fence};
-    memcpy(mempcpy(lock->key, prefix.bytes, prefix.length), name.bytes, name.length);
-    const struct span key = {lock->key, prefix.length + name.length};
+    memcpy(mempcpy(mempcpy(lock->key, prefix.bytes, prefix.length), name.bytes, name.length),
+           suffix, pool.length);
+    const struct span key = {lock->key, key_length};
     if (!handle_begin(&lock->handle, &kind, &task_type, request, key)) {
         return NULL;
     }
     TOPIC(lock)->is_reader = options->shared;
+    TOPIC(lock)->is_pool = options->slots != 0;
+    if (options->slots != 0) {
+        slots_begin(lock, (char *)lock + search_at);
+    }
     if (text.length > 0) {
         topic_add_label(TOPIC(lock), size, (struct span){label, text.length});
     }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/jitter.h"
+#include "lock/attempt.h"
 
 /* They count from when our own token is known to be gone. Among our own clients two would do: a
  * rival whose token is still there at the second has yet to look, and will not find ours. */
@@ -34,6 +35,9 @@ bool settling_begin(struct lock *lock) {
     settling = calloc(1, sizeof *settling + ROUND(lock)->nodes->count * sizeof settling->values[0]);
     lock->acquiring.settling = settling;
     lock_name_waiter(lock);
+    if (settling != NULL) {
+        settling->stale_round = ROUND(lock)->id;
+    }
     return settling != NULL;
 }
 
@@ -42,7 +46,7 @@ void settling_end(struct lock *lock) {
     lock->acquiring.settling = NULL;
 }
 
-bool settling_start(struct lock *lock, int64_t now_ns) {
+void settling_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
     struct settling *settling = lock->acquiring.settling;
     struct round *round = ROUND(lock);
     if (settling->next == NEXT_CLAIM) {
@@ -54,7 +58,8 @@ bool settling_start(struct lock *lock, int64_t now_ns) {
         }
         /* A claim that is split again has no time to wait for a node that may never answer. */
         lock->acquiring.not_awaited = ~settling->heard;
-        return false;
+        attempt_start(lock, lock->steps->claim, CLAIM_REJOIN, now_ns, wall_us);
+        return;
     }
     lock_enter(lock, LOCK_LOOKING);
     round_open(round, (struct request){.op = OP_LOOK,
@@ -62,7 +67,6 @@ bool settling_start(struct lock *lock, int64_t now_ns) {
                                        .born_before_ns = lock_born_before_ns(lock, now_ns),
                                        .keeps_causes = true});
     round_send(round, ALL_NODES, (struct command){0});
-    return true;
 }
 
 static nodeset nodes_showing(const struct settling *settling, uint32_t digest) {
@@ -91,7 +95,8 @@ static void choose_next(struct settling *settling, const struct round *round) {
 void settling_answered(struct lock *lock, uint32_t node, const struct command *command,
                        const struct answer *answer) {
     struct settling *settling = lock->acquiring.settling;
-    if (answer->cause != REDLOCK_NODE_OK || command->round <= settling->stale_round) {
+    if (settling == NULL || answer->cause != REDLOCK_NODE_OK ||
+        command->round <= settling->stale_round) {
         return;
     }
     /* A look follows the delete on its connection, so its answer confirms that too. */

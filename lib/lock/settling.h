@@ -15,8 +15,8 @@ bool settling_is_due(const struct lock *lock, int64_t now_ns);
 bool settling_begin(struct lock *lock);
 void settling_end(struct lock *lock);
 
-/* Starts a look if one is due, and returns whether it did. If not, a claim must start. */
-bool settling_start(struct lock *lock, int64_t now_ns);
+/* Starts a look or a claim. */
+void settling_start(struct lock *lock, int64_t now_ns, uint64_t wall_us);
 void settling_answered(struct lock *lock, uint32_t node, const struct command *command,
                        const struct answer *answer);
 

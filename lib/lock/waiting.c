@@ -1,35 +1,109 @@
 #include "lock/waiting.h"
 
-#include <search.h>
+#include <assert.h>
 
 #include "base/jitter.h"
-#include "protocol/keys.h"
+#include "lock/line.h"
 
-/* An offer lasts for twice the longest pause, so a waiter that hears none keeps its turn. */
-static const int64_t pause_max_ns = OFFER_MS / 2 * NS_PER_MS;
+static_assert(2 * POLL_MS < OFFER_MS, "a waiter that only polls must find its offer, and claim it");
+static_assert(FAR_POLL_MS < TRIAL_MS, "so must one that is far back answer a trial");
+static_assert(2 * (REJOIN_MS + FAR_POLL_MS) < QUEUE_MS, "a queue outlasts a claim that is lost");
+
+/* Polls fall on a beat, so that those of a client's waiters share calls. */
+static const int64_t beat_ns = POLL_MS / 2 * NS_PER_MS;
 static const int64_t pause_min_ns = 20 * NS_PER_MS;
+static const int64_t crowded_for_ns = NS_PER_S;
 
 enum { FREE_FALSE_OFFERS = 2, FALSE_OFFERS_MAX = 12 };
 
-/* A claim sees only so far into a queue, and other clients have readers too. */
-enum { READERS_AT_ONCE = 64 };
-
-static struct lock *lock_at(struct place *place) {
-    return place != NULL ? CONTAINER_OF(place, struct lock, acquiring.waiting.place) : NULL;
+static struct lock *first_in_line(struct lock *lock) {
+    return WAITER(lock)->is_first ? lock : line_first(lock->locks, TOPIC(lock)->key);
 }
 
-static struct lock *line_previous(const struct lock *lock) {
-    return CONTAINER_OF(lock->acquiring.waiting.place.link.previous, struct lock,
-                        acquiring.waiting.place.link);
+/* How many of a line have a place in the queues. Several slots can be released at once. */
+static uint32_t front_size(const struct lock *lock) {
+    return (uint32_t)earlier(later(lock->slots, 1), PLACES_MAX);
 }
 
-static struct lock *line_next(const struct lock *lock) {
-    return CONTAINER_OF(lock->acquiring.waiting.place.link.next, struct lock,
-                        acquiring.waiting.place.link);
+/* ---- Keys for which others are known to wait. A first try would be in vain. */
+
+static struct crowded *crowded_entry(const struct lock *lock, uint32_t hash) {
+    return &lock->locks->crowded[hash % COUNT_OF(lock->locks->crowded)];
 }
 
-struct lock *waiting_first(const struct locks *locks, struct span key) {
-    return lock_at(line_first(&locks->lines, key));
+static void note_crowd(const struct lock *lock, int64_t now_ns) {
+    const uint32_t hash = fnv_hash(TOPIC(lock)->key);
+    *crowded_entry(lock, hash) = (struct crowded){hash, now_ns + crowded_for_ns};
+}
+
+static bool is_crowded(const struct lock *lock, int64_t now_ns) {
+    const uint32_t hash = fnv_hash(TOPIC(lock)->key);
+    const struct crowded *entry = crowded_entry(lock, hash);
+    return entry->hash == hash && now_ns < entry->until_ns;
+}
+
+/* ---- The line */
+
+static void become_behind(struct lock *lock, struct lock *first) {
+    lock_enter(lock, LOCK_BEHIND);
+    lock->handle.has_waited = true;
+    WAITER(first)->has_newcomers = true;
+    task_changed(TASK(first));
+}
+
+static void become_active(struct lock *lock) {
+    if (lock->state == LOCK_BEHIND) {
+        lock_enter(lock, LOCK_PAUSED);
+    }
+    task_changed(TASK(lock));
+}
+
+static bool is_at_front(const struct lock *lock) {
+    for (uint32_t ahead = 0; ahead < front_size(lock) && lock->state != LOCK_BEHIND; ahead++) {
+        if (WAITER(lock)->is_first) {
+            return true;
+        }
+        lock = line_previous(lock);
+    }
+    return false;
+}
+
+/* A reader that comes right after another does not stand behind it, but tries at the same time:
+ * when both are new, and when that one has won. If it fails, it falls back to its place. */
+static bool goes_along(const struct lock *lock) {
+    const struct lock *previous = line_previous(lock);
+    return TOPIC(lock)->is_reader && TOPIC(previous)->is_reader && TOPIC(previous)->ticket == 0 &&
+           previous->state != LOCK_BEHIND && !previous->acquiring.tried &&
+           !WAITER(previous)->wants_ticket;
+}
+
+static void bring_readers(const struct lock *first) {
+    struct lock *next = line_next(first);
+    for (uint32_t count = 0;
+         count < BATCH_MAX && next != first && TOPIC(next)->is_reader && next->state == LOCK_BEHIND;
+         count++, next = line_next(next)) {
+        become_active(next);
+    }
+}
+
+bool waiting_begin(struct lock *lock, int64_t now_ns) {
+    struct waiting *waiting = WAITER(lock);
+    struct lock *first = line_join(lock);
+    if (first == NULL) {
+        return false;
+    }
+    lock_name_waiter(lock);
+    lock->acquiring.in_line = true;
+    waiting->expiry_ns = NEVER;
+    if (is_at_front(lock)) {
+        /* A short wait has no time for that. */
+        waiting->wants_ticket =
+            lock->acquiring.give_up_ns >= now_ns + TASK(lock)->scheduler->timeout_ns &&
+            is_crowded(lock, now_ns);
+    } else if (!goes_along(lock)) {
+        become_behind(lock, first);
+    }
+    return true;
 }
 
 /* Those without a ticket are always at the end of the line. */
@@ -37,87 +111,76 @@ static bool line_needs_tickets(const struct lock *first) {
     return TOPIC(line_previous(first))->ticket == 0;
 }
 
-static void become_behind(struct lock *lock, struct lock *first) {
-    lock_enter(lock, LOCK_BEHIND);
-    lock->handle.has_waited = true;
-    first->acquiring.waiting.newcomers = true;
-    task_changed(TASK(first));
-}
-
-static void become_active(struct lock *lock, const struct lock *before) {
-    if (lock->state == LOCK_BEHIND) {
-        lock_enter(lock, LOCK_PAUSED);
-    }
-    TOPIC(lock)->last_ticket = TOPIC(before)->last_ticket;
-    task_changed(TASK(lock));
-}
-
-bool waiting_begin(struct lock *lock) {
-    struct lock *first =
-        lock_at(line_join(&lock->locks->lines, &lock->acquiring.waiting.place, &TOPIC(lock)->key));
-    if (first == NULL) {
-        return false;
-    }
-    lock_name_waiter(lock);
-    lock->acquiring.in_line = true;
-    const struct lock *previous = line_previous(lock);
-    const bool goes_along = TOPIC(lock)->is_reader && TOPIC(previous)->is_reader &&
-                            TOPIC(previous)->ticket == 0 && previous->state != LOCK_BEHIND &&
-                            !previous->acquiring.tried;
-    if (first != lock && !goes_along) {
-        become_behind(lock, first);
-    }
-    return true;
-}
-
-void waiting_bring_readers(struct lock *lock) {
-    if (!TOPIC(lock)->is_reader || !lock->acquiring.in_line ||
-        !lock->acquiring.waiting.place.is_first) {
+void waiting_end(struct lock *lock) {
+    if (!lock->acquiring.in_line) {
         return;
     }
-    uint32_t count = 0;
-    for (struct lock *next = line_next(lock);
-         next != lock && TOPIC(next)->is_reader && next->state == LOCK_BEHIND &&
-         count++ < READERS_AT_ONCE;
-         next = line_next(next)) {
-        become_active(next, lock);
+    lock->acquiring.in_line = false;
+    struct lock *first = line_leave(lock);
+    if (first != NULL && WAITER(lock)->is_first) {
+        TOPIC(first)->last_ticket = TOPIC(lock)->last_ticket;
+        WAITER(first)->has_newcomers = line_needs_tickets(first);
+        WAITER(first)->poll_ns = earlier(WAITER(first)->poll_ns, WAITER(lock)->poll_ns);
+        task_changed(TASK(first));
+    }
+    struct lock *next = first;
+    for (uint32_t place = 0; next != NULL && place < front_size(lock); place++) {
+        if (next->state == LOCK_BEHIND) {
+            become_active(next);
+        }
+        next = line_next(next) != first ? line_next(next) : NULL;
     }
 }
 
-void waiting_fall_back(struct lock *lock) {
-    struct acquiring *acquiring = &lock->acquiring;
-    if (acquiring->in_line && !acquiring->waiting.place.is_first && acquiring->tried) {
-        acquiring->tried = false;
-        acquiring->settle_end_ns = acquiring->waiting.retry_ns = 0;
-        waiting_leave_queues(lock);
-        become_behind(lock, waiting_first(lock->locks, TOPIC(lock)->key));
-    }
+/* ---- The place */
+
+static void leave_queues_on(struct lock *lock, nodeset nodes) {
+    const bool is_in_pool =
+        TOPIC(lock)->is_pool && lock_is_acquiring(lock) && lock->acquiring.in_line;
+    round_clean_up_on(ROUND(lock), RESIDUE_WAITER, nodes,
+                      (struct command){.op = is_in_pool ? OP_LEAVE_POOL : OP_LEAVE});
 }
 
 void waiting_leave_queues(struct lock *lock) {
-    round_clean_up(ROUND(lock), RESIDUE_WAITER, ALL_NODES, (struct command){.op = OP_LEAVE});
+    leave_queues_on(lock, ALL_NODES);
 }
 
-void waiting_end(struct lock *lock) {
-    struct lock *next =
-        lock->acquiring.in_line
-            ? lock_at(line_leave(&lock->locks->lines, &lock->acquiring.waiting.place))
-            : NULL;
-    lock->acquiring.in_line = false;
-    if (next != NULL) {
-        become_active(next, lock);
-        next->acquiring.waiting.newcomers = line_needs_tickets(next);
+void waiting_accepted(struct lock *lock, uint32_t node, const struct answer *answer) {
+    if (answer->cause == REDLOCK_NODE_OK) {
+        round_forget(ROUND(lock), RESIDUE_WAITER, nodeset_of(node));
+    } else if (!lock_is_acquiring(lock)) {
+        leave_queues_on(lock, nodeset_of(node));
+    }
+    if (lock_is_acquiring(lock)) {
+        lock->acquiring.attempt.accepting &= ~nodeset_of(node);
     }
 }
 
-/* Tickets and attempts take turns, so that neither can keep the other from happening. */
-static bool wants_tickets(const struct lock *lock) {
-    return lock->acquiring.tried && ROUND(lock)->request.op != OP_TICKET &&
-           line_needs_tickets(lock);
+void waiting_win(struct lock *lock, int64_t now_ns) {
+    if (lock->acquiring.in_line && WAITER(lock)->has_accepted) {
+        note_crowd(lock, now_ns);
+    }
+    if (lock->acquiring.in_line && WAITER(lock)->is_first && TOPIC(lock)->is_reader) {
+        bring_readers(lock);
+    }
+    leave_queues_on(lock, ~lock->acquiring.attempt.accepting);
+    waiting_end(lock);
 }
 
-static bool is_offered(const struct lock *lock) {
-    return is_quorum(ROUND(lock)->nodes, lock->acquiring.waiting.offers);
+enum claim waiting_claim(struct lock *lock, int64_t now_ns) {
+    struct waiting *waiting = WAITER(lock);
+    const struct round *round = ROUND(lock);
+    const nodeset joined = round->residue[RESIDUE_WAITER];
+    /* A node that has made an offer has taken the waiter out of its queue. */
+    const bool place_stands = !waiting->must_claim && waiting->offers == 0 &&
+                              (round->nodes->usable & ~joined) == 0 && now_ns < waiting->rejoin_ns;
+    if (joined != 0 && place_stands) {
+        return CLAIM_NOTHING;
+    }
+    waiting->must_claim = false;
+    waiting->offers = 0;
+    waiting->rejoin_ns = now_ns + jitter_ns(&TASK(lock)->scheduler->jitter, REJOIN_MS * NS_PER_MS);
+    return joined != 0 ? CLAIM_REJOIN : CLAIM_JOIN;
 }
 
 /* A claim that wins some nodes may lack only those that this client cannot use. If a stale key is
@@ -125,116 +188,201 @@ static bool is_offered(const struct lock *lock) {
  * queues at the release. It cannot tell which, so it steps aside after every other claim.
  * This runs just before the claim's round is replaced, when its late answers are in. */
 static void review_claim(struct lock *lock) {
-    struct waiting *waiting = &lock->acquiring.waiting;
+    struct waiting *waiting = WAITER(lock);
     const struct round *round = ROUND(lock);
     if (round->request.op == lock->steps->claim) {
-        waiting->steps_aside = !waiting->steps_aside && round->yes != 0 &&
-                               is_quorum(round->nodes, round->nodes->all & ~round->no);
+        const bool may_win =
+            round->yes != 0 && is_quorum(round->nodes, round->nodes->all & ~round->no);
+        waiting->must_claim |= may_win;
+        waiting->steps_aside = may_win && !waiting->steps_aside;
     }
 }
 
-bool waiting_start(struct lock *lock, int64_t now_ns) {
-    struct waiting *waiting = &lock->acquiring.waiting;
+/* ---- Tickets */
+
+static int64_t step_ns(struct lock *lock, int64_t now_ns) {
+    const struct waiting *waiting = WAITER(lock);
+    if (waiting->is_due) {
+        return 0;
+    }
+    const int64_t accept_ns = lock->steps->rule->accept_ns(lock, now_ns);
+    return earlier(earlier(waiting->poll_ns, waiting->expiry_ns),
+                   later(accept_ns, waiting->follow_offers_ns));
+}
+
+/* Tickets and other rounds take turns, so that neither can keep the other from happening. */
+static bool reads_tickets(struct lock *lock, int64_t now_ns) {
+    const struct waiting *waiting = WAITER(lock);
+    const bool has_just_read = ROUND(lock)->request.op == OP_TICKET;
+    if (TOPIC(lock)->ticket == 0) {
+        return waiting->wants_ticket && !has_just_read;
+    }
+    return waiting->has_newcomers && line_needs_tickets(lock) && lock->acquiring.tried &&
+           (!has_just_read || now_ns < step_ns(lock, now_ns));
+}
+
+void waiting_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
+    struct waiting *waiting = WAITER(lock);
     struct round *round = ROUND(lock);
     review_claim(lock);
-    if (!wants_tickets(lock)) {
-        waiting->false_offers += is_offered(lock) && waiting->false_offers < FALSE_OFFERS_MAX;
-        waiting->offers = 0;
-        return false;
+    if (!reads_tickets(lock, now_ns)) {
+        waiting->has_accepted = waiting->is_due = false;
+        lock->steps->rule->start(lock, now_ns, wall_us);
+        waiting->false_offers += waiting->has_accepted && waiting->false_offers < FALSE_OFFERS_MAX;
+        return;
     }
     lock_enter(lock, LOCK_TICKETING);
+    waiting->has_newcomers = false;
     round_open(round, (struct request){.op = OP_TICKET,
                                        .deadline_ns = now_ns + TASK(lock)->scheduler->timeout_ns,
                                        .born_before_ns = NEVER,
                                        .keeps_causes = true});
-    round_send(round, is_quorum(round->nodes, round->voters) ? ALL_NODES : 0, (struct command){0});
-    return true;
+    round_send(round, is_quorum(round->nodes, round->voters) ? ALL_NODES : 0,
+               (struct command){.flag = line_previous(first_in_line(lock))->state == LOCK_BEHIND});
 }
 
-static int64_t jittered_ns(struct lock *lock, int64_t most_ns) {
-    return jitter_ns(&TASK(lock)->scheduler->jitter, most_ns);
+static void give_out_tickets(struct lock *first, uint64_t highest) {
+    struct topic *topic = TOPIC(first);
+    topic->last_ticket = 1 + (highest > topic->last_ticket ? highest : topic->last_ticket);
+    for (struct lock *waiter = line_previous(first); TOPIC(waiter)->ticket == 0;
+         waiter = line_previous(waiter)) {
+        TOPIC(waiter)->ticket = topic->last_ticket;
+        waiter->handle.has_waited |= waiter->state <= LOCK_TICKETING;
+        WAITER(waiter)->poll_ns = 0;
+        task_changed(TASK(waiter));
+    }
+    first->locks->wants_offers = true;
 }
 
 bool waiting_judge_tickets(struct lock *lock, int64_t now_ns) {
-    struct topic *topic = TOPIC(lock);
+    struct waiting *waiting = WAITER(lock);
+    const struct round *round = ROUND(lock);
     const enum verdict verdict = round_judge(ROUND(lock), ALL_NODES, now_ns);
     if (verdict == ROUND_OPEN) {
         return false;
     }
-    if (verdict == ROUND_WON) {
-        const uint64_t highest = ROUND(lock)->highest_yes;
-        topic->last_ticket = 1 + (highest > topic->last_ticket ? highest : topic->last_ticket);
-        for (struct lock *waiter = line_previous(lock); TOPIC(waiter)->ticket == 0;
-             waiter = line_previous(waiter)) {
-            TOPIC(waiter)->ticket = topic->last_ticket;
-        }
-        lock->locks->wants_offers = true;
+    const bool has_yet_to_try = TOPIC(lock)->ticket == 0 && !lock->acquiring.tried;
+    if (has_yet_to_try && (verdict == ROUND_LOST || round->highest_yes == 0)) {
+        /* The crowd has gone. */
+        note_crowd(lock, now_ns - crowded_for_ns);
+        waiting->wants_ticket = false;
+    } else if (verdict == ROUND_WON) {
+        give_out_tickets(first_in_line(lock), round->highest_yes);
+    } else if (TOPIC(lock)->ticket == 0) {
+        waiting_rest(lock, now_ns);
     }
-    lock->acquiring.waiting.newcomers = false;
-    lock->acquiring.waiting.retry_ns =
-        now_ns + (topic->ticket != 0 ? 0 : jittered_ns(lock, pause_max_ns));
     return true;
 }
 
+/* ---- Times */
+
+void waiting_open_look(struct lock *lock, enum op op, int64_t now_ns) {
+    lock_enter(lock, LOCK_POLLING);
+    round_open(ROUND(lock),
+               (struct request){.op = op,
+                                .deadline_ns = now_ns + TASK(lock)->scheduler->timeout_ns,
+                                .born_before_ns = NEVER,
+                                .keeps_causes = lock->acquiring.tried});
+}
+
+void waiting_rest(struct lock *lock, int64_t now_ns) {
+    struct waiting *waiting = WAITER(lock);
+    const int64_t phase_ns = lock->locks->beat_phase_ns % beat_ns;
+    /* The polls of a crowd would starve the hand-offs, and those in front find what expires. */
+    const int64_t latest_ns = now_ns + (waiting->is_far_back ? FAR_POLL_MS : POLL_MS) * NS_PER_MS;
+    waiting->poll_ns = latest_ns - (latest_ns + phase_ns) % beat_ns;
+    if (!waiting->is_first && TOPIC(lock)->ticket != 0 && lock->status == REDLOCK_BUSY &&
+        waiting->offers == 0) {
+        /* The first looks for all. */
+        waiting->poll_ns = later(waiting->poll_ns, waiting->rejoin_ns);
+    }
+    waiting->has_newcomers = waiting->is_first && line_needs_tickets(lock);
+}
+
 void waiting_plan(struct lock *lock, int64_t now_ns) {
-    struct waiting *waiting = &lock->acquiring.waiting;
+    struct waiting *waiting = WAITER(lock);
+    if (!waiting->is_first && TOPIC(lock)->is_reader) {
+        lock->acquiring.tried = false;
+        become_behind(lock, first_in_line(lock));
+        return;
+    }
     /* A waiter that cannot use its turn must not keep it: others may reach more nodes. */
     const bool stays_queued = lock->status == REDLOCK_BUSY && !waiting->steps_aside;
     if (!stays_queued) {
         waiting_leave_queues(lock);
     }
-    if (TOPIC(lock)->ticket == 0) {
-        waiting->retry_ns = now_ns;
-        return;
-    }
-
-    waiting->retry_ns = now_ns + jittered_ns(lock, pause_max_ns);
+    waiting->is_far_back = stays_queued && is_quorum(ROUND(lock)->nodes, ROUND(lock)->far_back);
+    waiting->expiry_ns = NEVER;
+    waiting_rest(lock, now_ns);
     if (lock->status == REDLOCK_RESTARTED) {
-        waiting->retry_ns =
-            earlier(waiting->retry_ns, later(lock_guard_end_ns(lock), now_ns + pause_min_ns));
-    } else if (is_quorum(ROUND(lock)->nodes, ROUND(lock)->far_back) && stays_queued) {
-        /* The polls of a crowd would starve the hand-offs, and those in front find what expires. */
-        waiting->retry_ns = now_ns + jittered_ns(lock, FAR_POLL_MS * NS_PER_MS);
-    } else if (ROUND(lock)->soonest_ms != 0) {
-        /* Nobody tells us when a key expires. */
-        const int64_t expiry_ns = later(ms_to_ns(ROUND(lock)->soonest_ms), pause_min_ns);
-        waiting->retry_ns =
-            earlier(waiting->retry_ns, now_ns + expiry_ns + jittered_ns(lock, 4 * NS_PER_MS));
+        waiting->poll_ns =
+            earlier(waiting->poll_ns, later(lock_guard_end_ns(lock), now_ns + pause_min_ns));
     }
     /* What a failed claim gives back is offered anew, perhaps to us. Backing off ends any loop. */
     if (waiting->false_offers > FREE_FALSE_OFFERS) {
         waiting->follow_offers_ns =
             now_ns + (NS_PER_MS << (waiting->false_offers - FREE_FALSE_OFFERS - 1));
     }
-}
-
-int64_t waiting_pause_end_ns(const struct lock *lock) {
-    const struct waiting *waiting = &lock->acquiring.waiting;
-    if (waiting->newcomers && wants_tickets(lock)) {
-        return 0;
-    }
-    return earlier(waiting->retry_ns, is_offered(lock) ? waiting->follow_offers_ns : NEVER);
-}
-
-void waiting_offered(struct locks *locks, uint32_t node, struct span key) {
-    struct lock *first = waiting_first(locks, key);
-    if (first != NULL && TOPIC(first)->ticket != 0) {
-        first->acquiring.waiting.offers |= nodeset_of(node);
-        task_changed(TASK(first));
+    if (stays_queued && waiting->has_accepted) {
+        /* It has left the queues where it won. */
+        waiting->must_claim = true;
+        waiting->poll_ns = earlier(waiting->poll_ns, waiting->follow_offers_ns);
     }
 }
 
-/* Claiming again finds a missed offer, and tells the queue that this waiter now listens. */
-static void claim_again(const void *entry, VISIT visit, int depth) {
-    (void)depth;
-    struct lock *first = lock_at(*(struct place *const *)entry);
-    if ((visit == postorder || visit == leaf) && TOPIC(first)->ticket != 0) {
-        first->acquiring.waiting.offers = ROUND(first)->nodes->all;
-        first->acquiring.waiting.false_offers = 0;
-        task_changed(TASK(first));
+int64_t waiting_pause_end_ns(struct lock *lock, int64_t now_ns) {
+    return reads_tickets(lock, now_ns) ? 0 : step_ns(lock, now_ns);
+}
+
+/* ---- Messages */
+
+static void rejoin(struct lock *lock) {
+    if (TOPIC(lock)->ticket != 0) {
+        WAITER(lock)->must_claim = WAITER(lock)->is_due = true;
+        WAITER(lock)->false_offers = 0;
+        task_changed(TASK(lock));
     }
 }
 
-void waiting_listening(struct locks *locks) {
-    twalk(locks->lines, claim_again);
+static struct lock *next_at_front(const struct lock *lock) {
+    struct lock *next = line_next(lock);
+    return WAITER(next)->is_first || next->state == LOCK_BEHIND ? NULL : next;
+}
+
+static void rejoin_front(struct lock *first) {
+    for (struct lock *lock = first; lock != NULL; lock = next_at_front(lock)) {
+        rejoin(lock);
+    }
+}
+
+void waiting_rejoin_all(struct locks *locks) {
+    line_visit_firsts(locks, rejoin_front);
+}
+
+/* It is a key, or else "SLOT WAITER" and a queue's key: see parts/tell.lua. */
+void waiting_hear(struct locks *locks, uint32_t node, struct span message) {
+    const size_t suffix_length = sizeof QUEUE_SUFFIX - 1;
+    uint64_t slot = 0;
+    struct lock *lock = NULL;
+    if (!span_ends_with(message, QUEUE_SUFFIX)) {
+        lock = line_first(locks, message);
+    } else if (span_take_numbers(&message, &slot, 1) &&
+               message.length > TOKEN_LENGTH + suffix_length) {
+        lock = line_first(locks, (struct span){message.bytes + TOKEN_LENGTH,
+                                               message.length - TOKEN_LENGTH - suffix_length});
+        const uint64_t waiter = token_serial(message.bytes);
+        while (lock != NULL && TOPIC(lock)->waiter != waiter) {
+            lock = next_at_front(lock);
+        }
+    }
+    if (lock == NULL || TOPIC(lock)->ticket == 0) {
+        return;
+    }
+    if (slot >= (uint64_t)later(lock->slots, 1)) {
+        rejoin(lock);
+        return;
+    }
+    lock->steps->rule->offered(lock, node, (uint32_t)slot);
+    WAITER(lock)->offers |= nodeset_of(node);
+    task_changed(TASK(lock));
 }

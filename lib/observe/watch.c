@@ -33,7 +33,7 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     (void)command;
     redlock_watcher *watcher = (redlock_watcher *)task;
     if (counted && answer->cause == REDLOCK_NODE_OK) {
-        watcher->hashes[node] = fnv_hash(answer->reply.values->text);
+        watcher->hashes[node] = fnv_hash(answer->text);
         if (is_quorum(task->round.nodes, nodes_showing(watcher, watcher->hashes[node]))) {
             task->round.request.not_awaited = ALL_NODES;
         }

@@ -18,7 +18,8 @@ struct encoder {
 
 static size_t item_size(const struct command *command) {
     const struct label *label = command->topic->label;
-    return command->topic->key.length + ITEM_OVERHEAD + (label != NULL ? label->length + 40 : 0);
+    return 2 * command->topic->key.length + ITEM_OVERHEAD +
+           (label != NULL ? label->length + 40 : 0);
 }
 
 static void put_labelled(const struct encoder *encoder, const struct command *command,
@@ -73,8 +74,12 @@ static inline void put_field(const struct encoder *encoder, const struct command
                              enum field field) {
     struct output *output = encoder->output;
     const struct topic *topic = command->topic;
+    char key[SLOT_KEY_SIZE];
     switch (field) {
     case FIELD_KEY:
+        output_word(output, topic->is_pool ? topic_key(topic, command->slot, key) : topic->key);
+        break;
+    case FIELD_LINE:
         output_word(output, topic->key);
         break;
     case FIELD_TOKEN:
@@ -113,7 +118,13 @@ static inline void put_field(const struct encoder *encoder, const struct command
         output_number(output, command->flag);
         break;
     case FIELD_SLOT:
-        output_number(output, key_fence_slot(topic->key));
+        output_number(output, key_fence_slot(topic_key(topic, command->slot, key)));
+        break;
+    case FIELD_FIRST_SLOT:
+        output_number(output, command->slot);
+        break;
+    case FIELD_CLAIM:
+        output_number(output, command->claim);
         break;
     case FIELD_NUMBER:
     case FIELD_FIRST_NUMBER:
@@ -127,7 +138,9 @@ static inline void put_field(const struct encoder *encoder, const struct command
         break;
     case FIELD_TICKET:
     case FIELD_LAST_TICKET:
-        output_number(output, field == FIELD_TICKET ? topic->ticket : topic->last_ticket);
+        output_number(output, field == FIELD_TICKET || topic->ticket > topic->last_ticket
+                                  ? topic->ticket
+                                  : topic->last_ticket);
         break;
     case FIELD_MARKS_KEY:
         output_word(output, span_of(encoder->keyspace->marks_key));

@@ -30,6 +30,15 @@ void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token
     }
 }
 
+uint64_t token_serial(const char token[TOKEN_LENGTH]) {
+    uint64_t serial = 0;
+    for (size_t i = CLIENT_ID_LENGTH; i < TOKEN_LENGTH; i++) {
+        const char *digit = memchr(digits, token[i], sizeof digits - 1);
+        serial = serial * 64 + (digit != NULL ? (uint64_t)(digit - digits) : 0);
+    }
+    return serial;
+}
+
 bool keyspace_reserves(const struct keyspace *keyspace, struct span name) {
     char joined[KEY_MAX];
     const struct span key = {joined, keyspace->prefix.length + name.length};

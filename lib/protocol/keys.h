@@ -9,16 +9,35 @@
 #define QUEUE_SUFFIX ":redlock:queue"
 #define STATE_SUFFIX ":redlock:state" /* it names a key's readers; after MARKS_NAME, the notes */
 #define TRIAL_SUFFIX ":redlock:state:redlock:state"
+/* These two follow "KEY#K": what a semaphore's queue is for, and the lock of those who gather
+ * slots. */
+#define POOL_SUFFIX ":slots:redlock:state"
+#define GATE_SUFFIX ":gate:redlock:state"
 #define LABEL_START ":redlock:"
 #define SEAL_PREFIX "redlock:broken:"
 #define REST_PREFIX "redlock:resting:"
 #define SHARED_VALUE "redlock:shared"
 #define READER_SIGN "r"
-#define FAR_SIGN "~"
+#define LAST_TICKET "~"
 #define MARKS_NAME "redlock:fences"
 #define WITNESS_NAME "redlock:fences:witness:redlock:fences" /* its end is reserved since 1.0 */
 #define OFFER_PREFIX "redlock:offer:"
 #define CHANNEL_PREFIX "redlock:wake:"
+
+/* What scripts say of a waiter's place, and of a slot. */
+#define FAR_SIGN "~"
+#define ABSENT_SIGN "!"
+#define TAKEN_SIGN "0"
+#define FREE_SIGN "1"
+#define OFFERED_SIGN "2"
+
+/* What a command does about its waiter's place in the queue. */
+enum __attribute__((packed)) claim {
+    CLAIM_NOTHING = 0,
+    CLAIM_JOIN = 1,   /* it is not there */
+    CLAIM_REJOIN = 2, /* it may be there */
+    CLAIM_ACCEPT = 3, /* a quorum has made it an offer: it leaves wherever it gets the key */
+};
 
 /* Leaves fences room to rise below 2^63, where stores with signed integers can hold them. */
 #define MARK_MAX (INT64_MAX - (UINT64_C(1) << 56))
@@ -35,14 +54,22 @@ enum {
     NOTE_MS = 300000,         /* a note of a list is written again when it is this old */
     COPIER_MS = 3000,         /* for which a client that is to copy the marks keeps that job */
     SHARED_DIGEST = 75553764, /* of SHARED_VALUE */
-    OFFER_MS = 500,
-    QUEUE_MS = 2000,
-    TRIAL_MS = 1000,  /* for which a first waiter that gets no offers may show no sign of life */
-    QUEUE_FRONT = 32, /* waiters behind so many others are far back */
-    FAR_POLL_MS =
-        TRIAL_MS, /* their longest pause, within which they neither fail a trial nor expire */
+    SEAL_LENGTH_MAX = 40,
     EXTENSION_SEALED = 2, /* the answer to an extension of a lock that has been broken */
     EXTENSION_HEALED = 3, /* and to one that has put the key back */
+};
+
+/* Waiting. lock/waiting.c asserts how the times depend on each other. */
+enum {
+    OFFER_MS = 500,
+    POLL_MS = 240,     /* between a waiter's looks */
+    FAR_POLL_MS = 960, /* the same, for one that is far back */
+    QUEUE_FRONT = 32,  /* waiters behind so many others are far back */
+    REJOIN_MS = 15000, /* a waiter shows so often that it is still there */
+    QUEUE_MS = 32000,
+    TRIAL_MS = 1000, /* for which a writer that holds up readers may show no sign of life */
+    PLACES_MAX = 64, /* that one client has in a semaphore's queue */
+    SKIPS_MAX = 64,  /* dead waiters that one command drops */
 };
 
 /* What makes one client's commands its own. */
@@ -59,6 +86,9 @@ void keyspace_init(struct keyspace *keyspace, struct span prefix,
 
 /* The client's 132 random bits, then a serial that it never uses twice. */
 void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token[TOKEN_LENGTH]);
+
+/* The serial of a token that any client has made. */
+uint64_t token_serial(const char token[TOKEN_LENGTH]);
 
 /* Whether the prefix and this name would make a key that we keep for ourselves. */
 bool keyspace_reserves(const struct keyspace *keyspace, struct span name);

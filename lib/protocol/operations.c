@@ -49,18 +49,18 @@ static bool read_extension(struct answer *answer) {
     return read_flag(answer) || (value->type == VALUE_INTEGER && says_more);
 }
 
-/* The text of an answer to a waiter, after what it says of the waiter's place. */
-static struct span read_place(struct answer *answer) {
-    const struct span text = answer->reply.values->text;
+/* The text that follows what a node says of a waiter's place. */
+static struct span read_place(struct answer *answer, struct span text) {
     answer->is_far_back = span_starts_with(text, FAR_SIGN);
-    const size_t skipped = answer->is_far_back ? sizeof FAR_SIGN - 1 : 0;
+    answer->is_unqueued = span_starts_with(text, ABSENT_SIGN);
+    const size_t skipped = answer->is_far_back || answer->is_unqueued;
     return (struct span){text.bytes + skipped, text.length - skipped};
 }
 
 /* The number is the old fence mark, for which 0 may stand if it was below the proposal. */
 static bool read_grant(struct answer *answer) {
     const struct value *value = answer->reply.values;
-    struct span refusal = read_place(answer);
+    struct span refusal = read_place(answer, value->text);
     if (value->type == VALUE_STRING && span_take_numbers(&refusal, &answer->left_ms, 1)) {
         answer->text = refusal;
     } else if (value->type != VALUE_INTEGER) {
@@ -70,17 +70,29 @@ static bool read_grant(struct answer *answer) {
     return value->integer == 0;
 }
 
-/* The number is a ticket, or 0 if nobody waits. */
+/* Messages of offers follow the signs. */
 static bool read_vacancies(struct answer *answer) {
-    answer->text = read_place(answer);
-    if (!span_take_numbers(&answer->text, &answer->number, 1) || answer->number > ticket_max) {
-        answer->cause = REDLOCK_NODE_ERROR;
+    if (!reply_is_flat_array(answer->reply) || answer->reply.count < 3) {
+        return false;
     }
-    return answer->reply.values->type == VALUE_STRING;
+    read_place(answer, answer->reply.values[1].text);
+    answer->text = answer->reply.values[2].text;
+    return true;
 }
 
 static bool read_text(struct answer *answer) {
+    answer->text = answer->reply.values->text;
     return answer->reply.values->type == VALUE_STRING || answer->reply.values->type == VALUE_NIL;
+}
+
+static bool read_glance(struct answer *answer) {
+    const struct value *values = answer->reply.values;
+    if (answer->reply.count != 3) {
+        return read_text(answer);
+    }
+    answer->text = values[1].text;
+    answer->left_ms = values[2].integer > 0 ? (uint64_t)values[2].integer : 0;
+    return values[1].type == VALUE_STRING && values[2].type == VALUE_INTEGER;
 }
 
 static bool read_inspection(struct answer *answer) {
@@ -125,10 +137,10 @@ const struct operation operations[] = {
     [OP_TAKE]    = {SCRIPT(TAKE), .read = read_grant, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
                     .head = {FIELD_MARKS_KEY},
                     .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER}},
-    [OP_CLAIM]   = {SCRIPT(CLAIM), .read = read_grant, .votes = true, .head = {FIELD_MARKS_KEY},
+    [OP_CLAIM]   = {SCRIPT(CLAIM), .read = read_grant, .votes = true, .batch_max = 64, .head = {FIELD_MARKS_KEY},
                     .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
                     .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
-                             FIELD_WAITER, FIELD_TICKET, FIELD_LAST_TICKET}},
+                             FIELD_WAITER, FIELD_TICKET, FIELD_LAST_TICKET, FIELD_CLAIM}},
     [OP_RAISE]   = {SCRIPT(RAISE), .read = read_flag, .votes = true, .head = {FIELD_MARKS_KEY},
                     .item = {FIELD_KEY, FIELD_TOKEN, FIELD_SLOT, FIELD_NUMBER}},
     [OP_EXTEND]  = {SCRIPT(EXTEND), .read = read_extension, .votes = true, .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
@@ -139,7 +151,7 @@ const struct operation operations[] = {
     [OP_RELEASE] = {SCRIPT(RELEASE), .read = read_flag, .cleans_up = true,
                     .head = {FIELD_TOKENS}, .item = {FIELD_KEY}},
     [OP_REST]    = {SCRIPT(REST), .read = read_flag, .cleans_up = true,
-                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
+                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_LINE}},
     [OP_SAVE]    = {SCRIPT(SAVE), .read = read_extension, .votes = true, .head = {FIELD_MARKS_KEY},
                     .leaves = {[RESIDUE_TOKEN] = true},
                     .item = {FIELD_KEY, FIELD_KEPT_TOKEN, FIELD_TTL, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN,
@@ -148,17 +160,18 @@ const struct operation operations[] = {
                     .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN}},
     [OP_UNDO_ADOPT] = {SCRIPT(SWAP), .read = read_extension, .cleans_up = true,
                        .item = {FIELD_KEY, FIELD_NEXT_TOKEN, FIELD_TTL, FIELD_TOKEN, FIELD_TOKEN}},
-    [OP_TICKET]  = {SCRIPT(TICKET), .read = read_ticket, .item = {FIELD_KEY}},
+    [OP_TICKET]  = {SCRIPT(TICKET), .read = read_ticket, .item = {FIELD_LINE, FIELD_FLAG}},
     [OP_LEAVE]   = {SCRIPT(LEAVE), .read = read_flag, .cleans_up = true,
-                    .item = {FIELD_KEY, FIELD_WAITER}},
+                    .item = {FIELD_KEY, FIELD_KEY, FIELD_WAITER}},
     [OP_LOOK]    = {SCRIPT(LOOK), .read = read_look, .item = {FIELD_KEY}},
 
     [OP_SHARE]         = {SCRIPT(SHARE), .read = read_grant, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
-                          .item = {FIELD_KEY, FIELD_READER, FIELD_TTL}},
-    [OP_SHARE_CLAIM]   = {SCRIPT(SHARE_CLAIM), .read = read_grant, .votes = true, .batch_max = 8,
+                          .item = {FIELD_KEY, FIELD_READER, FIELD_TTL, FIELD_WAITER, FIELD_TICKET,
+                                   FIELD_LAST_TICKET, FIELD_CLAIM}},
+    [OP_SHARE_CLAIM]   = {SCRIPT(SHARE), .read = read_grant, .votes = true, .batch_max = 32,
                           .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
                           .item = {FIELD_KEY, FIELD_READER, FIELD_TTL, FIELD_WAITER, FIELD_TICKET,
-                                   FIELD_LAST_TICKET}},
+                                   FIELD_LAST_TICKET, FIELD_CLAIM}},
     [OP_SHARE_EXTEND]  = {SCRIPT(SHARE_EXTEND), .read = read_extension, .votes = true,
                           .item = {FIELD_KEY, FIELD_READER, FIELD_TTL}},
     [OP_SHARE_HEAL]    = {SCRIPT(SHARE_HEAL), .read = read_flag, .votes = true,
@@ -167,15 +180,21 @@ const struct operation operations[] = {
     [OP_SHARE_RELEASE] = {SCRIPT(SHARE_RELEASE), .read = read_flag, .cleans_up = true,
                           .item = {FIELD_KEY, FIELD_READER}},
 
-    [OP_VACANCY] = {SCRIPT(VACANCY), .read = read_vacancies, .batch_max = 4,
-                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_FLAG}},
-    [OP_JOIN]    = {SCRIPT(JOIN), .read = read_vacancies, .batch_max = 4, .leaves = {[RESIDUE_WAITER] = true},
-                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_FLAG, FIELD_WAITER, FIELD_TICKET}},
-    [OP_RING]    = {SCRIPT(RING), .read = read_flag, .batch_max = 4, .cleans_up = true,
-                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_WAITER}},
+    [OP_VACANCY]    = {SCRIPT(VACANCY), .read = read_vacancies, .batch_max = 8,
+                       .item = {FIELD_LINE, FIELD_FIRST_SLOT, FIELD_NUMBER, FIELD_WAITER, FIELD_TICKET,
+                                FIELD_LAST_TICKET, FIELD_CLAIM, FIELD_FLAG}},
+    [OP_JOIN]       = {SCRIPT(VACANCY), .read = read_vacancies, .batch_max = 8, .leaves = {[RESIDUE_WAITER] = true},
+                       .item = {FIELD_LINE, FIELD_FIRST_SLOT, FIELD_NUMBER, FIELD_WAITER, FIELD_TICKET,
+                                FIELD_LAST_TICKET, FIELD_CLAIM, FIELD_FLAG}},
+    [OP_HAND_OUT]   = {SCRIPT(HAND_OUT), .read = read_text, .item = {FIELD_KEY, FIELD_LINE, FIELD_WAITER}},
+    [OP_ACCEPT]     = {SCRIPT(ACCEPT), .read = read_grant, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
+                       .head = {FIELD_MARKS_KEY},
+                       .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER}},
+    [OP_LEAVE_POOL] = {SCRIPT(LEAVE), .read = read_flag, .cleans_up = true,
+                       .item = {FIELD_KEY, FIELD_LINE, FIELD_WAITER}},
 
     [OP_INSPECT] = {SCRIPT(INSPECT), .read = read_inspection, .load = 4, .item = {FIELD_KEY}},
-    [OP_GLANCE]  = {SCRIPT(GLANCE), .read = read_text, .load = 1, .item = {FIELD_KEY}},
+    [OP_GLANCE]  = {SCRIPT(GLANCE), .read = read_glance, .load = 1, .item = {FIELD_KEY, FIELD_FLAG}},
     [OP_SEAL]    = {SCRIPT(SEAL), .read = read_seal, .load = 4,
                     .item = {FIELD_KEY, FIELD_NUMBER, FIELD_LABEL, FIELD_TTL, FIELD_FLAG}},
     [OP_EVICT]   = {SCRIPT(EVICT), .read = read_flag, .load = 4,

@@ -14,11 +14,11 @@ enum __attribute__((packed)) op {
     OP_EXTEND,
     OP_HEAL, /* put a held lock's key and fence mark back */
     OP_RELEASE,
-    OP_REST,  /* release, and keep the key closed for the TTL */
+    OP_REST,  /* release, and keep the key closed for the TTL, if there is one */
     OP_SAVE,  /* extend a receipt's lock, or put it back with the command's token */
     OP_ADOPT, /* extend a receipt's lock, and put the command's token in its place */
     OP_UNDO_ADOPT,
-    OP_TICKET, /* read the queue's highest ticket */
+    OP_TICKET, /* read the queue's highest ticket; with the flag, give out the next */
     OP_LEAVE,  /* leave the queue */
     OP_LOOK,   /* read who has the key, and the highest ticket */
 
@@ -29,13 +29,16 @@ enum __attribute__((packed)) op {
     OP_SHARE_HEAL,
     OP_SHARE_RELEASE,
 
-    /* These are for a semaphore's queue, and their number is its count of slots. */
-    OP_VACANCY, /* take a ticket if anyone waits, and else or with the flag, read the free slots */
-    OP_JOIN,    /* join, and read those if we are first; with the flag, try the first waiter */
-    OP_RING,    /* leave, and tell the first waiter of any that are free */
+    /* These are for a semaphore's queue. */
+    OP_VACANCY,  /* read as many slots as the number says, from the command's; surely with the flag
+                  */
+    OP_JOIN,     /* the same, and join the queue */
+    OP_HAND_OUT, /* offer a free slot to the first waiter */
+    OP_ACCEPT,   /* take a slot that is free or offered */
+    OP_LEAVE_POOL, /* leave the queue, and pass on an offer of the command's slot */
 
     OP_INSPECT,
-    OP_GLANCE, /* read just enough to tell a change of holder */
+    OP_GLANCE, /* read just enough to tell a change of holder; with the flag, the time left too */
     OP_SEAL,  /* break the lock whose digest is the command's number; with the flag, seal a free key
                */
     OP_EVICT, /* delete it */
@@ -51,6 +54,7 @@ enum __attribute__((packed)) op {
 enum field {
     FIELD_END,
     FIELD_KEY,
+    FIELD_LINE, /* what the queue is for: the key, or a slot's pool */
     FIELD_TOKEN,
     FIELD_VALUE,  /* the token, and the label if there is one */
     FIELD_READER, /* the same, with the command's number for the label's time */
@@ -60,12 +64,14 @@ enum field {
     FIELD_NEXT_TOKEN,
     FIELD_KEPT_TOKEN,
     FIELD_TTL,
-    FIELD_SLOT,
+    FIELD_SLOT,       /* of the fence mark */
+    FIELD_FIRST_SLOT, /* of a semaphore */
     FIELD_NUMBER,
     FIELD_FLAG,
     FIELD_WAITER,
     FIELD_TICKET,
     FIELD_LAST_TICKET,
+    FIELD_CLAIM,
     FIELD_MARKS_KEY,
     FIELD_TOKENS, /* of all its commands, with a space between them */
     FIELD_FIRST_NUMBER,
@@ -92,7 +98,7 @@ enum seen {
 };
 
 /* A full batch takes about a millisecond of the server's time. */
-enum { BATCH_MAX = 256, FIELDS_MAX = 8 };
+enum { BATCH_MAX = 256, FIELDS_MAX = 9 };
 
 /* REDLOCK_NODE_OK is a yes, TAKEN and ABSENT are a no, and any other cause is a failure. */
 struct answer {
@@ -101,7 +107,8 @@ struct answer {
     uint64_t left_ms;   /* of another's key that it met, or 0 if unknown */
     uint32_t digest;    /* of the value that a look saw, or 0 if the key is open */
     bool is_far_back;   /* in the queue, which has a crowd ahead of this waiter */
-    struct span text;   /* a refusal's "VERDICT SINCE OWNER", or the signs of free slots */
+    bool is_unqueued;   /* the queue lacks this waiter */
+    struct span text;   /* a refusal's "VERDICT SINCE OWNER", a value, or the signs of slots */
     struct reply reply; /* of a yes or a no; it lasts for the call */
 };
 

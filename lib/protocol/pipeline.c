@@ -80,6 +80,18 @@ void topic_add_label(struct topic *topic, size_t size, struct span text) {
     memcpy(topic->label->text, text.bytes, text.length);
 }
 
+struct span topic_key(const struct topic *topic, uint32_t slot, char buffer[SLOT_KEY_SIZE]) {
+    if (!topic->is_pool) {
+        return topic->key;
+    }
+    const char *hash = memrchr(topic->key.bytes, '#', topic->key.length);
+    const size_t length = (size_t)(hash - topic->key.bytes);
+    memcpy(buffer, topic->key.bytes, length);
+    struct text number = text_in(buffer + length, SLOT_KEY_SIZE - length);
+    text_add(&number, "#%u", slot);
+    return (struct span){buffer, length + number.length};
+}
+
 void topic_drop(struct topic *topic) {
     assert(topic->references > 0);
     if (--topic->references == 0) {

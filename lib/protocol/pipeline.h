@@ -1,6 +1,7 @@
 /* One node's commands, in the order in which it must run them, until it has answered them. */
 #pragma once
 
+#include "protocol/keys.h"
 #include "protocol/operations.h"
 
 /* What follows the token in a lock's value. */
@@ -15,6 +16,8 @@ struct label {
 struct topic {
     uint32_t references;
     bool is_reader;
+    bool is_pool; /* its key is "KEY#K" and POOL_SUFFIX, and its commands are about slots of that */
+    uint16_t slot; /* for the commands that are made from now on */
     struct span key;
     struct label *label;  /* or NULL */
     uint64_t waiter;      /* the serial that names it in the key's queue */
@@ -35,7 +38,9 @@ struct command {
     uint64_t number;
     uint32_t ttl_ms;
     uint32_t round; /* of the topic's request that wants the answer, or 0 for none */
+    uint16_t slot;
     enum op op;
+    enum claim claim;
     bool flag;     /* see the operation */
     bool is_aside; /* its answer is not part of the round's tally */
     uint8_t takes; /* an enum takes */
@@ -72,6 +77,11 @@ void pipeline_destroy(struct pipeline *pipeline);
 /* The size of a topic's allocation of `size` bytes once it has room for a label behind those. */
 size_t label_end(size_t size, size_t text_length);
 void topic_add_label(struct topic *topic, size_t size, struct span text);
+
+enum { SLOT_KEY_SIZE = KEY_MAX + 1 };
+
+/* The key on the nodes, which for a pool is put together in `buffer`. */
+struct span topic_key(const struct topic *topic, uint32_t slot, char buffer[SLOT_KEY_SIZE]);
 
 /* Frees the topic's allocation with its last reference. */
 void topic_drop(struct topic *topic);

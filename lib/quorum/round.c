@@ -62,6 +62,7 @@ static bool push(struct round *round, uint32_t node, const struct command *comma
 void round_send(struct round *round, nodeset wanted, struct command command) {
     command.topic = &round->topic;
     command.op = round->request.op;
+    command.slot = round->topic.slot;
     command.round = round->id;
     round->pending |= round->reachable & wanted;
     FOR_EACH_NODE (node, round->reachable & wanted) {
@@ -74,23 +75,35 @@ void round_send(struct round *round, nodeset wanted, struct command command) {
 bool round_send_after(struct round *round, uint32_t node, struct command command) {
     command.topic = &round->topic;
     command.round = round->id;
+    command.slot = round->topic.slot;
     command.is_aside = true;
     return push(round, node, &command);
 }
 
+void round_forget(struct round *round, enum residue residue, nodeset nodes) {
+    FOR_EACH_NODE (node, round->residue[residue] & nodes) {
+        assert(round->nodes->at[node].pipeline.reserved > 0);
+        round->nodes->at[node].pipeline.reserved--;
+    }
+    round->residue[residue] &= ~nodes;
+}
+
+void round_clean_up_on(struct round *round, enum residue residue, nodeset nodes,
+                       struct command command) {
+    assert(operations[command.op].cleans_up);
+    const nodeset unclean = round->residue[residue] & nodes;
+    round_forget(round, residue, unclean);
+    command.topic = &round->topic;
+    command.slot = round->topic.slot;
+    FOR_EACH_NODE (node, unclean) {
+        pipeline_push(&round->nodes->at[node].pipeline, &command);
+    }
+}
+
 void round_clean_up(struct round *round, enum residue residue, nodeset wanted,
                     struct command command) {
-    assert(operations[command.op].cleans_up);
-    command.topic = &round->topic;
-    FOR_EACH_NODE (node, round->residue[residue]) {
-        struct pipeline *pipeline = &round->nodes->at[node].pipeline;
-        assert(pipeline->reserved > 0);
-        pipeline->reserved--;
-        if (nodeset_has(wanted, node)) {
-            pipeline_push(pipeline, &command);
-        }
-    }
-    round->residue[residue] = 0;
+    round_clean_up_on(round, residue, wanted, command);
+    round_forget(round, residue, ALL_NODES);
 }
 
 void round_record(struct round *round, uint32_t node, const struct answer *answer) {
@@ -103,6 +116,9 @@ void round_record(struct round *round, uint32_t node, const struct answer *answe
     }
 
     round->far_back |= answer->is_far_back ? self : 0;
+    if (answer->left_ms != 0 && (round->soonest_ms == 0 || answer->left_ms < round->soonest_ms)) {
+        round->soonest_ms = answer->left_ms;
+    }
     const uint64_t number = answer->number;
     if (answer->cause == REDLOCK_NODE_OK) {
         round->yes |= self;
@@ -112,10 +128,6 @@ void round_record(struct round *round, uint32_t node, const struct answer *answe
         }
     } else if (answer->cause == REDLOCK_NODE_TAKEN || answer->cause == REDLOCK_NODE_ABSENT) {
         round->no |= self;
-        if (answer->left_ms != 0 &&
-            (round->soonest_ms == 0 || answer->left_ms < round->soonest_ms)) {
-            round->soonest_ms = answer->left_ms;
-        }
     } else {
         round->reachable &= ~self;
     }

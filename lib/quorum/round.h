@@ -47,10 +47,15 @@ void round_send(struct round *round, nodeset wanted, struct command command);
 /* Sends a command whose answer is not tallied. False without memory. */
 bool round_send_after(struct round *round, uint32_t node, struct command command);
 
-/* Sends a cleanup to those of `wanted` that may have the residue, in whatever state they are, and
- * forgets the residue. It needs no memory. Answers count only if `command.round` is set. */
+/* Sends a cleanup to those of `nodes` that may have the residue, in whatever state they are. It
+ * needs no memory. Answers count only if `command.round` is set. */
+void round_clean_up_on(struct round *round, enum residue residue, nodeset nodes,
+                       struct command command);
+
+/* The same, and forgets the residue on the other nodes. */
 void round_clean_up(struct round *round, enum residue residue, nodeset wanted,
                     struct command command);
+void round_forget(struct round *round, enum residue residue, nodeset nodes);
 
 /* The node must be pending. */
 void round_record(struct round *round, uint32_t node, const struct answer *answer);

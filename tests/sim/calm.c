@@ -88,6 +88,17 @@ static void require_clean_nodes(struct story *story, const char *problem) {
     }
 }
 
+/* Those of dead waiters last for long. That each has an expiry is checked after every command. */
+static void let_queues_expire(struct world *world) {
+    for (uint32_t node = 0; node < world->node_count; node++) {
+        NODE_RUN(world, node, "EVAL",
+                 "for _, key in ipairs(redis.call('SCAN', '0', 'MATCH', '*')[2]) do "
+                 "if key:find('" QUEUE_SUFFIX "$') or key:find('" TRIAL_SUFFIX "$') then "
+                 "redis.call('DEL', key) end end",
+                 "0");
+    }
+}
+
 /* On healthy nodes, users who come one after another are served in that order, and they leave
  * nothing behind for an expiry to clear. */
 static void play_orderly_queue(struct story *story, uint32_t slots) {
@@ -164,6 +175,9 @@ static void play_kinds(struct story *story) {
               2 * story->host_count);
     play_rush(story, "every slot is to be taken", 1,
               REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .slots = SLOTS), SLOTS);
+    play_rush(story, "one caller is to get all permits", 1,
+              REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .slots = SLOTS, .permits = SLOTS),
+              1);
     play_rush(story, "one group is to get in", 7,
               REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .fence = true), 1);
 }
@@ -291,6 +305,7 @@ void calm_run(struct story *story) {
     story_play_until(story, world->now_ns + 2100 * NS_PER_MS);
     story_revive(story);
     story_play_until(story, world->now_ns + 10 * NS_PER_MS);
+    let_queues_expire(world);
     require_clean_nodes(story, "a key outlived every TTL");
     /* A handshake that the last fault dropped has only now timed out. A backoff of up to a second
      * follows, and then a guard if the server is a new one. */

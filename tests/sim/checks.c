@@ -108,7 +108,15 @@ static void check_leftovers(struct story *story, uint32_t node, uint32_t name) {
 
 /* A bit for each name that it is to have, by what the API says. */
 static uint32_t names_held(const struct user *user) {
-    return user->options.slots != 0 ? 1U << (PLAIN_NAMES + redlock_slot(user->lock)) : user->names;
+    uint32_t slots = 0;
+    for (uint32_t permit = 0; redlock_permit_slot(user->lock, permit) != REDLOCK_NO_SLOT;
+         permit++) {
+        slots |= 1U << redlock_permit_slot(user->lock, permit);
+    }
+    user_require(user->options.slots == 0 ||
+                     nodeset_count(slots) == later(user->options.permits, 1),
+                 user, "it has another number of permits than it asked for");
+    return user->options.slots != 0 ? slots << PLAIN_NAMES : user->names;
 }
 
 void users_check(struct world *world) {

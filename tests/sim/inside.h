@@ -16,7 +16,8 @@ static inline uint32_t inside_part_count(const redlock_lock *handle, bool is_com
 }
 
 static inline bool inside_is_named(const struct lock *lock, const char *name) {
-    return span_is(TOPIC(lock)->key, name);
+    char buffer[SLOT_KEY_SIZE];
+    return span_is(topic_key(TOPIC(lock), TOPIC(lock)->slot, buffer), name);
 }
 
 /* The token that a lock has out on the nodes, or "". */

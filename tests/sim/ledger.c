@@ -168,11 +168,13 @@ struct change {
     uint32_t name;
     struct standing *standing; /* with the sight before it */
     struct sight after;
+    size_t at; /* of the key, among the words */
 };
 
 static bool is_sealed(const struct sight *sight, const struct record *record) {
     return span_starts_with(span_of(sight->value), SEAL_PREFIX) &&
-           strstr(sight->value, record->is_reader ? SHARED_VALUE : record->token) != NULL;
+           (strstr(sight->value, record->token) != NULL ||
+            (record->is_reader && strstr(sight->value, SHARED_VALUE) != NULL));
 }
 
 /* The last millisecond for which the token holds the key, or 0. */
@@ -204,6 +206,7 @@ static bool end_promise(struct standing *standing, const struct record *record) 
 
 static void note_release(const struct change *change, struct record *record, bool stands) {
     const bool rests = deed_is(change->deed, " rest ") &&
+                       !span_is(word_at(change->deed, change->at + 2), "0") &&
                        promise_to(change->standing, record) != NULL &&
                        !is_sealed(&change->standing->sight, record);
     require(!stands, change->node, "a release left its token");
@@ -247,7 +250,7 @@ static void note_item(const struct change *change, struct record *record) {
     if (deed_is(deed, " swap save ")) {
         account->granted_until_ns =
             votes ? later(account->granted_until_ns, until_ns) : account->granted_until_ns;
-    } else if (deed_is(deed, " set fenced take claim share share_claim ")) {
+    } else if (deed_is(deed, " set fenced take claim accept share ")) {
         require(!account->tried, node, "a token was used for a second attempt");
         account->tried = true;
         if (votes && !stood) {
@@ -275,7 +278,8 @@ static void note_item(const struct change *change, struct record *record) {
 /* The words from `at` are a key, a token, a TTL, two tokens that it may replace, and for a save
  * the value for a key that is free. The promise to a token that is replaced passes to the new one.
  */
-static void note_swap(const struct change *change, size_t at) {
+static void note_swap(const struct change *change) {
+    const size_t at = change->at;
     const struct deed *deed = change->deed;
     struct ledger *ledger = change->ledger;
     const uint32_t node = change->node;
@@ -339,17 +343,19 @@ static void check_readers(const struct change *change) {
 
 static void record_name(struct ledger *ledger, const struct deed *deed, uint32_t name) {
     const uint32_t node = deed->wire->node;
-    const struct change change = {ledger,
-                                  deed,
-                                  node,
-                                  name,
-                                  standing_of(ledger, node, name),
-                                  node_look(ledger->world, node, lock_names[name])};
+    struct change change = {ledger,
+                            deed,
+                            node,
+                            name,
+                            standing_of(ledger, node, name),
+                            node_look(ledger->world, node, lock_names[name]),
+                            0};
     for (size_t at = 0; at < deed->argument_count; at++) {
+        change.at = at;
         const bool is_key = strcmp(deed->arguments[at]->str, lock_names[name]) == 0;
         struct record *record = is_key ? record_in(ledger, word_for_key(deed, at), name) : NULL;
         if (record != NULL && deed_is(deed, " swap save ")) {
-            note_swap(&change, at);
+            note_swap(&change);
         } else if (record != NULL) {
             note_item(&change, record);
         } else if (is_key && deed_is(deed, " evict ") && ledger->lets_evict &&

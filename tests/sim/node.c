@@ -221,7 +221,7 @@ void node_crowd(struct world *world, uint32_t node, const char *queue) {
         (void)snprintf(waiter, sizeof waiter, "%0*u+", TOKEN_LENGTH, i);
         NODE_RUN(world, node, "ZADD", queue, "GT", "0", waiter, "1", "~");
     }
-    NODE_RUN(world, node, "PEXPIRE", queue, "2000");
+    NODE_RUN(world, node, "PEXPIRE", queue, "32000");
 }
 
 struct sight node_look(struct world *world, uint32_t node, const char *key) {

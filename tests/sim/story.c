@@ -95,6 +95,7 @@ static void set_the_scene(struct story *story) {
         story->weather.kinds[FAULT_RESTART] || story->weather.kinds[FAULT_FORGET];
     story->host_count = 2 + (uint32_t)world_draw(world, STORY_HOSTS_MAX - 2);
     story->has_kinds = one_in(world, 2);
+    story->has_permits = one_in(world, 2);
     story->name_count = story->has_kinds ? NAMES : one_in(world, 3) ? PLAIN_NAMES : 1;
     story->ttl_ms[0] = 100 + (uint64_t)world_draw(world, 900);
     /* A group gives all its names one TTL. */
@@ -109,6 +110,7 @@ static void set_the_scene(struct story *story) {
     story->weather.gap_ns = story->weather.scale_ns / (1 + world_draw(world, 8));
     world->jitter_ns = one_in(world, 4) ? 8 * NS_PER_MS : 300 * NS_PER_US;
     world->stall_odds = story->undisturbed ? 0 : 400;
+    world->short_write_odds = one_in(world, 4) ? 5 : 0;
     world->stall_ns = story->weather.scale_ns * 3 / 2;
 
     redlock_client_options *options = &story->client_options;
@@ -216,7 +218,7 @@ static void break_a_lock(struct story *story, const struct sim_host *host) {
 static void crowd_a_queue(struct story *story) {
     struct world *world = &story->world;
     const char *queue =
-        story->has_kinds && one_in(world, 2) ? "k0#2" STATE_SUFFIX QUEUE_SUFFIX : "k0" QUEUE_SUFFIX;
+        story->has_kinds && one_in(world, 2) ? "k0#2" POOL_SUFFIX QUEUE_SUFFIX : "k0" QUEUE_SUFFIX;
     world_trace(world, "a crowd joins %s, and dies", queue);
     for (uint32_t node = 0; node < world->node_count; node++) {
         if (!one_in(world, 4)) {

@@ -76,8 +76,9 @@ struct story {
     uint64_t ttl_ms[NAMES]; /* the longest of each name */
     struct weather weather;
     bool calm;
-    bool holds_on;       /* users keep what they have until the story says otherwise */
-    bool bursts;         /* the users of a client tend to ask together */
+    bool holds_on; /* users keep what they have until the story says otherwise */
+    bool bursts;   /* the users of a client tend to ask together */
+    bool has_permits;
     bool has_kinds;      /* users take all kinds of lock, and hand them on */
     bool is_blind;       /* some nodes deny INFO */
     bool leaky;          /* keys expire early, so that exclusion may fail */

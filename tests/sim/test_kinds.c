@@ -204,7 +204,7 @@ TEST(a_semaphore_outlives_a_dead_holder_and_a_frozen_waiter) {
     pass_ms(20);
     host_crash(&world.hosts[A]);
     world.hosts[B].paused_until_ns = 99 * NS_PER_S;
-    assert_in_range(delay_of(last), 970, 1600);
+    assert_in_range(delay_of(last), 970, 1000 + 2 * POLL_MS + OFFER_MS);
 }
 
 TEST(a_slot_that_only_looks_free_is_not_tried_without_a_pause) {
@@ -230,11 +230,13 @@ TEST(a_thousand_waiting_readers_claim_about_once_each) {
 }
 
 TEST(a_short_wait_behind_a_dead_waiter_is_no_worse_than_none) {
-    static const char queue[] = "k#2" STATE_SUFFIX QUEUE_SUFFIX;
+    static const char queue[] = "k#2" POOL_SUFFIX QUEUE_SUFFIX;
     begin(3, 1);
     for (uint32_t node = 0; node < 3; node++) {
         NODE_RUN(&world, node, "ZADD", queue, "1", "dead-", "1", "~");
         NODE_RUN(&world, node, "PEXPIRE", queue, "2000");
+        NODE_RUN(&world, node, "SET", "k#0", "about to expire", "PX", "30");
+        NODE_RUN(&world, node, "SET", "k#1", "held", "PX", "9000");
     }
     assert_in_range(delay_of(START(A, .slots = 2, .wait_ms = 50)), 45, 55);
 }
@@ -304,7 +306,7 @@ TEST(a_dead_writer_stops_blocking_readers) {
     START(B, WAITING);
     struct actor *reader = START(C, READER, WAITING);
     host_crash(&world.hosts[B]);
-    assert_in_range(delay_of(reader), 900, 2000);
+    assert_in_range(delay_of(reader), 0, POLL_MS + 2);
 }
 
 TEST(a_stale_reader_leaves_a_writers_key_alone) {

@@ -99,7 +99,7 @@ static void begin_call(struct user *user, uint32_t names, const redlock_options 
                           .host = user->host,
                           .id = user->id,
                           .names = names,
-                          .is_compound = nodeset_count(names) > 1 || options->slots != 0,
+                          .is_compound = nodeset_count(names) > 1 || options->permits > 1,
                           .options = *options,
                           .next_ns = NEVER,
                           .overdue_ns = NEVER,
@@ -117,10 +117,11 @@ void user_acquire(struct user *user, uint32_t names, const redlock_options *opti
             texts[count++] = lock_names[(first + i) % NAMES];
         }
     }
-    world_trace(world, "user %u of c%u acquires names %#x: ttl %llu, wait %lld, slots %u%s%s%s",
+    world_trace(world, "user %u of c%u acquires names %#x: ttl %llu, wait %lld, slots %u/%u%s%s%s",
                 user->id, user->host->index, names, (unsigned long long)options->ttl_ms,
-                (long long)options->wait_ms, options->slots, options->shared ? ", shared" : "",
-                options->renew ? ", renew" : "", options->fence ? ", fence" : "");
+                (long long)options->wait_ms, options->permits, options->slots,
+                options->shared ? ", shared" : "", options->renew ? ", renew" : "",
+                options->fence ? ", fence" : "");
     const redlock_status status =
         redlock_acquire_all(user->host->client, texts, count, options, on_event, user, &user->lock);
     user_require(status == REDLOCK_OK, user, "an acquire was refused");
@@ -238,13 +239,16 @@ static uint32_t draw_kind(struct story *story, uint32_t name, redlock_options *o
     options->owner = one_in(world, 2) ? "a user" : NULL;
     options->shared = kind == 0 || (kind == 1 && one_in(world, 4));
     options->slots = kind == 2 ? SLOTS - one_in(world, 8) : 0;
+    options->permits =
+        story->has_permits && options->slots == SLOTS && one_in(world, 2) ? SLOTS : 0;
     options->fence &= !options->shared;
     options->min_hold_ms = !options->shared && one_in(world, 8)
                                ? (uint64_t)world_draw(world, (int64_t)options->ttl_ms)
                                : 0;
-    return kind == 2   ? 1
-           : kind == 1 ? 1U << name | (uint32_t)world_draw(world, 1 << NAMES)
-                       : 1U << (one_in(world, 2) ? 0 : name);
+    /* A group that names slots can deadlock with one who gathers them in another order. */
+    const uint32_t others =
+        (uint32_t)world_draw(world, 1 << (story->has_permits ? PLAIN_NAMES : NAMES));
+    return kind == 2 ? 1 : kind == 1 ? 1U << name | others : 1U << (one_in(world, 2) ? 0 : name);
 }
 
 static void acquire_at_random(struct user *user) {
@@ -295,10 +299,14 @@ static void extend_at_random(struct user *user) {
     struct world *world = &user->story->world;
     const uint64_t ttl_ms =
         user->options.ttl_ms - (uint64_t)world_draw(world, (int64_t)user->options.ttl_ms / 2);
-    world_trace(world, "user %u of c%u extends to %llu", user->id, user->host->index,
-                (unsigned long long)ttl_ms);
+    const bool downgrades = user->story->has_kinds && user->options.slots == 0 && one_in(world, 3);
+    world_trace(world, "user %u of c%u %s to %llu", user->id, user->host->index,
+                downgrades ? "downgrades, and extends" : "extends", (unsigned long long)ttl_ms);
     user->in_call = true;
-    const redlock_status status = redlock_extend(user->lock, ttl_ms, on_extended, user);
+    const redlock_status status = downgrades
+                                      ? redlock_downgrade(user->lock, on_extended, user)
+                                      : redlock_extend(user->lock, ttl_ms, on_extended, user);
+    user->options.shared |= downgrades && status == REDLOCK_OK;
     user_require(status == REDLOCK_OK || user->closed || redlock_remaining_ms(user->lock) == 0,
                  user, "an extend was refused");
     user->in_call = false;
@@ -320,7 +328,7 @@ void user_act(struct user *user) {
                world_draw(&story->world, 3) == 0) {
         extend_at_random(user);
     } else if (user_holds(user) && story->has_kinds && !story->calm && !user->is_compound &&
-               !user->options.shared && one_in(&story->world, 3)) {
+               user->options.slots == 0 && !user->options.shared && one_in(&story->world, 3)) {
         detach(user);
     } else if (!user->releasing) {
         user_release(user);

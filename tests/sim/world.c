@@ -192,8 +192,12 @@ static size_t host_send(void *context, uint32_t connection, struct span bytes) {
     if (world->stall_odds != 0 && world_draw(world, world->stall_odds) == 0) {
         host_stall(host, world_draw(world, world->stall_ns));
     }
+    if (world->short_write_odds != 0 && world_draw(world, world->short_write_odds) == 0) {
+        bytes.length = (size_t)world_draw(world, (int64_t)bytes.length);
+        host->has_more_to_write = true;
+    }
     struct wire *wire = wire_of(host, connection);
-    if (wire->served) {
+    if (wire->served && bytes.length > 0) {
         post_data(wire, &wire->to_node, bytes);
     }
     return bytes.length;
@@ -255,6 +259,10 @@ static void run_turn(struct sim_host *host) {
     host->turn_ns = next.at_once ? now_ns + NS_PER_US
                                  : host->world->now_ns +
                                        wait_ms * NS_PER_MS * 1000000 / (1000000 + host->fast_ppm);
+    if (host->has_more_to_write) {
+        host->has_more_to_write = false;
+        host_wake(host);
+    }
     if (next.never) {
         host->client = NULL;
         client_finish(client);

@@ -59,6 +59,7 @@ struct sim_host {
     int64_t reply_delay_ns[WORLD_NODES_MAX]; /* on top of that, on the way back */
     int64_t turn_ns;
     bool in_turn;
+    bool has_more_to_write;
     bool crashed;
 };
 
@@ -84,6 +85,7 @@ struct world {
     int64_t jitter_ns;
     uint32_t stall_odds; /* a client stalls before one write in this many; 0 for never */
     int64_t stall_ns;
+    uint32_t short_write_odds; /* one write in this many takes only some of the bytes */
     uint32_t node_count;
     struct sim_node nodes[WORLD_NODES_MAX];
     struct sim_host hosts[WORLD_HOSTS_MAX];

@@ -145,7 +145,7 @@ void goes_silent(uint32_t node) {
 }
 
 void offers(uint32_t node) {
-    waiting_offered(&client->locks, node, span_of(NAME));
+    waiting_hear(&client->locks, node, span_of(NAME));
 }
 
 static struct pipeline *pipeline_of(uint32_t node) {

@@ -17,7 +17,7 @@ TEST(a_waiter_takes_a_ticket_and_claims_when_a_quorum_offers) {
     turn();
     all_answer(YES, 0);
     assert_string_equal(events, "A");
-    assert_string_equal(asked(1), "leave");
+    assert_string_equal(asked(1), "");
 }
 
 TEST(offers_that_lead_nowhere_are_followed_ever_more_slowly) {

@@ -1,42 +1,67 @@
--- Puts each waiter in its key's queue, and takes the key if it is that waiter's turn.
--- ARGV: marks, {key, value, ttl, slot, fence, waiter, ticket, last ticket}...
--- Answers the old fence mark, or else a refusal, which FAR_SIGN may lead.
+-- Puts each writer in its key's queue, and takes the key if it is that writer's turn.
+-- ARGV: marks, {key, value, ttl, slot, fence, waiter, ticket, last ticket, an enum claim}...
+-- Answers the old fence mark, or else a refusal, which the sign of its place leads.
 --#include each
---#include far
+--#include front
 --#include join
 --#include mark
 --#include offer
 --#include refusal
 
--- Leaves the key free only if this waiter is to have it.
+-- Whether an offer to another must give way. If so, that waiter is back in the queue.
+---@param queue string
+---@param waiter string
+---@param ticket string
+---@param them string
+---@param their_ticket string
+---@return boolean
+local function displaces(queue, waiter, ticket, them, their_ticket)
+    if tonumber(ticket) > tonumber(their_ticket) then
+        return false
+    end
+    -- The set breaks ties in the same way on every node, which Lua's "<" would not.
+    redis.call('ZADD', queue, their_ticket, them)
+    if redis.call('ZRANGE', queue, '0', '0')[1] == waiter then
+        return true
+    end
+    redis.call('ZREM', queue, them)
+    return false
+end
+
+-- A writer's rule: the key is free or merely offered, and nobody is ahead. Returns a refusal, unless that is so.
 ---@param key string
 ---@param waiter string
 ---@param ticket string
 ---@param last_ticket string
-local function queue_up(key, waiter, ticket, last_ticket)
-    local queue, name = key .. QUEUE_SUFFIX, waiter:sub(1, -2)
-    join(queue, waiter, ticket, last_ticket)
-
-    local value = redis.call('GET', key)
+---@param claim integer
+---@return string?
+local function wait_for_turn(key, waiter, ticket, last_ticket, claim)
+    local queue, value = key .. QUEUE_SUFFIX, redis.call('GET', key)
     local their_ticket, them = offered(value)
-    if not value then
-        offer(key, waiter)
-    elseif them and them:sub(1, -2) == name then
-        redis.call('DEL', key)
-    elseif them and tonumber(ticket) <= tonumber(their_ticket) then
-        -- The set breaks ties in the same way on every node, which Lua's "<" would not.
-        redis.call('ZADD', queue, their_ticket, them)
-        if redis.call('ZRANGE', queue, '0', '0')[1] == waiter then
-            redis.call('DEL', key)
-        else
-            redis.call('ZREM', queue, them)
-        end
+    local is_ours = them and waiter_id(them) == waiter_id(waiter)
+    if is_ours and claim == CLAIM_ACCEPT then
+        return nil
     end
+
+    join(queue, waiter, ticket, last_ticket, claim ~= CLAIM_JOIN)
+    local is_open = not value and not offer(key, queue, waiter)
+    if is_ours or is_open or (them and displaces(queue, waiter, ticket, them, their_ticket)) then
+        if claim == CLAIM_ACCEPT then
+            leave(queue, waiter)
+        end
+        return nil
+    end
+    local front = front_of(queue)
+    -- It is for the first waiter to come when the key expires, and the others read that time later.
+    local needs_time = claim ~= CLAIM_JOIN or front[1] == waiter
+    return place_sign(front, waiter) .. refusal(key, value, needs_time)
 end
 
-return each(2, 8, function(key, value, ttl, slot, fence, waiter, ticket, last_ticket)
+return each(2, 9, function(key, value, ttl, slot, fence, waiter, ticket, last_ticket, claim)
+    local has_queue, refused = pcall(wait_for_turn, key, waiter, ticket, last_ticket, tonumber(claim))
+    if has_queue then
+        return refused or redis.call('SET', key, value, 'PX', ttl) and raise_mark(slot, fence)
+    end
     -- Where the queue's commands are denied, a claim is a plain attempt.
-    local is_queued = pcall(queue_up, key, waiter, ticket, last_ticket)
-    return redis.call('SET', key, value, 'NX', 'PX', ttl) and raise_mark(slot, fence)
-        or (is_queued and far_sign(key .. QUEUE_SUFFIX, waiter) or '') .. refusal(key)
+    return redis.call('SET', key, value, 'NX', 'PX', ttl) and raise_mark(slot, fence) or refusal(key, nil, true)
 end)

@@ -9,6 +9,6 @@ return each(1, 3, function(key, wanted, whose)
         return 0
     end
     redis.call('DEL', key, key .. STATE_SUFFIX)
-    pcall(offer, key)
+    try_offer(key, key .. QUEUE_SUFFIX)
     return 1
 end)

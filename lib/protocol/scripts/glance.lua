@@ -1,18 +1,30 @@
--- Reads each key's value, or a hash of one that is long, so that a watcher can tell a change.
--- ARGV: {key}...  Answers that text, or nil if there is no such string.
+-- Reads each key's value, or a hash of one that is long, so that a watcher or a waiter can tell a change.
+-- ARGV: {key, "1" for its time left too}...  Answers that text, or {the text, the time}, or nil if there is no such string.
 --#include each
 
 ---@param value string|boolean
----@return string|boolean
-local function brief(value)
-    return value and #value > VALUE_MAX and redis.sha1hex(value) or value
+---@param key string
+---@param needs_time string
+---@return string|boolean|table
+local function brief(value, key, needs_time)
+    if value and #value > VALUE_MAX then
+        value = redis.sha1hex(value)
+    end
+    if value and needs_time == '1' then
+        return {value, tonumber(redis.pcall('PTTL', key)) or 0}
+    end
+    return value
 end
 
-local values = redis.pcall('MGET', unpack(ARGV))
+local keys = {}
+for i = 1, #ARGV / 2 do
+    keys[i] = ARGV[2 * i - 1]
+end
+local values = redis.pcall('MGET', unpack(keys))
 if values.err then
-    return each(1, 1, function(key) return brief(redis.call('MGET', key)[1]) end)
+    return each(1, 2, function(key, needs_time) return brief(redis.call('MGET', key)[1], key, needs_time) end)
 end
 for i = 1, #values do
-    values[i] = brief(values[i])
+    values[i] = brief(values[i], keys[i], ARGV[2 * i])
 end
 return values

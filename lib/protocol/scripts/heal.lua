@@ -17,9 +17,9 @@ return each(2, 6, function(key, ours, ttl, slot, fence, waiter)
         redis.call('PEXPIRE', key, ttl)
     end
     if value == ours or redis.call('SET', key, ours, 'NX', 'PX', ttl) then
-        redis.pcall('ZREM', queue, waiter:sub(1, -2) .. '+', waiter:sub(1, -2) .. '-')
+        pcall(leave, queue, waiter)
         return 1
     end
-    pcall(join, queue, waiter, '0', '0')
+    pcall(join, queue, waiter, '0', '0', true)
     return 0
 end)

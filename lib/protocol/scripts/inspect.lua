@@ -20,7 +20,7 @@ return each(1, 1, function(key)
     local found = holder(key, value, left_ms)
     local is_offered = found.verdict == REDLOCK_VERDICT_OFFERED
     if found.slots > 0 then
-        waiters = waiters + waiters_for(key:gsub('%d+$', '') .. found.slots .. STATE_SUFFIX)
+        waiters = waiters + waiters_for(key:gsub('%d+$', '') .. found.slots .. POOL_SUFFIX)
     end
     return {is_offered and REDLOCK_KEY_OFFERED or REDLOCK_KEY_HELD, number(left_ms), waiters + (is_offered and 1 or 0),
             found.digest, found.verdict, found.since, found.slots, found.names, found.readers, found.token,

@@ -1,10 +1,11 @@
--- Releases each lock, and leaves its key resting for the TTL. One that has been broken is just released.
--- ARGV: {key, token, ttl}...  Answers 1 if the key held the token and 0 if not.
+-- Releases each lock, and leaves its key resting for the TTL. With a TTL of 0, or if it has been broken, the key is
+-- offered to its own next waiter, or else to its semaphore's.
+-- ARGV: {key, token, ttl, the pool, or else the key again}...  Answers 1 if the key held the token and 0 if not.
 --#include each
 --#include offer
 --#include place
 
-return each(1, 3, function(key, token, ttl)
+return each(1, 4, function(key, token, ttl, pool)
     local value = redis.call('MGET', key)[1]
     local at = place(value, token)
     if not at then
@@ -12,11 +13,11 @@ return each(1, 3, function(key, token, ttl)
     end
     -- A full node refuses SET as a script's first write.
     redis.call('DEL', key)
-    if at == 1 then
+    if at == 1 and ttl ~= '0' then
         -- Without the token, so that this command finds nothing if it is sent again.
         redis.call('SET', key, REST_PREFIX .. ('-'):rep(TOKEN_LENGTH) .. value:sub(TOKEN_LENGTH + 1), 'PX', ttl)
-    else
-        pcall(offer, key)
+    elseif not try_offer(key, key .. QUEUE_SUFFIX) and pool ~= key then
+        try_offer(key, pool .. QUEUE_SUFFIX)
     end
     return 1
 end)

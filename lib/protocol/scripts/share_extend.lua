@@ -1,19 +1,26 @@
--- Makes each reader that is still in last for at least the TTL.
--- ARGV: {key, reader, ttl}...  Answers 1 if it is, EXTENSION_SEALED if it has been broken, and else 0.
+-- Makes each reader that is still in last for at least the TTL. One that has the key as a writer becomes its first reader.
+-- ARGV: {key, reader, ttl}...  Answers 1 if it is in, EXTENSION_SEALED if it has been broken, and else 0.
 --#include each
+--#include enter
 --#include label
---#include readers
 
-return each(1, 3, function(key, reader, ttl)
-    local set, now = key .. STATE_SUFFIX, present(key)
-    if not now then
-        local verdict, inner = unwrap(redis.call('MGET', key)[1] or '')
-        local is_sealed = verdict == REDLOCK_VERDICT_BROKEN and inner == SHARED_VALUE
-        return is_sealed and redis.call('ZREM', set, reader) == 1 and EXTENSION_SEALED or 0
-    elseif stay(key, reader, now, ttl) then
-        redis.call('ZREM', set, reader)
-        return 0
+local answers = each(1, 3, function(key, reader, ttl)
+    local set = key .. STATE_SUFFIX
+    if present(key) then
+        local is_new = stay(key, reader, ttl)
+        if is_new then
+            redis.call('ZREM', set, reader)
+        end
+        return is_new and 0 or 1
     end
-    fit(key, now)
-    return 1
+    local value = redis.call('MGET', key)[1] or ''
+    local at = place(value, reader:sub(1, TOKEN_LENGTH))
+    if at then
+        return at == 1 and enter(key, reader, ttl) and 1 or EXTENSION_SEALED
+    end
+    local verdict, inner = unwrap(value)
+    local is_sealed = verdict == REDLOCK_VERDICT_BROKEN and inner == SHARED_VALUE
+    return is_sealed and redis.call('ZREM', set, reader) == 1 and EXTENSION_SEALED or 0
 end)
+fit_all()
+return answers

@@ -6,15 +6,17 @@
 --#include join
 --#include offered
 
-return each(1, 4, function(key, reader, ttl, waiter)
+local answers = each(1, 4, function(key, reader, ttl, waiter)
     local queue = key .. QUEUE_SUFFIX
     if offered(redis.call('MGET', key)[1]) then
         redis.call('DEL', key)
     end
+    leave(queue, waiter)
     if enter(key, reader, ttl) then
-        redis.call('ZREM', queue, waiter:sub(1, -2) .. '+', waiter:sub(1, -2) .. '-')
         return 1
     end
-    join(queue, waiter, '0', '0')
+    join(queue, waiter, '0', '0', false)
     return 0
 end)
+fit_all()
+return answers

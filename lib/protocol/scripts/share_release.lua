@@ -1,17 +1,17 @@
--- Takes each reader out. The last one deletes the key, and offers it to the next waiter.
+-- Takes each reader out. The last one passes the key on, and so does one that still has it as a writer.
 -- ARGV: {key, reader}...  Answers 1 if it was in and 0 if not.
 --#include each
---#include offer
+--#include pass_on
+--#include place
 --#include readers
 
-return each(1, 2, function(key, reader)
-    local now = present(key)
-    if redis.call('ZREM', key .. STATE_SUFFIX, reader) == 0 or not now then
-        return 0
+local answers = each(1, 2, function(key, reader)
+    local is_shared = present(key)
+    if not is_shared and place(redis.call('MGET', key)[1], reader:sub(1, TOKEN_LENGTH)) then
+        pass_on(key)
+        return 1
     end
-    if not fit(key, now) then
-        redis.call('DEL', key)
-        pcall(offer, key)
-    end
-    return 1
+    return redis.call('ZREM', key .. STATE_SUFFIX, reader) == 1 and is_shared and 1 or 0
 end)
+fit_all(pass_on)
+return answers

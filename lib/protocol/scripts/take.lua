@@ -5,5 +5,5 @@
 --#include refusal
 
 return each(2, 5, function(key, value, ttl, slot, fence)
-    return redis.call('SET', key, value, 'NX', 'PX', ttl) and raise_mark(slot, fence) or refusal(key)
+    return redis.call('SET', key, value, 'NX', 'PX', ttl) and raise_mark(slot, fence) or refusal(key, nil, true)
 end)

@@ -1,7 +1,13 @@
--- Reads the highest ticket of each key's queue.
--- ARGV: {key}...  Answers the ticket, or "0" where nobody waits.
+-- Reads the highest ticket of each queue.
+-- ARGV: {key or pool, "1" to give out the next, for waiters that will not join yet}...
+-- Answers the ticket, or "0" where nobody waits.
 --#include each
 
-return each(1, 1, function(key)
-    return redis.call('ZRANGE', key .. QUEUE_SUFFIX, '-1', '-1', 'WITHSCORES')[2] or '0'
+return each(1, 2, function(line, reserves)
+    local queue = line .. QUEUE_SUFFIX
+    local highest = redis.call('ZRANGE', queue, '-1', '-1', 'WITHSCORES')[2]
+    if highest and reserves == '1' then
+        redis.pcall('ZADD', queue, ('%.0f'):format(highest + 1), LAST_TICKET)
+    end
+    return highest or '0'
 end)

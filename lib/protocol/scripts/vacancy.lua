@@ -1,15 +1,79 @@
--- Gives out a ticket for a semaphore that has waiters, and otherwise looks at so many of its slots.
--- ARGV: {pool, count, "1" to look whoever waits}...  Answers "TICKET SIGNS", with 0 for no ticket.
+-- Reads some of each semaphore's slots. For a waiter it first does what the claim says, and reads them only if it
+-- is asked to, if the queue is new, or if that waiter's client is one of the first two there.
+-- ARGV: {pool, first slot, count, waiter, ticket or 0, last ticket, an enum claim, "1" to read them}...
+-- Answers {the sign of the place, the sign of each slot, the message of each offer to this client...}.
 --#include each
---#include signs
+--#include front
+--#include join
+--#include offered
+--#include tell
 
-return each(1, 3, function(pool, count, ignores_queue)
-    local queue = pool .. QUEUE_SUFFIX
-    local highest = ignores_queue == '0' and redis.call('ZRANGE', queue, '-1', '-1', 'WITHSCORES')[2]
-    if not highest then
-        return '0 ' .. signs(pool, count)
+-- A client may have many waiters in the queue. One offer that it leaves unanswered must be the last that it wastes.
+---@param queue string
+---@param idler string
+local function drop_client(queue, idler)
+    for _, waiter in ipairs(redis.call('ZRANGE', queue, '0', '1023')) do
+        if client_of(waiter) == client_of(idler) then
+            redis.call('ZREM', queue, waiter)
+            tell(waiter, message_for(REDLOCK_SLOTS_MAX, waiter, queue))
+        end
     end
-    local ticket = ('%.0f'):format(highest + 1)
-    redis.call('ZADD', queue, ticket, '~')
-    return ticket .. ' '
+end
+
+---@param answer table to which it adds
+---@param pool string
+---@param first integer
+---@param count integer
+---@param waiter string
+local function read_slots(answer, pool, first, count, waiter)
+    local stem, queue, keys, signs = pool:match('^.*#'), pool .. QUEUE_SUFFIX, {}, {}
+    for i = 1, count do
+        keys[i] = stem .. (first + i - 1)
+    end
+    for i, value in ipairs(redis.call('MGET', unpack(keys))) do
+        if not value then
+            signs[i] = FREE_SIGN
+        elseif value:sub(1, #OFFER_PREFIX) ~= OFFER_PREFIX then
+            signs[i] = TAKEN_SIGN
+        else
+            signs[i] = OFFERED_SIGN
+            local them = select(2, offered(value)) or ''
+            if client_of(them) == client_of(waiter) and #answer < 2 + PLACES_MAX then
+                answer[#answer + 1] = message_for(first + i - 1, them, queue)
+            elseif listens(them) and redis.call('PTTL', keys[i]) < OFFER_MS - POLL_MS then
+                drop_client(queue, them)
+            end
+        end
+    end
+    answer[2] = table.concat(signs)
+end
+
+---@param front string[]
+---@param waiter string
+---@return boolean
+local function is_of_first_two_clients(front, waiter)
+    for _, other in ipairs(front) do
+        if client_of(other) ~= client_of(front[1]) then
+            return client_of(waiter) == client_of(other) or client_of(waiter) == client_of(front[1])
+        end
+    end
+    return true
+end
+
+return each(1, 8, function(pool, first, count, waiter, ticket, last_ticket, claim, is_asked)
+    local queue, answer, reads = pool .. QUEUE_SUFFIX, {'', ''}, is_asked == '1'
+    claim = tonumber(claim)
+    if claim ~= CLAIM_NOTHING then
+        -- While there is a queue, each slot is offered as it is released.
+        reads = join(queue, waiter, ticket, last_ticket, claim ~= CLAIM_JOIN) or reads
+    end
+    if ticket ~= '0' then
+        local front = front_of(queue)
+        answer[1] = place_sign(front, waiter)
+        reads = reads or (claim == CLAIM_NOTHING and is_of_first_two_clients(front, waiter))
+    end
+    if reads then
+        read_slots(answer, pool, tonumber(first), tonumber(count), waiter)
+    end
+    return answer
 end)

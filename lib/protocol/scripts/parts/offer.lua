@@ -1,25 +1,33 @@
--- A queue is a sorted set of waiters by ticket. Its last member, "~", holds the highest ticket
--- given out. A waiter's name is its client's id, a serial, and "+" if the client listens.
+--#include tell
 
--- Keeps a free key for the first waiter, who leaves the queue. Returns whether it did.
+-- Puts an offer to the first waiter that is alive in the key's place. That waiter leaves the queue, and is returned.
 ---@param key string
+---@param queue string its own, or its semaphore's
 ---@param claimant string? a waiter that needs no offer, being here
----@return boolean?
-local function offer(key, claimant)
-    local queue = key .. QUEUE_SUFFIX
-    for skips_left = 64, 0, -1 do
+---@return string?
+local function offer(key, queue, claimant)
+    for skips_left = SKIPS_MAX, 0, -1 do
         local waiter, ticket = unpack(redis.call('ZRANGE', queue, '0', '0', 'WITHSCORES'))
-        if waiter == '~' then
+        if waiter == LAST_TICKET then
             redis.call('DEL', queue)
         end
-        if not waiter or waiter == '~' or waiter == claimant then
-            return false
+        if not waiter or waiter == LAST_TICKET or waiter == claimant then
+            return nil
         end
         redis.call('ZREM', queue, waiter)
-        local heard = redis.pcall('PUBLISH', CHANNEL_PREFIX .. waiter:sub(1, CLIENT_ID_LENGTH), key)
-        if heard ~= 0 or waiter:sub(-1) ~= '+' or skips_left == 0 then
-            redis.call('SET', key, OFFER_PREFIX .. ticket .. ':' .. waiter, 'NX', 'PX', OFFER_MS)
-            return true
+        local message = queue == key .. QUEUE_SUFFIX and key or message_for(key:match('%d+$'), waiter, queue)
+        if tell(waiter, message) or skips_left == 0 then
+            redis.call('SET', key, OFFER_PREFIX .. ticket .. ':' .. waiter, 'PX', OFFER_MS)
+            return waiter
         end
     end
+end
+
+-- As offer, for a key that must go whatever becomes of the queue.
+---@param key string
+---@param queue string
+---@return string|boolean|nil
+local function try_offer(key, queue)
+    local ok, waiter = pcall(offer, key, queue)
+    return ok and waiter
 end

@@ -1,46 +1,51 @@
 -- A shared key's readers are a sorted set, scored by when they expire. The key expires with the highest
 -- score, so that score less the key's time left is the present, and no clock need be read.
-
--- The present on that scale, or nothing if the key is not shared. Readers that have expired go.
----@param key string
----@return number?
-local function present(key)
-    local set = key .. STATE_SUFFIX
-    local last = redis.call('MGET', key)[1] == SHARED_VALUE and redis.call('ZRANGE', set, '-1', '-1', 'WITHSCORES')[2]
-    if not last then
-        return nil
-    end
-    local now = last - redis.call('PTTL', key)
-    for _, reader in ipairs(redis.call('ZRANGE', set, '-inf', ('(%.0f'):format(now), 'BYSCORE')) do
-        redis.call('ZREM', set, reader)
-    end
-    return now
-end
+-- A batch reads each key's present once, and calls fit_all at its end.
+local presents, shared_keys = {}, {}
 
 -- Makes the key and the set expire with the last reader. Returns whether there is one.
 ---@param key string
----@param now number
 ---@return boolean
-local function fit(key, now)
+local function fit(key)
     local set = key .. STATE_SUFFIX
     local last = redis.call('ZRANGE', set, '-1', '-1', 'WITHSCORES')[2]
     if last then
-        local left_ms = ('%.0f'):format(math.max(last - now, 1))
+        local left_ms = ('%.0f'):format(math.max(last - presents[key], 1))
         redis.call('PEXPIRE', key, left_ms)
         redis.call('PEXPIRE', set, left_ms)
     end
     return last ~= nil
 end
 
--- Lets a reader stay for at least the TTL. Returns whether it is new.
+-- The present on that scale, or nothing if the key is not shared. Readers that have expired go.
 ---@param key string
----@param reader string
----@param now number
----@param ttl string
----@return boolean
-local function stay(key, reader, now, ttl)
-    -- This changes nothing. But a score must never rise where the expiry cannot follow, which would move
+---@return number?
+local function present(key)
+    local set = key .. STATE_SUFFIX
+    if presents[key] or redis.call('MGET', key)[1] ~= SHARED_VALUE then
+        return presents[key]
+    end
+    local last = redis.call('ZRANGE', set, '-1', '-1', 'WITHSCORES')[2]
+    if not last then
+        return nil
+    end
+    local left_ms = redis.call('PTTL', key)
+    -- This changes nothing. But a score must never change where the expiry cannot follow, which would move
     -- the present. And a full node refuses ZADD as a script's first write.
-    fit(key, now)
-    return redis.call('ZADD', key .. STATE_SUFFIX, 'GT', ('%.0f'):format(now + ttl), reader) == 1
+    redis.call('PEXPIRE', key, math.max(left_ms, 1))
+    for _, reader in ipairs(redis.call('ZRANGE', set, '-inf', ('(%.0f'):format(last - left_ms), 'BYSCORE')) do
+        redis.call('ZREM', set, reader)
+    end
+    presents[key] = last - left_ms
+    shared_keys[#shared_keys + 1] = key
+    return presents[key]
+end
+
+---@param on_empty function? gets each key that has no reader left
+local function fit_all(on_empty)
+    for _, key in ipairs(shared_keys) do
+        if not fit(key) and on_empty then
+            on_empty(key)
+        end
+    end
 end

@@ -2,13 +2,15 @@
 
 -- Says what is in an attempt's way: "TIME-LEFT VERDICT SINCE OWNER". Of readers it names one.
 ---@param key string
+---@param found string|boolean|nil its value, if that is known
+---@param needs_time boolean or else the time left is given as 0
 ---@return string
-local function refusal(key)
-    local verdict, value = unwrap(redis.pcall('MGET', key)[1] or '')
+local function refusal(key, found, needs_time)
+    local verdict, value = unwrap(found or redis.pcall('MGET', key)[1] or '')
     if verdict == REDLOCK_VERDICT_SHARED then
         value = redis.pcall('ZRANGE', key .. STATE_SUFFIX, '-1', '-1')[1] or ''
     end
     local since, _, _, owner = label(value)
-    local left_ms = math.max(tonumber(redis.pcall('PTTL', key)) or 0, 0)
-    return ('%.0f %d %s '):format(left_ms, verdict, since or 0) .. (owner or '')
+    local left_ms = needs_time and tonumber(redis.pcall('PTTL', key)) or 0
+    return ('%.0f %d %s '):format(math.max(left_ms, 0), verdict, since or 0) .. (owner or '')
 end

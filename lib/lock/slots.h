@@ -1,0 +1,25 @@
+/* The rule for a semaphore. Its K slots are the plain locks NAME#0 to NAME#K-1, and exclusion rests
+ * on those alone: a count on each node would admit too many, since holders can have different
+ * majorities.
+ *
+ * A caller tries a slot at random, and then *searches*: it reads slots, and tries those that are
+ * free. Callers that must wait have one queue for all slots, and a release offers its slot to the
+ * first of them. So all K are read only now and then, for slots that have expired. */
+#pragma once
+
+#include "lock/waiting.h"
+
+/* A slot's name is this much longer than its semaphore's, at most. */
+enum { SLOT_SUFFIX_MAX = sizeof "#1023" - 1 };
+
+extern const struct rule slots_rule;
+
+/* The room that a lock needs for its `search`. */
+size_t slots_search_size(uint32_t slots);
+void slots_begin(struct lock *lock, void *search);
+
+/* Whether a caller that no longer waits has slots left to read or to try. */
+bool slots_search_goes_on(const struct lock *lock);
+
+/* A waiter whose time is up ends as one who tries once, so that waiting is never worse. */
+void slots_search_anew(struct lock *lock);

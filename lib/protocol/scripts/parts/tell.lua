@@ -1,0 +1,26 @@
+--#include waiter
+
+-- PUBLISH also counts those who subscribe by a pattern, as monitoring tools do.
+local pattern_count
+
+-- Returns false if the waiter is dead: its client has listened, and no longer does.
+---@param waiter string
+---@param message string
+---@return boolean
+local function tell(waiter, message)
+    local count = redis.pcall('PUBLISH', CHANNEL_PREFIX .. client_of(waiter), message)
+    if not listens(waiter) or type(count) ~= 'number' then
+        return true
+    end
+    pattern_count = pattern_count or redis.pcall('PUBLISH', CHANNEL_PREFIX .. ('-'):rep(CLIENT_ID_LENGTH), '')
+    return count > (tonumber(pattern_count) or 0)
+end
+
+-- The message for one of several waiters that a client may have in the queue.
+---@param slot string|integer that it is offered, or REDLOCK_SLOTS_MAX if it is to show that it is alive
+---@param waiter string
+---@param queue string
+---@return string
+local function message_for(slot, waiter, queue)
+    return slot .. ' ' .. waiter_id(waiter) .. queue
+end
