@@ -98,7 +98,6 @@ static void contend(uint32_t id) {
     uv_poll_init(&loop, &poll, self.timer);
     uv_poll_start(&poll, UV_READABLE, on_held_long_enough);
     if (++ledger->ready == settings.processes) {
-        progress("measuring");
         ledger->start_ns = now_ns() + 100 * NS_PER_MS;
     }
     for (ask(); !self.done;) {
@@ -106,6 +105,17 @@ static void contend(uint32_t id) {
     }
     uv_close((uv_handle_t *)&poll, NULL);
     close_client(&loop, self.client);
+}
+
+static void mark_the_time_that_counts(void) {
+    siginfo_t ended = {0};
+    while (!is_measuring(now_ns()) && ended.si_pid == 0) {
+        sleep_ms(1);
+        waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT);
+    }
+    progress("measuring");
+    sleep_ms(ended.si_pid == 0 ? settings.duration_ns / NS_PER_MS : 0);
+    progress("measured");
 }
 
 void run_contention(void) {
@@ -117,6 +127,7 @@ void run_contention(void) {
             _exit(EXIT_SUCCESS);
         }
     }
+    mark_the_time_that_counts();
     for (int status = 0; wait(&status) > 0;) {
         if (status != 0) {
             give_up("a contending process failed");

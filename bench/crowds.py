@@ -1,34 +1,102 @@
 """What crowds of clients cost the nodes and a bystander, with today's library and with an earlier one."""
 
+import socket
+import subprocess
+import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Callable
 
 import rig
 
-Case = Callable[[rig.Nodes, list[str]], rig.Figures]
+# It gets the build whose library and command it is to measure.
+Case = Callable[[rig.Nodes, Path], rig.Figures]
 
 
 def workload(name: str, seconds: int, *options: str, fault: rig.Fault = "none") -> Case:
-    def case(nodes: rig.Nodes, launcher: list[str]) -> rig.Figures:
-        command = launcher + nodes.command("us", name, 1000 * seconds) + list(options)
-        return nodes.measure(command, fault, limit_s=300, allow_leftovers=True)
+    def case(nodes: rig.Nodes, build: Path) -> rig.Figures:
+        command = ["env", f"LD_LIBRARY_PATH={build / 'lib'}", *nodes.command("us", name, 1000 * seconds), *options]
+        figures = nodes.measure(command, fault, limit_s=300, allow_leftovers=True)
+        if "grants" in figures:
+            figures["node_cpu_us_per_grant"] = figures["node_cpu_share"] * seconds * 1e6 / max(figures["grants"], 1)
+        if "handoffs_per_s" in figures:
+            figures["node_commands_per_handoff"] = figures["node_commands_per_s"] / figures["handoffs_per_s"]
+        return figures
 
     return case
+
+
+def await_answer(nodes: rig.Nodes, command: str, answer: str) -> None:
+    while any(nodes.ask(port, command) != answer for port in nodes.ports):
+        time.sleep(0.005)
+
+
+def killed_waiters(nodes: rig.Nodes, build: Path) -> rig.Figures:
+    """The time from a release to the start of the next job, past ten waiters that were killed."""
+    with ExitStack() as stack:
+        def run() -> "subprocess.Popen[bytes]":
+            command = [str(build / "cli/redlock"), "run", "-q", "--nodes", nodes.addresses(), "bench:k", "--", "sh", "-c", "echo; read line"]
+            process = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0))
+            stack.callback(process.kill)
+            return process
+
+        for port in nodes.ports:
+            stack.enter_context(socket.create_connection(("127.0.0.1", int(port)))).sendall(b"PSUBSCRIBE *\r\n")
+        holder, waiters = run(), []
+        assert holder.stdin and holder.stdout
+        holder.stdout.readline()
+        for place in range(11):
+            waiters.append(run())
+            await_answer(nodes, "ZCARD bench:k:redlock:queue", f":{place + 2}")
+        listening = "EVAL \"local n = 0 for _, w in ipairs(redis.call('ZRANGE', KEYS[1], 0, -1)) do n = n + (w:find('+$') and 1 or 0) end return n\""
+        await_answer(nodes, listening + " 1 bench:k:redlock:queue", ":11")
+        for waiter in waiters[:-1]:
+            waiter.kill()
+            waiter.wait()
+        assert waiters[-1].stdout
+        start = time.monotonic()
+        holder.stdin.write(b"\n")
+        waiters[-1].stdout.readline()
+        return {"handoff_ms": (time.monotonic() - start) * 1000}
+
+
+def list_past_a_far_node(nodes: rig.Nodes, build: Path) -> rig.Figures:
+    nodes.ask(nodes.ports[-1], "EVAL \"for i = 1, 100000 do redis.call('SET', 'other:' .. i, 'x') end\" 0")
+    with nodes.delayed([0, 0, 0, 0, 40]) as distant:
+        redlock = [str(build / "cli/redlock"), "--nodes", distant]
+        start = time.monotonic()
+        assert b"bench:k" in subprocess.check_output([*redlock, "run", "bench:k", "--", *redlock, "list"])
+        return {"list_ms": (time.monotonic() - start) * 1000}
 
 
 CASES: dict[str, Case] = {
     "500 clients, a node restarts": workload("clients", 20, "--clients=500", fault="restart"),
     "500 fenced clients, a node restarts": workload("clients", 20, "--clients=500", "--fence", fault="restart"),
+    "1,000 idle waiters": workload("idle", 20, "--clients=1", "--locks=1000"),
+    "10,000 idle waiters in 30 clients": workload("idle", 20, "--clients=30", "--locks=10000"),
+    "8 contenders": workload("contention", 10),
+    "300 contenders": workload("contention", 20, "--processes=300"),
+    "50,000 waiters freed at once": workload("waiters", 5, "--locks=50000"),
+    "a pool of 100, 200 takers": workload("pool", 10, "--slots=100", "--locks=200", "--hold=100ms"),
+    "a pool of 1,024, 2,048 takers": workload("pool", 10, "--slots=1024", "--locks=2048", "--hold=1s"),
+    "2,000 readers and a writer": workload("readers", 10, "--locks=2000", "--hold=200ms"),
+    "ten killed waiters under PSUBSCRIBE": killed_waiters,
+    "a list past a far node": list_past_a_far_node,
+    "a list of 100,000 locks": workload("observing", 1),
 }
 
 
-def measure(build: Path, old_library: Path, wanted: list[str]) -> dict[str, dict[str, rig.Figures]]:
+def measure(builds: dict[str, Path], wanted: list[str]) -> dict[str, dict[str, rig.Figures]]:
+    """Each case gets new nodes. The benchmark's own programs are those of the first build."""
     results: dict[str, dict[str, rig.Figures]] = {}
     for name, case in CASES.items():
-        if any(text in name for text in wanted or [""]):
-            for release, launcher in (("today", ["env"]), ("earlier", ["env", f"LD_LIBRARY_PATH={old_library}"])):
-                rig.progress(f"{name}: {release}")
-                with rig.five_nodes(build, guard=True) as nodes:
-                    figures = case(nodes, launcher)
-                results.setdefault(name, {})[release] = {figure: round(value, 3) for figure, value in figures.items()}
+        for release, build in builds.items() if any(text in name for text in wanted or [""]) else ():
+            with rig.five_nodes(next(iter(builds.values())), guard=True) as nodes:
+                try:
+                    figures = {figure: round(value, 3) for figure, value in case(nodes, build).items()}
+                except SystemExit as failure:
+                    rig.progress(str(failure))
+                    figures = {"failed": 1}
+            rig.progress(f"{name}, {release}: {figures}")
+            results.setdefault(name, {})[release] = figures
     return results

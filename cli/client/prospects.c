@@ -1,5 +1,7 @@
 #include "client/prospects.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "client/calls.h"
 #include "client/login.h"
@@ -33,8 +35,7 @@ bool is_hopeless(struct prospects *prospects, redlock_client *client, const redl
     const int64_t now_ms = clock_ms();
     const uint32_t count = node_count(client);
     uint32_t written_off = 0;
-    prospects->has_worked |=
-        redlock_lock_status(lock) == REDLOCK_BUSY || redlock_lock_status(lock) == REDLOCK_RESTARTED;
+    prospects->has_worked |= redlock_lock_status(lock) == REDLOCK_BUSY;
     for (uint32_t node = 0; node < count; node++) {
         redlock_cause cause = node_stats(client, node).state;
         /* An ACL may let us in, and deny this name. */
@@ -49,8 +50,13 @@ bool is_hopeless(struct prospects *prospects, redlock_client *client, const redl
             prospects->nodes[node].cause = cause;
             prospects->nodes[node].since_ms = now_ms;
         }
-        written_off += now_ms - prospects->nodes[node].since_ms >=
-                       patience_ms(prospects, prospects->nodes[node].cause);
+        /* A server that is frozen looks the same, so it gets longer. */
+        const bool may_lack_tls = prospects->waits_for_ever && !prospects->has_worked &&
+                                  strstr(node_stats(client, node).detail, "TLS handshake") != NULL;
+        const int64_t limit_ms = cause == REDLOCK_NODE_SLOW && may_lack_tls
+                                     ? LONG_PATIENCE_MS
+                                     : patience_ms(prospects, prospects->nodes[node].cause);
+        written_off += now_ms - prospects->nodes[node].since_ms >= limit_ms;
     }
     return count - written_off <= count / 2;
 }

@@ -20,7 +20,10 @@ static _Noreturn void give_up(const char *what, const char *path, const char *wh
 }
 
 static int open_beside(const char *path, char temporary[PATH_MAX]) {
-    (void)snprintf(temporary, PATH_MAX, "%s.XXXXXX", path);
+    if (snprintf(temporary, PATH_MAX, "%s.XXXXXX", path) >= PATH_MAX) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
     return mkostemp(temporary, O_CLOEXEC);
 }
 
@@ -96,6 +99,9 @@ static void sync_directory_of(const char *path) {
 
 const char *receipt_file_write(const char *path, const char *receipt) {
     char temporary[PATH_MAX];
+    char target[PATH_MAX];
+    /* Replacing a link would leave a stale receipt where it led. */
+    path = realpath(path, target) != NULL ? target : path;
     const int fd = open_beside(path, temporary);
     if (fd < 0) {
         return strerror(errno);

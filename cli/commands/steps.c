@@ -57,9 +57,13 @@ static int exit_status_for(redlock_status status) {
 static const char *fate_of_receipt(redlock_status status) {
     switch (status) {
     case REDLOCK_EXPIRED:
-        return "the receipt is stale: its lock has expired, or a copy of it has been used";
+        return "the receipt is stale: its lock has expired, most nodes have lost it, or a copy of "
+               "it has been used";
     case REDLOCK_BROKEN:
         return "the lock is no longer yours";
+    case REDLOCK_RESTARTED:
+        return "the receipt is good for as long as it was, so try again when redlock doctor, with "
+               "the lock's --ttl, shows a quorum";
     default:
         return "the receipt is good for as long as it was, so try again";
     }

@@ -66,7 +66,7 @@ int64_t noting_run(struct noting *noting, const struct locks *locks, int64_t now
         return NEVER;
     }
     if (noting->has_news || noting->judged_among != nodes->usable) {
-        nodes->may_have_rival = lists_may_have_rival(nodes, now_ns);
+        lists_judge(nodes, now_ns);
         noting->has_news = false;
         noting->judged_among = nodes->usable;
     }

@@ -83,6 +83,9 @@ void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct
     }
     if (answer->cause == REDLOCK_NODE_TAKEN) {
         rival_note(lock, answer);
+    }
+    /* A node that is full says so whether or not the key is free. */
+    if (answer->cause == REDLOCK_NODE_TAKEN || answer->cause == REDLOCK_NODE_OOM) {
         opposition_note(lock, node, answer);
     }
     attempt->refused |= answer->cause == REDLOCK_NODE_TAKEN ? self : 0;

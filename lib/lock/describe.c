@@ -44,8 +44,9 @@ static void describe_guard(const struct lock *lock, int64_t now_ns, struct text 
                                           : "the age of nodes is unknown";
     text_add(text,
              ": %s; the restart guard ends in %" PRId64 " ms, and waiting for that is the safe "
-             "answer (for nodes that have never granted a lock, see redlock init)",
-             reason, (left_ns + NS_PER_MS - 1) / NS_PER_MS);
+             "answer%s",
+             reason, (left_ns + NS_PER_MS - 1) / NS_PER_MS,
+             forgetful == 0 ? " (for nodes that have never granted a lock, see redlock init)" : "");
 }
 
 static const char *cause_text(const struct nodes *nodes, uint32_t node, redlock_cause cause) {

@@ -1,7 +1,5 @@
 #include "lock/opposition.h"
 
-static const int64_t young_ns = 3600 * NS_PER_S;
-
 /* The key of a rival that has lost, or of a holder that has just released, is gone in a moment. So
  * the quorum is kept while the node is looked at again, after each of these pauses. */
 static const uint8_t pauses_ms[] = {0, 1, 4, 16, 48, 96};
@@ -22,9 +20,10 @@ void opposition_note(struct lock *lock, uint32_t node, const struct answer *answ
 void opposition_answered(struct lock *lock, uint32_t node, const struct answer *answer) {
     struct attempt *attempt = &lock->acquiring.attempt;
     const bool is_open =
-        answer->digest == 0 || (answer->digest == SHARED_DIGEST && TOPIC(lock)->is_reader);
+        answer->number == 0 || (answer->number == SHARED_DIGEST && TOPIC(lock)->is_reader);
     attempt->looked_at &= ~nodeset_of(node);
-    if (answer->cause == REDLOCK_NODE_OK && is_open) {
+    if (answer->cause == REDLOCK_NODE_OK && is_open &&
+        ROUND(lock)->nodes->at[node].born_ns < attempt->start_ns) {
         attempt->opposed &= ~nodeset_of(node);
     }
     task_changed(TASK(lock));
@@ -34,11 +33,11 @@ static bool is_in_doubt(const struct lock *lock, nodeset votes) {
     const struct nodes *nodes = ROUND(lock)->nodes;
     nodeset old = 0;
     FOR_EACH_NODE (node, votes) {
-        old |= nodes->at[node].born_ns < lock->acquiring.attempt.start_ns - young_ns
+        old |= nodes->at[node].born_ns < lock->acquiring.attempt.start_ns - YOUNG_NS
                    ? nodeset_of(node)
                    : 0;
     }
-    return nodes->may_have_rival || !is_quorum(nodes, old);
+    return nodes->may_have_rival || nodes->has_rival || !is_quorum(nodes, old);
 }
 
 static void look_again(struct lock *lock, int64_t now_ns) {
@@ -50,7 +49,8 @@ static void look_again(struct lock *lock, int64_t now_ns) {
         return;
     }
     FOR_EACH_NODE (node, attempt->opposed & ROUND(lock)->nodes->usable) {
-        const bool is_sent = round_send_after(ROUND(lock), node, (struct command){.op = OP_LOOK});
+        const bool is_sent =
+            round_send_after(ROUND(lock), node, (struct command){.op = OP_LOOK_AGAIN});
         attempt->looked_at |= is_sent ? nodeset_of(node) : 0;
     }
     attempt->looks = attempt->looked_at != 0 ? attempt->looks + 1 : COUNT_OF(pauses_ms);
@@ -64,6 +64,10 @@ enum opposition opposition_judge(struct lock *lock, int64_t now_ns) {
     const nodeset votes = round->yes & round->voters;
     if (!is_quorum(nodes, votes) || !is_in_doubt(lock, votes)) {
         return OPPOSITION_NONE;
+    }
+    /* A node inside its guard may be the only one that a rival's holder had in common with us. */
+    if (nodes->has_rival && (round->yes & ~round->voters) != 0) {
+        return OPPOSITION_FOUND;
     }
     if (attempt->opposed == 0) {
         /* A node that is still connecting is borne with for as long as a silent one. */

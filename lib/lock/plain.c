@@ -72,7 +72,7 @@ static void answered(struct task *task, uint32_t node, const struct command *com
         }
     } else if (operations[op].leaves[RESIDUE_TOKEN] && command->token == lock->token) {
         attempt_answered(lock, node, op, answer);
-    } else if (op == OP_LOOK && command->is_aside) {
+    } else if (op == OP_LOOK_AGAIN) {
         if (lock->state == LOCK_ATTEMPTING && command->round == task->round.id) {
             opposition_answered(lock, node, answer);
         }

@@ -194,7 +194,8 @@ static void on_timeout(uv_timer_t *timer) {
         start_step(connection, connection->state, connection->network->step_timeout_ms);
         return;
     } else if (connection->state == CONNECTION_SECURING) {
-        fault_set(&fault, REDLOCK_NODE_SLOW, "the TLS handshake timed out");
+        fault_set(&fault, REDLOCK_NODE_SLOW,
+                  "the TLS handshake timed out, as it does on a port that needs redis://");
     } else {
         fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "connecting timed out");
     }

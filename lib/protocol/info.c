@@ -86,7 +86,10 @@ void info_read_commands(struct info *info, struct span text) {
     /* A replica that never reached its primary has received nothing, but a command promoted it. */
     info->was_replica |= number(text, "\ncmdstat_replicaof:calls=", UINT32_MAX) != 0 ||
                          number(text, "\ncmdstat_slaveof:calls=", UINT32_MAX) != 0;
+    /* Redis 6 does not tell one use of CONFIG from another. */
+    const bool was_reset = number(text, "\ncmdstat_config|resetstat:calls=", UINT32_MAX) != 0 ||
+                           number(text, "\ncmdstat_config:calls=", UINT32_MAX) != 0;
+    info->history.may_hide_evictions = was_reset && info->has_eviction_policy;
     info->is_untouched = text.length > 0 && info->flushes == 0 && info->history.swaps == 0 &&
-                         info->history.evictions == 0 &&
-                         number(text, "\ncmdstat_config|resetstat:calls=", UINT32_MAX) == 0;
+                         info->history.evictions == 0 && !was_reset;
 }

@@ -41,6 +41,13 @@ static bool read_look(struct answer *answer) {
     return read_number(answer, &values[3], ticket_max);
 }
 
+/* The number is the digest. */
+static bool read_second_look(struct answer *answer) {
+    const bool is_sound = read_look(answer);
+    answer->number = answer->digest;
+    return is_sound;
+}
+
 /* The number is EXTENSION_SEALED or EXTENSION_HEALED for a no that says more. */
 static bool read_extension(struct answer *answer) {
     const struct value *value = answer->reply.values;
@@ -164,6 +171,7 @@ const struct operation operations[] = {
     [OP_LEAVE]   = {SCRIPT(LEAVE), .read = read_flag, .cleans_up = true,
                     .item = {FIELD_KEY, FIELD_KEY, FIELD_WAITER}},
     [OP_LOOK]    = {SCRIPT(LOOK), .read = read_look, .item = {FIELD_KEY}},
+    [OP_LOOK_AGAIN] = {SCRIPT(LOOK), .read = read_second_look, .votes = true, .item = {FIELD_KEY}},
 
     [OP_SHARE]         = {SCRIPT(SHARE), .read = read_grant, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
                           .item = {FIELD_KEY, FIELD_READER, FIELD_TTL, FIELD_WAITER, FIELD_TICKET,

@@ -18,9 +18,11 @@ enum __attribute__((packed)) op {
     OP_SAVE,  /* extend a receipt's lock, or put it back with the command's token */
     OP_ADOPT, /* extend a receipt's lock, and put the command's token in its place */
     OP_UNDO_ADOPT,
-    OP_TICKET, /* read the queue's highest ticket; with the flag, give out the next */
-    OP_LEAVE,  /* leave the queue */
-    OP_LOOK,   /* read who has the key, and the highest ticket */
+    OP_TICKET,     /* read the queue's highest ticket; with the flag, give out the next */
+    OP_LEAVE,      /* leave the queue */
+    OP_LOOK,       /* read who has the key, and the highest ticket */
+    OP_LOOK_AGAIN, /* the same for a key that opposes an attempt, which may have gone with a birth
+                    */
 
     /* A reader's forms of those. */
     OP_SHARE,

@@ -12,6 +12,7 @@ struct history {
     uint64_t received;  /* bytes, as a replica */
     uint64_t evictions;
     uint64_t swaps;
+    bool may_hide_evictions; /* it may evict, and its statistics have been reset */
 };
 
 struct witness {

@@ -62,13 +62,18 @@ static redlock_age_source source_of(const struct birth *birth, const struct heal
 }
 
 /* A server that shows no loss at all is as old as release 1.1 would take it to be. */
-static int64_t age_for(redlock_age_source source, const struct health *health) {
+static int64_t age_for(const struct birth *birth, redlock_age_source source,
+                       const struct health *health) {
     const int64_t promoted_ms = health->info.is_untouched ? health_promoted_ms(health) : 0;
     switch (source) {
     case REDLOCK_AGE_INIT:
         return AGE_MAX_MS;
     case REDLOCK_AGE_UPTIME:
-        return least_uptime_ms(&health->info);
+        /* It may have been loading for long, and the holders that knew it need time to come back.
+         */
+        return birth->is_known && birth->info.history.run_id != health->info.history.run_id
+                   ? 0
+                   : least_uptime_ms(&health->info);
     case REDLOCK_AGE_PROMOTION:
         return (promoted_ms != 0 ? earlier(health->info.clock_us / 1000 - promoted_ms, AGE_MAX_MS)
                                  : 0) -
@@ -91,8 +96,13 @@ bool birth_plan_witness(const struct birth *birth, const struct health *health,
                         struct health_request *request) {
     const struct witness *old = &health->witness;
     const struct info *info = &health->info;
-    if (old->nonce == 0 || !info->has_uptime) {
+    if (old->nonce == 0 || (!info->has_uptime && fits(health))) {
         return false;
+    }
+    if (!info->has_uptime) {
+        request->witness = (struct witness){.nonce = request->nonce};
+        request->replaced_nonce = old->nonce;
+        return true;
     }
     const bool is_new = is_new_node(birth, health);
     if (fits(health) && (!is_new || old->source == REDLOCK_AGE_INIT)) {
@@ -107,11 +117,12 @@ bool birth_plan_witness(const struct birth *birth, const struct health *health,
     const bool is_same_run = old->history.run_id == info->history.run_id;
     request->witness = (struct witness){
         .nonce = request->nonce,
+        .is_settled = true,
         .source = source,
         .has_survived = source == REDLOCK_AGE_UPTIME && old->is_settled,
         .replicas = is_same_run && old->replicas > info->replicas ? old->replicas : info->replicas,
         .history = info->history};
-    request->age_ms = age_for(source, health);
+    request->age_ms = age_for(birth, source, health);
     request->replaced_nonce = old->nonce;
     return true;
 }
@@ -287,8 +298,13 @@ static bool check_age(struct birth *birth, int64_t age_ms, struct exchange excha
         birth->shared.ns = exchange.heard_ns - age_ms * NS_PER_MS;
         return false;
     }
-    cast_doubt(birth, age_ms < 0 ? REDLOCK_AGE_PROMOTION : REDLOCK_AGE_DATA_LOSS,
-               jump_ns > 0 ? LONG_AGO : exchange.asked_ns - age_ms * NS_PER_MS, exchange);
+    /* A witness that has yet to be replaced says nothing of the birth that we have seen. */
+    const bool is_outdated = jump_ns == 0 && birth->witness.is_settled;
+    const int64_t earliest_ns = is_outdated   ? birth->earliest_ns
+                                : jump_ns > 0 ? LONG_AGO
+                                              : exchange.asked_ns - age_ms * NS_PER_MS;
+    cast_doubt(birth, age_ms < 0 ? REDLOCK_AGE_PROMOTION : REDLOCK_AGE_DATA_LOSS, earliest_ns,
+               exchange);
     return jump_ns != 0;
 }
 

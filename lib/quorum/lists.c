@@ -75,9 +75,15 @@ static bool find_rival(const struct nodes *nodes, int64_t now_ns, bool is_certai
     return false;
 }
 
-bool lists_may_have_rival(const struct nodes *nodes, int64_t now_ns) {
+void lists_judge(struct nodes *nodes, int64_t now_ns) {
     struct rival_list rival;
-    return find_rival(nodes, now_ns, false, &rival);
+    bool has_all_notes = nodes->usable == nodes->all;
+    FOR_EACH_NODE (node, nodes->all) {
+        has_all_notes &= nodes->at[node].born_ns < now_ns - YOUNG_NS;
+    }
+    nodes->may_have_rival = find_rival(nodes, now_ns, false, &rival);
+    nodes->has_rival = (nodes->may_have_rival && find_rival(nodes, now_ns, true, &rival)) ||
+                       (nodes->has_rival && !has_all_notes);
 }
 
 bool lists_describe_rival(const struct nodes *nodes, int64_t now_ns, struct text *text) {

@@ -10,8 +10,9 @@ uint32_t lists_digest(const struct nodes *nodes);
 /* The node's note of the list, or NULL. */
 const struct list_note *lists_note_on(const struct nodes *nodes, uint32_t node, uint32_t digest);
 
-/* Whether a recent list may be a rival. */
-bool lists_may_have_rival(const struct nodes *nodes, int64_t now_ns);
+/* Sets whether a recent list may be a rival, and whether one has been known to be. That is
+ * remembered for as long as any node may have lost its note. */
+void lists_judge(struct nodes *nodes, int64_t now_ns);
 
 /* Whether one is known to be. If so, it says why. */
 bool lists_describe_rival(const struct nodes *nodes, int64_t now_ns, struct text *text);

@@ -13,6 +13,9 @@ enum {
     BACKLOG_MAX = 16384,
 };
 
+/* For so long after its birth, a node may lack a lock that outlasts the guard, or a note. */
+#define YOUNG_NS (3600 * NS_PER_S)
+
 /* The node lists that a node has notes of, and when it showed them. */
 struct notes {
     int64_t asked_ns;
@@ -50,7 +53,8 @@ struct nodes {
     bool guard_off;
     /* No guard is shorter, so that a live holder has time to put its keys back. */
     int64_t least_guard_ns;
-    bool may_have_rival; /* see lists.h */
+    bool may_have_rival; /* this and the next: see lists.h */
+    bool has_rival;
     bool has_clock;
     int64_t clock_offset_ns; /* of the nodes' wall clocks from our steady one */
     struct node at[REDLOCK_NODES_MAX];

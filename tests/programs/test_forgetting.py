@@ -8,6 +8,7 @@ from support import Clock, Command, Node, Relay, run_side_by_side, stop, wait_fo
 
 # The options and names of each kind, and the key that it shares with its rival.
 KINDS = [(["k"], "k"), (["g", "h"], "g"), (["--slots", "1", "s"], "s#0"), (["--shared", "r"], "r")]
+EVICTING = ["--maxmemory", "1gb", "--maxmemory-policy", "volatile-ttl"]
 DURABLE = ["--appendonly", "yes", "--appendfsync", "always"]
 
 
@@ -44,6 +45,13 @@ class Forgetting(Command):
         replica = Node(self, "--replicaof", "127.0.0.1", primary.port, *options)
         wait_for(lambda: replica.exists("redlock:fences:witness:redlock:fences"))
         return replica
+
+    def evict(self, node, key):
+        """Under volatile-ttl, with the keys that have less time left."""
+        node.setrange(key, 8 << 20, "x")
+        node.config_set("maxmemory", "6mb")
+        wait_for(lambda: not node.exists(key))
+        node.config_set("maxmemory", "1gb")
 
     def await_votes(self):
         """Until the nodes are past the guard of the default TTL, by when a holder that had lost its lock would have ended."""
@@ -102,14 +110,30 @@ class NoSecondHolder(Forgetting):
         self.doctor()
         self.redlock("run", "--ttl", "10m", "--wait", "0", "free", "--", "true")
         for node in self.nodes:
-            node.setrange("big", 8 << 20, "x")
-            node.config_set("maxmemory", "4mb")
-            wait_for(lambda: not node.exists("k"))
-            node.config_set("maxmemory", "1gb")
+            self.evict(node, "k")
         self.await_line(rival, "no lock can be had")
         self.assertIn("has evicted keys", self.expect_refusal("k"))
         rival.terminate()
         self.assertEqual(rival.stdout.read(), "")
+
+    def test_an_eviction_that_a_reset_of_the_statistics_hides(self):
+        self.use([Node(self, *EVICTING) for _ in range(3)])
+        self.redlock("init")
+        self.save()
+        for node in self.nodes:
+            self.evict(node, "k")
+            node.config_resetstat()
+        self.expect_refusal("k")
+
+    def test_the_only_node_that_has_the_key_is_full(self):
+        self.redlock("init")
+        self.save()
+        self.nodes[0].config_set("maxmemory", 1)
+        for node in self.nodes[1:]:
+            node.restart()
+        self.grow_old(5)
+        self.assertIn("busy", self.expect_refusal("--ttl", "3s", "k"))
+        self.redlock("run", "--ttl", "3s", "--wait", "0", "free", "--", "true")
 
     def test_two_clocks_step_forward_beside_a_waiting_rival(self):
         clock = Clock(self)
@@ -180,6 +204,15 @@ class NoHolderLost(Forgetting):
     def test_all_nodes_are_flushed(self):
         self.outlive(lambda: [node.flushall() for node in self.nodes])
 
+    def test_all_nodes_evict_another_key(self):
+        def evict_everywhere():
+            for node in self.nodes:
+                node.set("cached", "", px=5000)
+                self.evict(node, "cached")
+
+        self.use([Node(self, *EVICTING) for _ in range(3)])
+        self.outlive(evict_everywhere)
+
     def fail_over(self, event):
         primary = self.nodes[0]
         address = Relay(self, primary.port)
@@ -220,6 +253,15 @@ class ComingOfAge(Forgetting):
         replica.config_set("maxmemory", 1)
         self.use([replica])
         wait_for(lambda: self.doctor(status=69)["nodes"][0]["age_ms"] > 1000)
+
+    def test_a_swapped_witness_where_info_is_denied(self):
+        node = self.nodes[0]
+        node.execute_command("ACL SETUSER default -info")
+        for database in "10":
+            self.environment["REDLOCK_NODES"] = f"redis://{node.address}/{database}"
+            self.redlock("status", "k")
+        node.swapdb(0, 1)
+        self.redlock("run", "--ttl", "3s", "--wait", "1m", "k", "--", "true")
 
     def test_a_node_whose_uptime_is_negative_is_still_checked(self):
         clock = Clock(self)

@@ -117,6 +117,13 @@ class Receipts(Command):
             text = path.read_text() if step[0] == "extend" else text
         wait_for(lambda: self.keys() == 0)
 
+    def test_a_link_to_a_receipt_stays_one(self):
+        self.redlock("acquire", "--ttl", "10m", "--save", "receipt", "k")
+        (self.directory / "link").symlink_to("receipt")
+        self.redlock("extend", "link")
+        self.assertTrue((self.directory / "link").is_symlink())
+        self.redlock("release", "receipt")
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -311,6 +311,8 @@ void calm_run(struct story *story) {
      * follows, and then a guard if the server is a new one. */
     play_at_most(story, NS_PER_S + HANDOVER_NS + ms_to_ns(story->ttl_ms[0]), any_node_has_no_vote,
                  "the faults have stopped, and a node still has no vote");
+    /* Between two readings, a client counts a node's age by its own clock, which may be fast. */
+    story_play_until(story, world->now_ns + story->client_options.drift_ppm * NS_PER_US);
     /* A node that has lost a connection for offers takes that client's waiters for dead, until a
      * ping has gone unanswered for two timeouts. */
     play_at_most(story, 2 * ms_to_ns(story->client_options.timeout_ms), any_drop_is_unnoticed,

@@ -83,6 +83,38 @@ TEST(a_holder_whose_machine_stood_still_is_lost_and_holds_nobody_up) {
     assert_string_equal(START(B)->events, "A");
 }
 
+TEST(a_holder_outlives_an_eviction_that_its_renewal_is_the_first_to_see) {
+    for (int64_t phase_ms = 0; phase_ms < 3000; phase_ms += 130) {
+        begin(3, 0);
+        for (uint32_t node = 0; node < 3; node++) {
+            node_set(&world, node, "evicts", 1);
+        }
+        join(A, NULL);
+        const struct actor *a = START(A, .renew = true, WAITING);
+        pass_ms(100 + phase_ms);
+        for (uint32_t node = 0; node < 3; node++) {
+            node_evict(&world, node, "cached");
+        }
+        pass_ms(15000);
+        assert_string_equal(a->events, "A");
+        teardown(NULL);
+    }
+}
+
+TEST(a_holder_comes_back_to_nodes_that_were_slow_to_load) {
+    begin(3, 1);
+    const struct actor *a = START(A, .ttl_ms = 30000, .renew = true);
+    for (uint32_t node = 0; node < 3; node++) {
+        node_kill(&world, node);
+    }
+    pass_ms(6000);
+    for (uint32_t node = 0; node < 3; node++) {
+        node_boot(&world, node, 5 * NS_PER_S);
+    }
+    pass_ms(40000);
+    assert_string_equal(a->events, "A");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(every_kind_of_holder_keeps_its_lock_when_all_nodes_restart),
@@ -91,6 +123,8 @@ int main(void) {
         TIMELINE(keys_that_are_deleted_with_no_birth_mean_lost),
         TIMELINE(a_holder_learns_at_once_that_a_clock_step_has_taken_its_keys),
         TIMELINE(a_holder_whose_machine_stood_still_is_lost_and_holds_nobody_up),
+        TIMELINE(a_holder_outlives_an_eviction_that_its_renewal_is_the_first_to_see),
+        TIMELINE(a_holder_comes_back_to_nodes_that_were_slow_to_load),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

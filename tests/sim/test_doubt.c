@@ -72,6 +72,22 @@ TEST(programs_with_different_lists_and_names_both_go_on_locking) {
     }
 }
 
+TEST(a_rival_list_is_not_forgotten_with_the_node_that_the_two_share) {
+    for (int64_t phase_ms = 0; phase_ms < 1000; phase_ms += 90) {
+        begin(5, 0);
+        join(A, "n0 n1 n2");
+        const struct actor *a = START(A, .renew = true, WAITING);
+        pass_ms(1500);
+        join(B, "n2 n3 n4");
+        START(B, .renew = true, WAITING);
+        pass_ms(3000 + phase_ms);
+        node_flush(&world, 2, false);
+        pass_ms_with_one_holder(15000);
+        assert_string_equal(a->events, "A");
+        teardown(NULL);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_long_lock_that_one_node_still_shows_keeps_out_a_short_one),
@@ -80,6 +96,7 @@ int main(void) {
         TIMELINE(a_dead_node_opposes_nothing),
         TIMELINE(lists_that_share_one_node_exclude_each_other),
         TIMELINE(programs_with_different_lists_and_names_both_go_on_locking),
+        TIMELINE(a_rival_list_is_not_forgotten_with_the_node_that_the_two_share),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
