@@ -16,7 +16,7 @@ _redlock() {
         [[ -n $action || " $actions " != *" $each "* ]] || action=$each
     done
     case $action in
-    run) choices="$taking --shared --slots --max-hold --grace --wait-children --close" ;;
+    run) choices="$taking --shared --slots --permits --max-hold --grace --wait-children --close" ;;
     acquire) choices="$taking --save" ;;
     extend) choices=--ttl ;;
     status | list) choices=--json ;;

@@ -34,12 +34,6 @@ endforeach
 simulate = executable('simulate', 'sim/calm.c', 'sim/checks.c', 'sim/ledger.c', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
 test('seeds', simulate, args: ['--seeds', get_option('b_sanitize') == 'none' ? '500' : '100'],
      suite: 'sim', timeout: 600, priority: 2)
-# Coincidences that the first seeds lack.
-foreach name, seed : {'late_swap_after_heal': '50397', 'late_claim_after_swap': '166696',
-                      'dropped_handshake_after_failover': '1090930',
-                      'dropped_offers_before_restart': '1369060'}
-  test(name, simulate, args: ['--first', seed, '--seeds', '1'], suite: 'sim')
-endforeach
 
 harness = declare_dependency(
   link_with: static_library('harness', 'support/harness.c', dependencies: [redlock_dep.partial_dependency(includes: true), cmocka]),

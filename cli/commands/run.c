@@ -89,7 +89,9 @@ static void on_event(redlock_lock *lock, redlock_event event, void *data) {
     if (event == REDLOCK_ACQUIRED) {
         job->started = true;
         job->order.fence = redlock_fence(lock);
-        job->order.slot = redlock_slot(lock);
+        for (uint32_t i = 0; redlock_permit_slot(lock, i) != REDLOCK_NO_SLOT; i++) {
+            job->order.slots[i] = (uint16_t)redlock_permit_slot(lock, i);
+        }
         job->stop_ms = max_hold_ms != 0 ? now_ms + (int64_t)max_hold_ms : INT64_MAX;
         send_order(job, (struct signal){0});
     } else if (event == REDLOCK_AT_RISK || event == REDLOCK_LOST) {

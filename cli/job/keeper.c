@@ -36,11 +36,20 @@ static bool export_number(const char *name, uint64_t number) {
     return setenv(name, text, 1) == 0;
 }
 
+static bool export_slots(const struct order *order, uint32_t permits) {
+    char text[REDLOCK_SLOTS_MAX * sizeof " 1023"];
+    int length = snprintf(text, sizeof text, "%u", order->slots[0]);
+    for (uint32_t i = 1; i < permits; i++) {
+        length += snprintf(text + length, sizeof text - (size_t)length, " %u", order->slots[i]);
+    }
+    return setenv("REDLOCK_SLOT", text, 1) == 0;
+}
+
 static bool export_lock(const struct settings *settings, const struct order *order, pid_t keeper) {
     /* An outer run's fence would pass for that of this lock. */
     return (order->fence != 0 ? export_number("REDLOCK_FENCE", order->fence)
                               : unsetenv("REDLOCK_FENCE") == 0) &&
-           (settings->lock.slots == 0 || export_number("REDLOCK_SLOT", order->slot)) &&
+           (settings->lock.slots == 0 || export_slots(order, settings->lock.permits)) &&
            nesting_export(settings, keeper);
 }
 

@@ -18,7 +18,7 @@
 /* The first one starts the command. Times are on clock_ms. */
 struct order {
     uint64_t fence;
-    uint32_t slot;
+    uint16_t slots[REDLOCK_SLOTS_MAX]; /* one for each permit */
     int64_t terminate_ms;
     int64_t kill_ms;
     struct signal signal; /* to pass on */

@@ -26,7 +26,9 @@ static uint64_t hash_of(const struct settings *settings, size_t index) {
 
 enum nesting nesting_find(const struct settings *settings) {
     enum nesting found = NESTING_NONE;
-    for (size_t i = 0; i < settings->operand_count && settings->lock.slots <= 1; i++) {
+    const bool needs_all =
+        settings->lock.slots <= 1 || settings->lock.permits == settings->lock.slots;
+    for (size_t i = 0; i < settings->operand_count && needs_all; i++) {
         char start[24];
         (void)snprintf(start, sizeof start, "%016" PRIx64 ":", hash_of(settings, i));
         const char *held = getenv(variable);

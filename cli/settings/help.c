@@ -27,6 +27,7 @@ const char help[] =
     "    --busy-exit N       exit with N, and not 75, if the lock is busy\n"
     "    --shared            as a reader, beside other readers\n"
     "    --slots K           as one of K holders; REDLOCK_SLOT says which, from 0\n"
+    "    --permits N         hold N of those K slots, all or none\n"
     "    --max-hold D        stop COMMAND after this long\n"
     "    --grace D           time from SIGTERM to SIGKILL, under the lock (30s, or a longer TTL)\n"
     "    --wait-children     keep the lock until all that COMMAND has started has ended (default)\n"

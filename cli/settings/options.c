@@ -163,6 +163,12 @@ static void apply_to_lock(struct settings *settings, const char *const *given) {
     if (given[OPTION_SLOTS] != NULL) {
         lock->slots = number_of("--slots", given[OPTION_SLOTS], 1, REDLOCK_SLOTS_MAX);
     }
+    if (given[OPTION_PERMITS] != NULL && lock->slots == 0) {
+        REFUSE("--permits takes several slots of a semaphore, so it needs --slots");
+    }
+    if (given[OPTION_PERMITS] != NULL) {
+        lock->permits = number_of("--permits", given[OPTION_PERMITS], 1, lock->slots);
+    }
     lock->owner = given[OPTION_OWNER];
     if (lock->owner == NULL &&
         (settings->action == ACTION_RUN || settings->action == ACTION_ACQUIRE)) {

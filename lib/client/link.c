@@ -367,9 +367,11 @@ void link_received(struct link *link, struct span bytes) {
 
 static void write_out(struct link *link) {
     const struct host *host = host_of(link);
-    const bool listening = link->endpoint->links[LINK_OFFERS].state == LINK_UP;
+    const struct node_role role = {.is_heard = link->endpoint->links[LINK_OFFERS].state == LINK_UP,
+                                   .is_usher =
+                                       scheduler_of(link)->nodes.usher == link->endpoint->node};
     for (bool more = true; more;) {
-        const struct span bytes = session_output(link->session, listening);
+        const struct span bytes = session_output(link->session, role);
         const size_t sent =
             bytes.length > 0 ? host->ops->send(host->context, link->connection, bytes) : 0;
         more = link->session != NULL && sent > 0 && sent == bytes.length;

@@ -154,7 +154,12 @@ bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status) {
 
 /* Silent and disconnected nodes get the delete too: they may yet run, or have run, the SET. */
 void attempt_give_back(struct lock *lock) {
-    const enum op op = lock->steps->first == OP_ADOPT ? OP_UNDO_ADOPT : lock->steps->release;
+    /* A slot that few nodes have granted is not for the semaphore's next waiter. */
+    const bool is_split =
+        lock->slots != 0 && lock->state == LOCK_PAUSED && lock->status == REDLOCK_BUSY;
+    const enum op op = lock->steps->first == OP_ADOPT ? OP_UNDO_ADOPT
+                       : is_split                     ? OP_RELEASE
+                                                      : lock->steps->release;
     round_clean_up(ROUND(lock), RESIDUE_TOKEN, ~lock->acquiring.attempt.refused,
                    lock_command(lock, op, 0, 0));
 }

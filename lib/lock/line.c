@@ -20,6 +20,7 @@ struct lock *line_join(struct lock *lock) {
     }
     list_init(&waiting->link);
     waiting->is_first = *first == lock;
+    lock->locks->line_count += waiting->is_first;
     if (!waiting->is_first) {
         list_append(&WAITER(*first)->link, &waiting->link);
     }
@@ -30,6 +31,7 @@ struct lock *line_leave(struct lock *lock) {
     void **lines = &lock->locks->lines;
     if (list_alone(&WAITER(lock)->link)) {
         tdelete(lock, lines, compare_keys);
+        lock->locks->line_count--;
         return NULL;
     }
     struct lock **first = tfind(lock, lines, compare_keys);

@@ -62,7 +62,8 @@ struct acquiring {
         bool has_accepted;     /* in its latest attempt */
         bool steps_aside;      /* if its next claim fails */
         uint32_t false_offers; /* that it has accepted, and none of which has won */
-        nodeset offers;        /* nodes that have made one since its latest claim */
+        uint32_t changes;      /* of holder that its glances have shown since its latest claim */
+        nodeset offers;        /* nodes that have sent one, or a hint, since its latest claim */
         int64_t poll_ns;
         int64_t expiry_ns; /* of the key that is in its way */
         int64_t rejoin_ns;

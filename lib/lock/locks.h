@@ -10,13 +10,15 @@ struct locks {
     uint32_t drift_ppm;
     uint64_t guard_ms; /* 0 for each lock's own TTL */
 
-    void *lines;                   /* a tsearch tree of each key's first local waiter */
+    void *lines; /* a tsearch tree of each key's first local waiter */
+    int64_t line_count;
     uint64_t serial;               /* of the latest token or waiter */
     uint64_t last_fence;           /* the highest that this client has proposed or seen */
     uint64_t highest_mark;         /* that a node has shown it */
     char uncovered[LOG_LINE_SIZE]; /* the first lock seen to outlast its guard, in words, or "" */
     bool wants_offers;             /* a waiter has met contention */
     int64_t beat_phase_ns;         /* keeps its polls apart from other clients' */
+    int64_t busy_pools_until_ns;   /* a waiter has lately had hints of several slots at once */
     struct crowded {
         uint32_t hash; /* of a key for which others have lately been waiting */
         int64_t until_ns;

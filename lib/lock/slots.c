@@ -8,12 +8,13 @@
 enum {
     NO_SLOT = REDLOCK_SLOTS_MAX,
     WINDOW = 32, /* slots that a search reads before it reads all */
-    MISSES_MAX = 3,
+    RETRIES = 2, /* of a slot whose release may not have reached every node */
+    MISSES_MAX = RETRIES + 2,
     EAGER_LOOKS = 3, /* they span the life of an offer */
 };
 
-/* For the other nodes' offers, where those so far name no slot on a quorum. */
-static const int64_t grace_ns = 10 * NS_PER_MS;
+static const int64_t usher_wait_ns = 100 * NS_PER_MS;
+static const int64_t busy_for_ns = NS_PER_S;
 
 struct search {
     uint32_t next;  /* to try, or NO_SLOT */
@@ -21,11 +22,13 @@ struct search {
     uint32_t first; /* of those that the latest look has read */
     uint32_t misses;
     uint32_t eager_looks;
-    bool has_signs;
+    uint32_t readings; /* nodes that have sent signs in that look */
+    bool has_several_hints;
     /* It has been taken out of queues, and its look is for a slot that was offered in its place. */
     bool is_owed;
-    int64_t grace_end_ns;
-    uint16_t offered[REDLOCK_NODES_MAX]; /* by the nodes that have made offers */
+    uint32_t offer; /* the usher's, or NO_SLOT */
+    int64_t usher_due_ns;
+    uint16_t hints[REDLOCK_NODES_MAX]; /* by the nodes that have given one */
     struct tally {
         uint8_t free;
         uint8_t open; /* free or offered */
@@ -44,6 +47,7 @@ static uint32_t random_below(const struct lock *lock, uint32_t limit) {
 void slots_begin(struct lock *lock, void *search) {
     lock->search = memset(search, 0, slots_search_size(lock->slots));
     lock->search->next = random_below(lock, lock->slots);
+    lock->search->offer = NO_SLOT;
     lock->search->reach = (uint32_t)earlier(lock->slots, WINDOW);
 }
 
@@ -68,67 +72,74 @@ static bool is_queued(const struct lock *lock) {
 
 /* ---- Offers */
 
-static uint32_t count_offers(const struct lock *lock, uint32_t slot) {
+static uint32_t count_hints(const struct lock *lock, uint32_t slot) {
     uint32_t count = 0;
     FOR_EACH_NODE (node, WAITER(lock)->offers) {
-        count += lock->search->offered[node] == slot;
+        count += lock->search->hints[node] == slot;
     }
     return count;
 }
 
-static uint32_t most_offered(const struct lock *lock) {
-    uint32_t best = NO_SLOT;
-    FOR_EACH_NODE (node, WAITER(lock)->offers) {
-        const uint32_t slot = lock->search->offered[node];
-        best = count_offers(lock, slot) > count_offers(lock, best) ? slot : best;
+static uint32_t best_offer(const struct lock *lock) {
+    uint32_t best = lock->search->offer;
+    FOR_EACH_NODE (node, best == NO_SLOT ? WAITER(lock)->offers : 0) {
+        const uint32_t slot = lock->search->hints[node];
+        best = count_hints(lock, slot) > count_hints(lock, best) ? slot : best;
     }
     return best;
 }
 
-static void offered(struct lock *lock, uint32_t node, uint32_t slot) {
-    lock->search->offered[node] = (uint16_t)slot;
-    if (lock->state == LOCK_PAUSED || lock->state == LOCK_POLLING) {
+static void hear(struct lock *lock, uint32_t node, enum news news, uint32_t slot) {
+    struct search *search = lock->search;
+    const bool is_accepting = lock->state >= LOCK_ATTEMPTING;
+    if (news == NEWS_OFFER && !(is_accepting && slot == TOPIC(lock)->slot)) {
+        search->offer = slot;
         /* If it is cancelled now, it passes this one on. */
-        TOPIC(lock)->slot = (uint16_t)slot;
+        TOPIC(lock)->slot = is_accepting ? TOPIC(lock)->slot : (uint16_t)slot;
+    } else if (!is_accepting) {
+        search->has_several_hints |= count_hints(lock, slot) < nodeset_count(WAITER(lock)->offers);
+        search->hints[node] = (uint16_t)slot;
+        WAITER(lock)->offers |= nodeset_of(node);
     }
 }
 
 static int64_t accept_ns(struct lock *lock, int64_t now_ns) {
     struct search *search = lock->search;
-    const nodeset offers = WAITER(lock)->offers;
-    if (offers == 0) {
-        search->grace_end_ns = 0;
+    int64_t *busy_until_ns = &lock->locks->busy_pools_until_ns;
+    *busy_until_ns = search->has_several_hints ? now_ns + busy_for_ns : *busy_until_ns;
+    search->has_several_hints = false;
+    if (search->offer != NO_SLOT) {
+        return 0;
+    }
+    if (!is_quorum(ROUND(lock)->nodes, WAITER(lock)->offers)) {
         return NEVER;
     }
-    WAITER(lock)->poll_ns = earlier(WAITER(lock)->poll_ns, now_ns + POLL_MS * NS_PER_MS);
-    if (!is_quorum(ROUND(lock)->nodes, offers)) {
-        return NEVER;
+    if (search->usher_due_ns == 0) {
+        search->usher_due_ns = now_ns + (now_ns < *busy_until_ns ? usher_wait_ns : 0);
     }
-    search->grace_end_ns = search->grace_end_ns != 0 ? search->grace_end_ns : now_ns + grace_ns;
-    const bool is_clear = makes_quorum(lock, count_offers(lock, most_offered(lock))) ||
-                          (ROUND(lock)->nodes->usable & ~offers) == 0;
-    return is_clear ? 0 : search->grace_end_ns;
+    return search->usher_due_ns;
 }
 
 /* ---- Starting a round */
 
-static void try_slot(struct lock *lock, uint32_t slot, enum op op, int64_t now_ns,
+static void try_slot(struct lock *lock, uint32_t slot, enum op op, enum claim claim, int64_t now_ns,
                      uint64_t wall_us) {
     TOPIC(lock)->slot = (uint16_t)slot;
     lock->handle.slot = slot;
     lock->search->next = NO_SLOT;
-    lock->search->slots[slot].is_tried = op != OP_ACCEPT;
-    attempt_start(lock, op, CLAIM_NOTHING, now_ns, wall_us);
+    lock->search->slots[slot].is_tried = claim != CLAIM_ACCEPT;
+    attempt_start(lock, op, claim, now_ns, wall_us);
 }
 
-static void look(struct lock *lock, struct command command, uint32_t count, int64_t now_ns) {
+static void look(struct lock *lock, struct command command, uint32_t first, uint32_t count,
+                 int64_t now_ns) {
     struct search *search = lock->search;
     const uint16_t slot = TOPIC(lock)->slot;
-    for (uint32_t i = 0; search->has_signs && i < lock->slots; i++) {
+    for (uint32_t i = 0; search->readings > 0 && i < lock->slots; i++) {
         search->slots[i].free = search->slots[i].open = 0;
     }
-    search->has_signs = false;
-    search->first = random_below(lock, lock->slots - count + 1);
+    search->readings = 0;
+    search->first = first;
     command.number = count;
     waiting_open_look(lock, command.claim != CLAIM_NOTHING ? OP_JOIN : OP_VACANCY, now_ns);
     TOPIC(lock)->slot = (uint16_t)search->first;
@@ -139,39 +150,51 @@ static void look(struct lock *lock, struct command command, uint32_t count, int6
 static void start_in_queue(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
     struct waiting *waiting = WAITER(lock);
     struct search *search = lock->search;
-    const bool is_offered = is_quorum(ROUND(lock)->nodes, waiting->offers);
-    if (is_offered || (search->is_owed && search->next != NO_SLOT)) {
-        const uint32_t slot = is_offered ? most_offered(lock) : search->next;
-        waiting->offers = 0;
+    if (search->offer != NO_SLOT ||
+        (search->is_owed ? search->next != NO_SLOT : accept_ns(lock, now_ns) <= now_ns)) {
+        const bool takes_leftover = search->is_owed && search->offer == NO_SLOT;
+        const uint32_t slot = takes_leftover ? search->next : best_offer(lock);
+        search->offer = NO_SLOT;
+        search->usher_due_ns = waiting->offers = 0;
         waiting->has_accepted = true;
-        try_slot(lock, slot, OP_ACCEPT, now_ns, wall_us);
+        try_slot(lock, slot, OP_ACCEPT, CLAIM_ACCEPT, now_ns, wall_us);
         return;
     }
-    search->is_owed |= waiting->offers != 0 && ROUND(lock)->request.op != OP_VACANCY;
     const enum claim claim = search->is_owed ? CLAIM_NOTHING : waiting_claim(lock, now_ns);
     /* The nodes have the first two clients read the slots. Those may be frozen. */
-    const bool is_our_beat = now_ns / (POLL_MS * NS_PER_MS) % (FAR_POLL_MS / POLL_MS) == 0;
-    const bool looks_for_all = waiting->is_first && claim != CLAIM_JOIN &&
-                               (claim == CLAIM_REJOIN || waiting->is_far_back || is_our_beat);
+    const bool is_our_beat =
+        (now_ns + lock->locks->beat_phase_ns) / (POLL_MS * NS_PER_MS) % (FAR_POLL_MS / POLL_MS) ==
+        0;
+    const bool may_have_missed_offer = claim == CLAIM_REJOIN && lock->slots <= WINDOW;
+    const bool looks_for_all =
+        waiting->is_first && (may_have_missed_offer ||
+                              (claim == CLAIM_NOTHING && (waiting->is_far_back || is_our_beat)));
     look(lock,
          (struct command){.claim = claim,
                           .flag = search->is_owed || search->eager_looks > 0 || looks_for_all},
-         lock->slots, now_ns);
+         0, lock->slots, now_ns);
     search->eager_looks -= search->eager_looks > 0;
 }
 
 static void start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
     struct search *search = lock->search;
-    if (is_queued(lock) || is_quorum(ROUND(lock)->nodes, WAITER(lock)->offers)) {
+    if (is_queued(lock) || accept_ns(lock, now_ns) <= now_ns) {
         start_in_queue(lock, now_ns, wall_us);
-    } else if (search->next != NO_SLOT) {
-        try_slot(lock, search->next, lock->steps->first, now_ns, wall_us);
-    } else if (search->reach != 0 && lock->status == REDLOCK_BUSY) {
-        look(lock, (struct command){.flag = true}, search->reach, now_ns);
-    } else {
-        slots_begin(lock, search);
-        try_slot(lock, search->next, lock->steps->first, now_ns, wall_us);
+        return;
     }
+    if (search->next == NO_SLOT && search->reach != 0 && lock->status == REDLOCK_BUSY) {
+        look(lock, (struct command){.flag = true},
+             random_below(lock, lock->slots - search->reach + 1), search->reach, now_ns);
+        return;
+    }
+    if (search->next == NO_SLOT) {
+        slots_begin(lock, search);
+    }
+    /* Other nodes may keep a slot for which the usher has had no waiter left. */
+    const struct tally *tally = &search->slots[search->next];
+    const bool is_kept = tally->open > 0 && !makes_quorum(lock, tally->free);
+    try_slot(lock, search->next, is_kept ? OP_ACCEPT : lock->steps->first, CLAIM_NOTHING, now_ns,
+             wall_us);
 }
 
 /* ---- Judging a look */
@@ -183,29 +206,25 @@ static void answered(struct lock *lock, uint32_t node, const struct answer *answ
         search->slots[search->first + i].free += signs.bytes[i] == FREE_SIGN[0];
         search->slots[search->first + i].open += signs.bytes[i] != TAKEN_SIGN[0];
     }
-    search->has_signs |= signs.length > 0;
+    search->readings += signs.length > 0;
     for (size_t i = 3; i < answer->reply.count; i++) {
         waiting_hear(lock->locks, node, answer->reply.values[i].text);
     }
-    WAITER(lock)->must_claim |= answer->is_unqueued;
+    WAITER(lock)->must_claim |= answer->is_unqueued && search->offer == NO_SLOT;
 }
 
 /* Whether a slot is worth trying, if so many more nodes say that it is free. */
 static bool is_promising(const struct lock *lock, uint32_t slot, uint32_t more) {
     const struct search *search = lock->search;
     const struct tally *tally = &search->slots[slot];
-    if (!is_queued(lock)) {
-        return !tally->is_tried && makes_quorum(lock, tally->free + more);
-    }
-    /* Until it has had a quorum's offers, it has no right to a slot that none has offered it. */
-    const bool may_have_it = search->misses > 0 || count_offers(lock, slot) > 0;
-    return search->is_owed && may_have_it ? makes_quorum(lock, tally->open + more)
-                                          : makes_quorum(lock, tally->free + more);
+    const bool is_taken_up = !search->is_owed && tally->free == 0;
+    return !is_taken_up && (is_queued(lock) || !tally->is_tried) &&
+           makes_quorum(lock, tally->open + more);
 }
 
 static uint32_t pick(const struct lock *lock, uint32_t more) {
     const uint32_t first = random_below(lock, lock->slots);
-    for (uint32_t i = 0; lock->search->has_signs && i < lock->slots; i++) {
+    for (uint32_t i = 0; lock->search->readings > 0 && i < lock->slots; i++) {
         const uint32_t slot = (first + i) % lock->slots;
         if (lock->search->slots[slot].open > 0 && is_promising(lock, slot, more)) {
             return slot;
@@ -214,18 +233,21 @@ static uint32_t pick(const struct lock *lock, uint32_t more) {
     return NO_SLOT;
 }
 
-/* In one order on all nodes, so that they pair slots with waiters in the same way. */
-static void hand_out(struct lock *lock) {
+static void hand_out(struct lock *lock, uint32_t first) {
     struct round *round = ROUND(lock);
     const uint16_t own_slot = round->topic.slot;
-    for (uint32_t slot = 0; slot < lock->slots; slot++) {
-        round->topic.slot = (uint16_t)slot;
-        FOR_EACH_NODE (node, is_promising(lock, slot, 0) ? round->nodes->usable : 0) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < lock->slots && count < PLACES_MAX; i++) {
+        round->topic.slot = (uint16_t)((first + i) % lock->slots);
+        const bool is_free = is_promising(lock, round->topic.slot, 0);
+        count += is_free;
+        FOR_EACH_NODE (node, is_free ? round->nodes->usable : 0) {
             round_send_after(round, node, (struct command){.op = OP_HAND_OUT});
         }
     }
     round->topic.slot = own_slot;
-    lock->search->eager_looks = EAGER_LOOKS;
+    /* A lone slot may be one that a frozen waiter has let run out, as it will the next. */
+    lock->search->eager_looks = count == 1 ? EAGER_LOOKS : 0;
 }
 
 static void go_on_in_queue(struct lock *lock, uint32_t slot, int64_t now_ns) {
@@ -236,12 +258,18 @@ static void go_on_in_queue(struct lock *lock, uint32_t slot, int64_t now_ns) {
         search->next = slot;
         search->is_owed = slot != NO_SLOT;
     } else if (slot != NO_SLOT) {
-        hand_out(lock);
+        hand_out(lock, slot);
     }
     waiting->is_far_back =
         search->eager_looks == 0 && is_quorum(ROUND(lock)->nodes, ROUND(lock)->far_back);
     waiting_rest(lock, now_ns);
-    if (was_owed || (waiting->must_claim && ROUND(lock)->request.op == OP_VACANCY)) {
+    /* The usher's queue may have been new, and no other. */
+    const bool must_read_again = search->eager_looks == 0 &&
+                                 !makes_quorum(lock, search->readings) &&
+                                 pick(lock, ROUND(lock)->nodes->count) != NO_SLOT;
+    search->eager_looks += must_read_again;
+    if (was_owed || must_read_again ||
+        (waiting->must_claim && ROUND(lock)->request.op == OP_VACANCY)) {
         waiting->poll_ns = 0;
     }
 }
@@ -251,9 +279,12 @@ static bool judge_look(struct lock *lock, int64_t now_ns) {
     struct search *search = lock->search;
     const uint32_t slot = pick(lock, 0);
     const nodeset awaited = round_awaited(round, now_ns);
-    const bool is_offered = is_queued(lock) && is_quorum(round->nodes, WAITER(lock)->offers);
+    const bool is_offered = is_queued(lock) && accept_ns(lock, now_ns) <= now_ns;
+    const bool awaits_usher =
+        round->request.op == OP_JOIN && nodeset_has(awaited, round->nodes->usher);
     if (slot == NO_SLOT && awaited != 0 && !is_offered &&
-        (!is_quorum(round->nodes, round->yes) || pick(lock, nodeset_count(awaited)) != NO_SLOT)) {
+        (awaits_usher || !is_quorum(round->nodes, round->yes) ||
+         pick(lock, nodeset_count(awaited)) != NO_SLOT)) {
         return false;
     }
     const bool was_queued = is_queued(lock);
@@ -281,18 +312,20 @@ static bool judge_look(struct lock *lock, int64_t now_ns) {
 }
 
 static void plan(struct lock *lock, int64_t now_ns) {
-    (void)now_ns;
     struct waiting *waiting = WAITER(lock);
     struct search *search = lock->search;
     const bool is_busy = lock->status == REDLOCK_BUSY;
-    /* Another has taken its slot. So the one that was meant for that waiter is left over. */
-    search->misses = is_busy && waiting->has_accepted ? search->misses + 1 : 0;
-    search->is_owed = search->misses > 0 && search->misses <= MISSES_MAX;
-    search->misses = search->is_owed ? search->misses : 0;
+    /* If another has taken its slot, the one that was meant for that waiter is left over. */
+    search->misses = is_busy && waiting->has_accepted ? (search->misses + 1) % (MISSES_MAX + 1) : 0;
+    search->is_owed = search->misses > 0;
+    if (search->is_owed && search->misses <= RETRIES) {
+        search->next = TOPIC(lock)->slot;
+        waiting->poll_ns = now_ns + (NS_PER_MS << 2 * search->misses);
+    }
     waiting->wants_ticket |= !is_busy;
     if (is_busy && !waiting->has_accepted) {
         waiting->poll_ns = 0;
     }
 }
 
-const struct rule slots_rule = {start, answered, judge_look, plan, accept_ns, offered};
+const struct rule slots_rule = {start, answered, judge_look, plan, accept_ns, hear};

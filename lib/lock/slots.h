@@ -4,7 +4,12 @@
  *
  * A caller tries a slot at random, and then *searches*: it reads slots, and tries those that are
  * free. Callers that must wait have one queue for all slots, and a release offers its slot to the
- * first of them. So all K are read only now and then, for slots that have expired. */
+ * first of them. So all K are read only now and then, for slots that have expired.
+ *
+ * Nodes get releases that come together in different orders, and would pair slots with waiters in
+ * different ways. So only one of them, the *usher*, makes offers. The others keep the slot from
+ * newcomers and give their first waiter a hint, and hints from a quorum stand in for an usher that
+ * is far away or gone. */
 #pragma once
 
 #include "lock/waiting.h"

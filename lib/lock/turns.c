@@ -5,6 +5,9 @@
 
 static const int64_t expiry_pause_min_ns = 20 * NS_PER_MS;
 
+/* A waiter that is far back loses little by letting so many changes of holder pass. */
+enum { FAR_CHANGES = 4 };
+
 static bool is_offered(const struct lock *lock) {
     return is_quorum(ROUND(lock)->nodes, WAITER(lock)->offers);
 }
@@ -14,8 +17,10 @@ static int64_t accept_ns(struct lock *lock, int64_t now_ns) {
     return is_offered(lock) ? 0 : NEVER;
 }
 
-static void offered(struct lock *lock, uint32_t node, uint32_t slot) {
-    (void)lock, (void)node, (void)slot;
+static void hear(struct lock *lock, uint32_t node, enum news news, uint32_t slot) {
+    (void)news, (void)slot;
+    WAITER(lock)->offers |= nodeset_of(node);
+    WAITER(lock)->must_claim = true;
 }
 
 static void claim_now(struct lock *lock) {
@@ -39,11 +44,13 @@ static void start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
         return;
     }
     waiting->has_accepted = is_offered(lock);
+    waiting->offers = 0;
     waiting->must_claim |= now_ns >= waiting->expiry_ns;
     const enum claim claim = waiting_claim(lock, now_ns);
     if (claim == CLAIM_NOTHING) {
         glance(lock, now_ns);
     } else {
+        waiting->changes = 0;
         attempt_start(lock, lock->steps->claim, waiting->has_accepted ? CLAIM_ACCEPT : claim,
                       now_ns, wall_us);
     }
@@ -84,7 +91,9 @@ static bool judge_look(struct lock *lock, int64_t now_ns) {
     waiting_rest(lock, now_ns);
     plan_for_expiry(lock, now_ns);
     /* The claim also finds out who has the key now, and for how long. */
-    if (verdict == ROUND_LOST || !waiting->glance.is_unchanged || waiting->must_claim) {
+    waiting->changes += !waiting->glance.is_unchanged;
+    if (verdict == ROUND_LOST || waiting->must_claim ||
+        waiting->changes >= (waiting->is_far_back ? FAR_CHANGES : 1)) {
         claim_now(lock);
     }
     return true;
@@ -102,4 +111,4 @@ static void plan(struct lock *lock, int64_t now_ns) {
     }
 }
 
-const struct rule turns_rule = {start, answered, judge_look, plan, accept_ns, offered};
+const struct rule turns_rule = {start, answered, judge_look, plan, accept_ns, hear};

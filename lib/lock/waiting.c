@@ -11,6 +11,8 @@ static_assert(2 * (REJOIN_MS + FAR_POLL_MS) < QUEUE_MS, "a queue outlasts a clai
 
 /* Polls fall on a beat, so that those of a client's waiters share calls. */
 static const int64_t beat_ns = POLL_MS / 2 * NS_PER_MS;
+/* A client with over 10,000 lines polls each less often. */
+static const int64_t poll_gap_ns = POLL_MS * NS_PER_MS / 10000;
 static const int64_t pause_min_ns = 20 * NS_PER_MS;
 static const int64_t crowded_for_ns = NS_PER_S;
 
@@ -134,22 +136,20 @@ void waiting_end(struct lock *lock) {
 
 /* ---- The place */
 
-static void leave_queues_on(struct lock *lock, nodeset nodes) {
-    const bool is_in_pool =
-        TOPIC(lock)->is_pool && lock_is_acquiring(lock) && lock->acquiring.in_line;
-    round_clean_up_on(ROUND(lock), RESIDUE_WAITER, nodes,
-                      (struct command){.op = is_in_pool ? OP_LEAVE_POOL : OP_LEAVE});
+static void leave_queues_on(struct lock *lock, nodeset nodes, bool is_in_line) {
+    const enum op op = TOPIC(lock)->is_pool && is_in_line ? OP_LEAVE_POOL : OP_LEAVE;
+    round_clean_up_on(ROUND(lock), RESIDUE_WAITER, nodes, (struct command){.op = op});
 }
 
 void waiting_leave_queues(struct lock *lock) {
-    leave_queues_on(lock, ALL_NODES);
+    leave_queues_on(lock, ALL_NODES, lock_is_acquiring(lock) && lock->acquiring.in_line);
 }
 
 void waiting_accepted(struct lock *lock, uint32_t node, const struct answer *answer) {
     if (answer->cause == REDLOCK_NODE_OK) {
         round_forget(ROUND(lock), RESIDUE_WAITER, nodeset_of(node));
     } else if (!lock_is_acquiring(lock)) {
-        leave_queues_on(lock, nodeset_of(node));
+        leave_queues_on(lock, nodeset_of(node), true);
     }
     if (lock_is_acquiring(lock)) {
         lock->acquiring.attempt.accepting &= ~nodeset_of(node);
@@ -163,7 +163,7 @@ void waiting_win(struct lock *lock, int64_t now_ns) {
     if (lock->acquiring.in_line && WAITER(lock)->is_first && TOPIC(lock)->is_reader) {
         bring_readers(lock);
     }
-    leave_queues_on(lock, ~lock->acquiring.attempt.accepting);
+    leave_queues_on(lock, ~lock->acquiring.attempt.accepting, lock->acquiring.in_line);
     waiting_end(lock);
 }
 
@@ -171,14 +171,12 @@ enum claim waiting_claim(struct lock *lock, int64_t now_ns) {
     struct waiting *waiting = WAITER(lock);
     const struct round *round = ROUND(lock);
     const nodeset joined = round->residue[RESIDUE_WAITER];
-    /* A node that has made an offer has taken the waiter out of its queue. */
-    const bool place_stands = !waiting->must_claim && waiting->offers == 0 &&
-                              (round->nodes->usable & ~joined) == 0 && now_ns < waiting->rejoin_ns;
+    const bool place_stands = !waiting->must_claim && (round->nodes->usable & ~joined) == 0 &&
+                              now_ns < waiting->rejoin_ns;
     if (joined != 0 && place_stands) {
         return CLAIM_NOTHING;
     }
     waiting->must_claim = false;
-    waiting->offers = 0;
     waiting->rejoin_ns = now_ns + jitter_ns(&TASK(lock)->scheduler->jitter, REJOIN_MS * NS_PER_MS);
     return joined != 0 ? CLAIM_REJOIN : CLAIM_JOIN;
 }
@@ -289,10 +287,10 @@ void waiting_rest(struct lock *lock, int64_t now_ns) {
     struct waiting *waiting = WAITER(lock);
     const int64_t phase_ns = lock->locks->beat_phase_ns % beat_ns;
     /* The polls of a crowd would starve the hand-offs, and those in front find what expires. */
-    const int64_t latest_ns = now_ns + (waiting->is_far_back ? FAR_POLL_MS : POLL_MS) * NS_PER_MS;
+    const int64_t pause_ns = (waiting->is_far_back ? FAR_POLL_MS : POLL_MS) * NS_PER_MS;
+    const int64_t latest_ns = now_ns + later(pause_ns, lock->locks->line_count * poll_gap_ns);
     waiting->poll_ns = latest_ns - (latest_ns + phase_ns) % beat_ns;
-    if (!waiting->is_first && TOPIC(lock)->ticket != 0 && lock->status == REDLOCK_BUSY &&
-        waiting->offers == 0) {
+    if (!waiting->is_first && TOPIC(lock)->ticket != 0 && lock->status == REDLOCK_BUSY) {
         /* The first looks for all. */
         waiting->poll_ns = later(waiting->poll_ns, waiting->rejoin_ns);
     }
@@ -359,14 +357,15 @@ void waiting_rejoin_all(struct locks *locks) {
     line_visit_firsts(locks, rejoin_front);
 }
 
-/* It is a key, or else "SLOT WAITER" and a queue's key: see parts/tell.lua. */
+/* It is a key, or else "NEWS SLOT WAITER" and a queue's key: see parts/message.lua. */
 void waiting_hear(struct locks *locks, uint32_t node, struct span message) {
     const size_t suffix_length = sizeof QUEUE_SUFFIX - 1;
-    uint64_t slot = 0;
+    enum { NEWS, SLOT, NUMBERS };
+    uint64_t numbers[NUMBERS] = {[NEWS] = NEWS_OFFER};
     struct lock *lock = NULL;
     if (!span_ends_with(message, QUEUE_SUFFIX)) {
         lock = line_first(locks, message);
-    } else if (span_take_numbers(&message, &slot, 1) &&
+    } else if (span_take_numbers(&message, numbers, NUMBERS) &&
                message.length > TOKEN_LENGTH + suffix_length) {
         lock = line_first(locks, (struct span){message.bytes + TOKEN_LENGTH,
                                                message.length - TOKEN_LENGTH - suffix_length});
@@ -378,11 +377,10 @@ void waiting_hear(struct locks *locks, uint32_t node, struct span message) {
     if (lock == NULL || TOPIC(lock)->ticket == 0) {
         return;
     }
-    if (slot >= (uint64_t)later(lock->slots, 1)) {
+    if (numbers[NEWS] >= NEWS_REJOIN || numbers[SLOT] >= (uint64_t)later(lock->slots, 1)) {
         rejoin(lock);
         return;
     }
-    lock->steps->rule->offered(lock, node, (uint32_t)slot);
-    WAITER(lock)->offers |= nodeset_of(node);
+    lock->steps->rule->hear(lock, node, (enum news)numbers[NEWS], (uint32_t)numbers[SLOT]);
     task_changed(TASK(lock));
 }

@@ -3,7 +3,7 @@
  *
  * A waiter whose first try has failed takes a ticket and joins the queues. Its place lasts, and it
  * only looks at the key now and then, in case nobody tells it of its turn. A release takes the
- * first waiter out of the queue, and leaves it an offer. With offers from a quorum, it accepts. */
+ * first waiter out of the queue, and leaves it an offer. Then it accepts. */
 #pragma once
 
 #include "lock/lock.h"
@@ -20,8 +20,8 @@ struct rule {
     void (*plan)(struct lock *lock, int64_t now_ns);
     /* When the offers that it has are to be accepted, or NEVER. */
     int64_t (*accept_ns)(struct lock *lock, int64_t now_ns);
-    /* A node has offered the key, or this slot of the semaphore. */
-    void (*offered)(struct lock *lock, uint32_t node, uint32_t slot);
+    /* Takes an offer or a hint. */
+    void (*hear)(struct lock *lock, uint32_t node, enum news news, uint32_t slot);
 };
 
 /* ---- For the states of lock/acquiring.c */

@@ -8,6 +8,8 @@ struct scan {
     enum op op;
     uint32_t expire_ms;
     nodeset scanning;
+    nodeset spare;   /* for a list: not needed unless another fails */
+    uint32_t wanted; /* more nodes, from those that answer first */
     bool incomplete;
     struct page {
         uint64_t cursor;
@@ -29,9 +31,15 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
 static void answered(struct task *task, uint32_t node, const struct command *command,
                      const struct answer *answer, bool counted) {
     (void)command;
-    const struct scan *scan = (struct scan *)task;
+    struct scan *scan = (struct scan *)task;
     if (!counted || answer->cause != REDLOCK_NODE_OK || !nodeset_has(scan->scanning, node)) {
         return;
+    }
+    if (nodeset_has(scan->spare, node)) {
+        scan->spare &= ~nodeset_of(node);
+        scan->wanted--;
+        scan->scanning &= scan->wanted == 0 ? ~scan->spare : ALL_NODES;
+        task->round.request.not_awaited = ~scan->scanning;
     }
     const struct value *keys = answer->reply.values + 2;
     const size_t count = answer->reply.count - 2;
@@ -49,7 +57,7 @@ static void answered(struct task *task, uint32_t node, const struct command *com
         copies[i] = (struct span){bytes, keys[i].text.length};
         bytes = mempcpy(bytes, keys[i].text.bytes, keys[i].text.length);
     }
-    ((struct scan *)task)->pages[node] = (struct page){answer->number, copies, count};
+    scan->pages[node] = (struct page){answer->number, copies, count};
 }
 
 static void tell(struct task *task, int64_t now_ns) {
@@ -62,6 +70,8 @@ static void tell(struct task *task, int64_t now_ns) {
             observer_report(&scan->observer, node, scan->observer.observers->prefix, finding);
             scan->incomplete = true;
             page->cursor = 0;
+            scan->wanted += !nodeset_has(scan->spare, node);
+            scan->spare &= ~nodeset_of(node);
         }
         for (size_t i = 0; i < page->key_count; i++) {
             observer_report(&scan->observer, node, page->keys[i], finding);
@@ -70,6 +80,7 @@ static void tell(struct task *task, int64_t now_ns) {
         *page = (struct page){.cursor = page->cursor};
         scan->scanning &= page->cursor == 0 ? ~nodeset_of(node) : ALL_NODES;
     }
+    scan->scanning |= scan->wanted > 0 ? scan->spare : 0;
     if (scan->scanning != 0 && !task->scheduler->closing) {
         task_queue(task, PRIORITY_OBSERVER);
     } else {
@@ -96,6 +107,9 @@ bool scan_begin(struct observers *observers, enum op op, struct span pattern, ui
         scan->op = op;
         scan->expire_ms = expire_ms;
         scan->scanning = nodes->all;
+        /* A name that is not free has a key on some node of any quorum. */
+        scan->spare = op == OP_LIST ? nodes->all : 0;
+        scan->wanted = nodes->count / 2 + 1;
     }
     return scan != NULL;
 }

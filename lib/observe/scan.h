@@ -1,4 +1,4 @@
-/* Scans every node for keys, with one round for each page. */
+/* Scans the nodes for keys, with one round for each page. A list needs only the nearest quorum. */
 #pragma once
 
 #include "observe/observer.h"

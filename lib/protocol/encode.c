@@ -11,7 +11,7 @@ enum { CHECK_SIZE_MAX = PREFIX_MAX + sizeof WITNESS_NAME + 80 };
 struct encoder {
     struct output *output;
     const struct keyspace *keyspace;
-    bool listening;
+    struct node_role role;
     const struct pipeline *pipeline;
     uint32_t count; /* in the batch, which starts with the first that is unsent */
 };
@@ -66,7 +66,7 @@ static void put_waiter(const struct encoder *encoder, const struct topic *topic)
     if (topic->is_reader) {
         name[length++] = READER_SIGN[0];
     }
-    name[length++] = encoder->listening ? '+' : '-';
+    name[length++] = encoder->role.is_heard ? '+' : '-';
     output_word(encoder->output, (struct span){name, length});
 }
 
@@ -122,6 +122,9 @@ static inline void put_field(const struct encoder *encoder, const struct command
         break;
     case FIELD_FIRST_SLOT:
         output_number(output, command->slot);
+        break;
+    case FIELD_USHER:
+        output_number(output, encoder->role.is_usher);
         break;
     case FIELD_CLAIM:
         output_number(output, command->claim);
@@ -228,8 +231,8 @@ static void put_checks(const struct encoder *encoder, struct command *call, uint
 }
 
 uint32_t encode_commands(struct output *output, struct pipeline *pipeline,
-                         const struct keyspace *keyspace, bool listening, uint32_t checks) {
-    struct encoder encoder = {output, keyspace, listening, pipeline, 0};
+                         const struct keyspace *keyspace, struct node_role role, uint32_t checks) {
+    struct encoder encoder = {output, keyspace, role, pipeline, 0};
     struct command *latest = NULL;
     uint32_t unchecked = 0;
     uint32_t check_count = 0;

@@ -6,7 +6,6 @@
 #include "protocol/votes.h"
 
 /* Writes unsent commands, in order, while there is room. Neighbours of one kind share a call.
- * `listening` says whether the client hears this node's offers, and `checks` what must follow
- * votes. Returns how many times it has written those. */
+ * `checks` says what must follow votes. Returns how many times it has written those. */
 uint32_t encode_commands(struct output *output, struct pipeline *pipeline,
-                         const struct keyspace *keyspace, bool listening, uint32_t checks);
+                         const struct keyspace *keyspace, struct node_role role, uint32_t checks);

@@ -36,7 +36,14 @@ enum __attribute__((packed)) claim {
     CLAIM_NOTHING = 0,
     CLAIM_JOIN = 1,   /* it is not there */
     CLAIM_REJOIN = 2, /* it may be there */
-    CLAIM_ACCEPT = 3, /* a quorum has made it an offer: it leaves wherever it gets the key */
+    CLAIM_ACCEPT = 3, /* it has been offered the key, and leaves wherever it gets it */
+};
+
+/* What a message tells a waiter. */
+enum news {
+    NEWS_OFFER = 0,  /* the node has taken it out of its queue, and keeps the key for it */
+    NEWS_HINT = 1,   /* the node keeps a slot for whoever the usher chooses, and it is first */
+    NEWS_REJOIN = 2, /* it is to show that it is alive */
 };
 
 /* Leaves fences room to rise below 2^63, where stores with signed integers can hold them. */

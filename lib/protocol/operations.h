@@ -36,7 +36,7 @@ enum __attribute__((packed)) op {
                   */
     OP_JOIN,     /* the same, and join the queue */
     OP_HAND_OUT, /* offer a free slot to the first waiter */
-    OP_ACCEPT,   /* take a slot that is free or offered */
+    OP_ACCEPT,   /* take a slot that is free or offered, and leave the queue */
     OP_LEAVE_POOL, /* leave the queue, and pass on an offer of the command's slot */
 
     OP_INSPECT,
@@ -74,6 +74,7 @@ enum field {
     FIELD_TICKET,
     FIELD_LAST_TICKET,
     FIELD_CLAIM,
+    FIELD_USHER,
     FIELD_MARKS_KEY,
     FIELD_TOKENS, /* of all its commands, with a space between them */
     FIELD_FIRST_NUMBER,

@@ -50,6 +50,12 @@ struct command {
     uint16_t batch;    /* how many share it */
 };
 
+/* What a node is to its client when commands are written. */
+struct node_role {
+    bool is_heard; /* the client listens to its messages */
+    bool is_usher; /* see lock/slots.h */
+};
+
 struct pipeline {
     struct command *ring;
     uint32_t capacity; /* zero or a power of two */

@@ -252,11 +252,11 @@ bool session_receive(struct session *session, struct span bytes, struct fault *f
     return result == PARSE_MORE || fault_set(fault, REDLOCK_NODE_NO_MEMORY, "no memory to read");
 }
 
-struct span session_output(struct session *session, bool listening) {
+struct span session_output(struct session *session, struct node_role role) {
     struct output *output = &session->output;
     if (session->pipeline != NULL) {
-        session->open_checks += encode_commands(output, session->pipeline, session->keyspace,
-                                                listening, session->checks);
+        session->open_checks +=
+            encode_commands(output, session->pipeline, session->keyspace, role, session->checks);
     }
     return (struct span){output->bytes + output->sent, output->length - output->sent};
 }

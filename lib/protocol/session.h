@@ -49,7 +49,7 @@ void session_close(struct session *session, redlock_cause cause);
 bool session_receive(struct session *session, struct span bytes, struct fault *fault);
 
 /* The bytes to send next, which may be none. Say how many went with session_sent. */
-struct span session_output(struct session *session, bool listening);
+struct span session_output(struct session *session, struct node_role role);
 void session_sent(struct session *session, size_t length);
 
 /* Asks for a sign of life and for the server's role and health. */

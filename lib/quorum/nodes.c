@@ -40,6 +40,15 @@ uint64_t nodes_clock_us(const struct nodes *nodes, int64_t now_ns, uint64_t wall
     return nodes->has_clock ? (uint64_t)((now_ns + nodes->clock_offset_ns) / NS_PER_US) : wall_us;
 }
 
+static void find_usher(struct nodes *nodes) {
+    nodes->usher = nodes->usable != 0 ? (uint32_t)__builtin_ctz(nodes->usable) : 0;
+    FOR_EACH_NODE (node, nodes->usable) {
+        if (strcmp(nodes->at[node].run_id, nodes->at[nodes->usher].run_id) < 0) {
+            nodes->usher = node;
+        }
+    }
+}
+
 void nodes_set_state(struct nodes *nodes, uint32_t node, redlock_cause state) {
     nodes->at[node].state = state;
     nodes->at[node].birth.was_demoted |= state == REDLOCK_NODE_REPLICA;
@@ -47,6 +56,7 @@ void nodes_set_state(struct nodes *nodes, uint32_t node, redlock_cause state) {
     nodes->usable &= ~nodeset_of(node);
     nodes->usable |= state == REDLOCK_NODE_OK ? nodeset_of(node) : 0;
     find_clock(nodes);
+    find_usher(nodes);
 }
 
 bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, uint32_t *twin) {

@@ -50,6 +50,7 @@ struct nodes {
     nodeset usable;
     nodeset connecting; /* for the first time: worth waiting for */
     nodeset reborn;     /* since the locks were last told */
+    uint32_t usher;     /* a usable node, and the same one for clients that can use the same */
     bool guard_off;
     /* No guard is shorter, so that a live holder has time to put its keys back. */
     int64_t least_guard_ns;

@@ -21,16 +21,16 @@ static const struct {
     const char *head;
     const char *item;
 } layouts[] = {
-    {"claim", "m", "kvlsfwnn"},    {"extend", "", "ktx"},       {"fenced", "m<>", "ktls"},
-    {"heal", "m", "kvlsfw"},       {"inspect", "", "k"},        {"look", "", "k"},
-    {"leave", "", "kw"},           {"raise", "m", "ktsf"},      {"release", "T", "k"},
-    {"sweep", "p0e", ""},          {"ticket", "", "k"},         {"survey", "m", ""},
-    {"carry", "mc00", ""},         {"take", "m", "kvlsf"},      {"rest", "", "ktl"},
-    {"swap", "", "ktltt"},         {"save", "m", "ktlttvsf"},   {"share", "", "kvL"},
-    {"share_claim", "", "kvLrnn"}, {"share_extend", "", "kvL"}, {"share_heal", "", "kvLr"},
-    {"share_release", "", "kv"},   {"seal", "", "kdoxb"},       {"evict", "", "kdo"},
-    {"glance", "", "k"},           {"list", "p0", ""},          {"slots", "S0", ""},
-    {"vacancy", "", "gsb"},        {"join", "", "gsbwn"},       {"ring", "", "gsw"},
+    {"claim", "m", "kvlsfwnnC"}, {"extend", "", "ktx"},      {"fenced", "m<>", "ktls"},
+    {"heal", "m", "kvlsfw"},     {"inspect", "", "k"},       {"look", "", "k"},
+    {"leave", "", "kw"},         {"raise", "m", "ktsf"},     {"release", "T", "k"},
+    {"sweep", "p0e", ""},        {"ticket", "", "kb"},       {"survey", "m", ""},
+    {"carry", "mc00", ""},       {"take", "m", "kvlsf"},     {"rest", "", "Ktegb"},
+    {"swap", "", "ktltt"},       {"save", "m", "ktlttvsf"},  {"share", "", "kvLrnnC"},
+    {"share_extend", "", "kvL"}, {"share_heal", "", "kvLr"}, {"share_release", "", "kv"},
+    {"seal", "", "kdoxb"},       {"evict", "", "kdo"},       {"glance", "", "kb"},
+    {"list", "p0", ""},          {"slots", "S0", ""},        {"vacancy", "", "g0swnnCbb"},
+    {"accept", "m", "Kvlsfgw"},  {"hand_out", "", "Kgwb"},   {"leave_pool", "", "Kgwb"},
 };
 
 static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
@@ -38,7 +38,8 @@ static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
 static const char dump[] =
     "local all = {redis.call('DBSIZE')} "
     "for _, key in ipairs({'a', 'b', 'a:redlock:queue', 'b:redlock:queue', 'redlock:fences', "
-    "  'c#2:redlock:state:redlock:queue', 'a:redlock:state', 'b:redlock:state', "
+    "  'c#0', 'c#1', 'c#2:slots:redlock:state:redlock:queue', 'a:redlock:state', "
+    "'b:redlock:state', "
     "'a:redlock:state:redlock:state'}) do "
     "  all[#all + 1] = {key, redis.call('PTTL', key), redis.pcall('GET', key), "
     "    redis.pcall('ZRANGE', key, '0', '-1', 'WITHSCORES'), redis.pcall('HLEN', key), "
@@ -93,7 +94,11 @@ static const char *draw_word(char letter) {
     case 'S':
         return "c";
     case 'g':
-        return "c#2" STATE_SUFFIX;
+        return "c#2" POOL_SUFFIX;
+    case 'K':
+        return PICK("c#0", "c#1");
+    case 'C':
+        return PICK("0", "1", "2", "3");
     case 'w':
         return PICK(LISTENER "--------3+", LISTENER "--------3-", LISTENER "--------4+",
                     ABSENTEE "--------5+", ABSENTEE "--------6-");
@@ -134,7 +139,7 @@ static const char *draw_tokens(int64_t count) {
 
 /* A refusal starts with a time left, and a reader's score is a time. */
 static bool texts_agree(const char *real, const char *model) {
-    if (real[0] == FAR_SIGN[0] && model[0] == FAR_SIGN[0]) {
+    if (real[0] == model[0] && (real[0] == FAR_SIGN[0] || real[0] == ABSENT_SIGN[0])) {
         real++;
         model++;
     }
@@ -254,7 +259,7 @@ static bool meddle(void) {
                         PICK(LISTENER "--------1", LISTENER "--------1:redlock:7:2:0:"), "PX",
                         "60600");
     case 4:
-        return gather_a_crowd(PICK("a" QUEUE_SUFFIX, "c#2" STATE_SUFFIX QUEUE_SUFFIX));
+        return gather_a_crowd(PICK("a" QUEUE_SUFFIX, "c#2" POOL_SUFFIX QUEUE_SUFFIX));
     default:
         return BOTH_RUN("SET", key, draw_word('t'), "NX", "PX", draw_word('l'));
     }
@@ -290,7 +295,7 @@ static bool play(uint64_t seed) {
 }
 
 TEST(the_model_answers_and_stores_what_a_server_does) {
-    /* probe, health and note are left out. They answer from the ACL or from INFO, which the model
+    /* probe, health and traces are left out. They answer from the ACL or the notes, which the model
      * only sketches, and tests/programs/test_assumptions.py runs them on real servers. */
     assert_int_equal(COUNT_OF(layouts) + 3, COUNT_OF(scripts));
     start_nodes(1);

@@ -117,7 +117,7 @@ TEST(a_release_wakes_one_waiter_and_the_releaser_goes_to_the_back) {
     start_release(first);
     struct holder *again = start_acquire(client, "k", options);
     assert_status(outcome_of(second), REDLOCK_OK);
-    assert_int_equal(server_info(&nodes[0], "commandstats", "cmdstat_publish:calls="), 1);
+    assert_int_equal(server_info(&nodes[0], "commandstats", "cmdstat_publish:calls="), 2);
     release(second);
     assert_status(outcome_of(third), REDLOCK_OK);
     assert_string_equal(again->events, "");

@@ -259,5 +259,18 @@ class Settings(Command):
         self.locks("--user", "alice", "--prefix", "other:")
 
 
+class Permits(Command):
+    def test_a_job_gets_all_its_permits_or_none(self):
+        holder, slots = self.run_script('echo "$REDLOCK_SLOT"; read line', "--slots", "4", "--permits", "3", "--fence")
+        self.assertIn(slots, ["0 1 2", "0 1 3", "0 2 3", "1 2 3"])
+        self.assertIn("busy", self.redlock("run", "-n", "--slots", "4", "--permits", "2", "k", "--", "true", status=75)[1])
+        self.redlock("run", "-n", "--slots", "4", "--permits", "1", "k", "--", "true")
+        waiter = self.start([*self.REDLOCK, "run", "--slots", "4", "--permits", "4", "k", "--", "sh", "-c", 'echo "$REDLOCK_SLOT"'])
+        self.finish(holder, 0, "\n")
+        self.assertEqual(self.finish(waiter)[0], "0 1 2 3\n")
+        self.assertIn("needs --slots", self.redlock("run", "--permits", "2", "k", "--", "true", status=64)[1])
+        self.assertIn("--permits", self.redlock("run", "--slots", "2", "--permits", "3", "k", "--", "true", status=64)[1])
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -40,6 +40,13 @@ int main(int argc, char **argv) {
     }
     redlock::lock both = client.acquire_all({"j", "k"}, redlock::options().ttl(minutes(10)).wait(std::chrono::hours::max()));
     CHECK(both && both.release() == REDLOCK_OK && !both);
+    redlock::lock two = client.acquire("pool", redlock::options().ttl(minutes(10)).slots(2).permits(2));
+    CHECK(two.slot(0) == 0 && two.slot(1) == 1 && two.slot(2) == REDLOCK_NO_SLOT);
+    CHECK(thrown_by([&] { two.downgrade(); }) == REDLOCK_BAD_ARGUMENT);
+    redlock::lock writer = client.acquire("cache", redlock::options().ttl(minutes(10)).reentrant());
+    writer.downgrade();
+    CHECK(client.try_acquire("cache", redlock::options().shared()) && !client.try_acquire("cache"));
+    CHECK(thrown_by([&] { return client.acquire("cache", redlock::options().reentrant()); }) == REDLOCK_BAD_ARGUMENT);
     redlock::lock given = client.try_acquire("other", redlock::options().ttl(minutes(10)));
     CHECK(given && redlock_blocking_release(given.disown(), nullptr) == REDLOCK_OK && !given);
     CHECK(thrown_by([&] { return client.acquire("k", redlock::options().shared().fence()); }) == REDLOCK_BAD_ARGUMENT);

@@ -2,6 +2,8 @@
 #include "inside.h"
 #include "story.h"
 
+enum { PROGRESS_MS = 8000 };
+
 /* A command is in its client's pipeline until it is answered, unless its connection was lost. */
 static bool any_command_may_land(const struct story *story) {
     const struct world *world = &story->world;
@@ -70,8 +72,10 @@ static void play_while(struct story *story, bool (*goes_on)(const struct story *
                        const char *problem) {
     /* A node that may not publish finds out about the dead one at a time. */
     const bool tries_a_crowd = story->weather.kinds[FAULT_CROWD] && story->denies_publish;
-    play_at_most(story, (30 + (tries_a_crowd ? QUEUE_FRONT * 3 / 2 : 0)) * NS_PER_S, goes_on,
-                 problem);
+    const int64_t crowd_ns = tries_a_crowd ? QUEUE_FRONT * (TRIAL_MS + POLL_MS) * NS_PER_MS : 0;
+    /* The last fault runs out, a new primary takes over, and the locks that it knew expire. */
+    const int64_t faults_ns = later(story->weather.over_ns - story->world.now_ns, 0) + HANDOVER_NS;
+    play_at_most(story, faults_ns + PROGRESS_MS * NS_PER_MS + crowd_ns, goes_on, problem);
 }
 
 static void play_until_all_are_served(struct story *story) {
@@ -241,7 +245,8 @@ static void play_silent_drop(struct story *story) {
         user, 1,
         REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .wait_ms = REDLOCK_FOREVER,
                         .margin_ms = story->client_options.drift_ppm > 100000 ? ttl_ms / 4 : 0));
-    play_while(story, anyone_is_undecided, "a free lock is not granted");
+    play_at_most(story, HANDOVER_NS + ms_to_ns(ttl_ms + PROGRESS_MS), anyone_is_undecided,
+                 "a free lock is not granted");
     world_run_until(world, world->now_ns + world_draw(world, ms_to_ns(ttl_ms) / 3));
     for (uint32_t node = 0; node < world->node_count; node++) {
         host_drop(user->host, node);
@@ -268,7 +273,8 @@ static void play_comeback(struct story *story) {
     user_acquire(holder, story->has_kinds && one_in(world, 3) ? 3 : 1,
                  REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .wait_ms = REDLOCK_FOREVER,
                                  .shared = is_shared));
-    play_while(story, anyone_is_undecided, "a free lock is not granted");
+    play_at_most(story, HANDOVER_NS + ms_to_ns(ttl_ms + PROGRESS_MS), anyone_is_undecided,
+                 "a free lock is not granted");
     user_acquire(&story->users[1], 1, REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .wait_ms = ttl_ms));
     world_run_until(world, world->now_ns + world_draw(world, 1500 * NS_PER_MS));
     for (uint32_t node = 0; node < world->node_count; node++) {

@@ -300,9 +300,11 @@ static void note_swap(const struct change *change) {
             promise->record = record;
         }
     }
-    /* A heal may have put an adopter's token there before its late swap arrives. */
-    require(!stands || record == fresh || promise_to(change->standing, record) != NULL, node,
-            "a swap took a key that its token lacked");
+    /* A heal may have put an adopter's token there before its late swap arrives. And the key is
+     * seen only after the whole batch, in which a later swap may have done it. */
+    const bool is_last = at + (is_save ? 8 : 5) == deed->argument_count;
+    require(!stands || !is_last || record == fresh || promise_to(change->standing, record) != NULL,
+            node, "a swap took a key that its token lacked");
     note_item(change, record);
     if (fresh != NULL && fresh != record) {
         fresh->is_detached = true;

@@ -19,7 +19,7 @@ static int publish(lua_State *state) {
     const uint32_t node = (uint32_t)lua_tointeger(state, 1);
     const char *channel = lua_tostring(state, 2);
     const char *key = lua_tostring(state, 3);
-    lua_Integer listeners = 0;
+    lua_Integer listeners = running->nodes[node].has_eavesdropper;
     for (uint32_t i = 0; i < running->wire_count; i++) {
         struct wire *wire = running->wires[i];
         if (wire->node != node || !wire->served || strcmp(wire->channel, channel) != 0) {

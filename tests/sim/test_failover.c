@@ -129,6 +129,19 @@ TEST(replicas_that_keep_up_need_no_further_connections) {
     assert_string_equal(a->events, "A");
 }
 
+TEST(a_node_whose_handshake_is_dropped_after_a_failover_gets_its_vote_back) {
+    begin(1, 1);
+    world.hosts[A].reply_delay_ns[0] = 10 * NS_PER_MS;
+    node_kill(&world, 0);
+    node_promote(&world, 0, true);
+    while (world.hosts[A].client->endpoints[0].links[LINK_COMMANDS].state != LINK_GREETING) {
+        pass_ms(1);
+    }
+    host_drop(&world.hosts[A], 0);
+    /* The greeting's time limit, a backoff, the handover and the guard. */
+    assert_in_range(delay_of(START(A, .ttl_ms = 3000, WAITING)), 2000 + 3500 + 3000, 9700);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_client_that_connects_afterwards_waits_out_the_guard),
@@ -139,6 +152,7 @@ int main(void) {
         TIMELINE(a_client_that_first_connects_after_the_promotion_follows_the_address_too),
         TIMELINE(a_replica_that_is_cut_off_counts_as_gone),
         TIMELINE(replicas_that_keep_up_need_no_further_connections),
+        TIMELINE(a_node_whose_handshake_is_dropped_after_a_failover_gets_its_vote_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -333,6 +333,51 @@ TEST(a_used_receipt_whose_token_a_snapshot_brings_back_cannot_be_adopted_again) 
     }
 }
 
+TEST(an_adoption_that_reaches_a_node_after_its_heal_harms_nobody) {
+    begin(3, 3);
+    assert_status(detach(START(A, .ttl_ms = 3000)), REDLOCK_OK);
+    NODE_RUN(&world, 2, "DEL", "k");
+    world.hosts[B].delay_ns[2] = NS_PER_MS;
+    struct actor *adopter = adopt(B);
+    world_run_until(&world, world.now_ns + 500 * NS_PER_US);
+    host_reset(&world.hosts[B], 2, NS_PER_S);
+    assert_status(outcome_of(adopter), REDLOCK_OK);
+    pass_ms(200);
+    assert_status(redlock_extend(adopter->lock, 3000, NULL, NULL), REDLOCK_OK);
+    pass_ms(100);
+    const struct sight healed = node_look(&world, 2, "k");
+    assert_string_equal(healed.value, node_look(&world, 0, "k").value);
+    pass_ms(1000);
+    assert_string_equal(node_look(&world, 2, "k").value, healed.value);
+    assert_true(node_look(&world, 2, "k").last_ms >= healed.last_ms);
+    release(adopter);
+    pass_ms(5);
+    assert_null(node_leftover(&world, 2));
+}
+
+TEST(a_claim_that_lands_after_its_lock_was_handed_on_only_expires) {
+    begin(3, 3);
+    struct actor *a = START(A);
+    struct actor *b = START(B, .ttl_ms = 3000, WAITING);
+    pass_ms(20);
+    world.hosts[B].delay_ns[2] = 5 * NS_PER_MS;
+    release(a);
+    assert_in_range(delay_of(b), 0, 2);
+    host_reset(&world.hosts[B], 2, NS_PER_S);
+    assert_status(detach(b), REDLOCK_OK);
+    struct actor *adopter = adopt(C);
+    assert_status(outcome_of(adopter), REDLOCK_OK);
+    const struct actor *next = START(A, WAITING);
+    pass_ms_with_one_holder(1500);
+    assert_int_equal(strlen(node_look(&world, 2, "k").value), TOKEN_LENGTH);
+    assert_string_equal(next->events, "");
+    release(adopter);
+    assert_in_range(delay_of(next), 0, POLL_MS + 2);
+    release(&actors[actor_count - 1]);
+    pass_ms(3000);
+    assert_string_equal(node_look(&world, 2, "k").value, "");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(an_early_release_leaves_the_name_resting_even_beyond_the_ttl),
@@ -354,6 +399,8 @@ int main(void) {
         TIMELINE(a_receipt_with_any_byte_changed_or_missing_is_refused),
         TIMELINE(only_an_exclusive_lock_of_one_name_is_detached),
         TIMELINE(a_used_receipt_whose_token_a_snapshot_brings_back_cannot_be_adopted_again),
+        TIMELINE(an_adoption_that_reaches_a_node_after_its_heal_harms_nobody),
+        TIMELINE(a_claim_that_lands_after_its_lock_was_handed_on_only_expires),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

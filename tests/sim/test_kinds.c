@@ -364,6 +364,7 @@ TEST(combinations_that_make_no_sense_are_refused_with_the_reason) {
         {REDLOCK_OPTIONS(READER, .min_hold_ms = 1), 1, "no minimum hold"},
         {REDLOCK_OPTIONS(.min_hold_ms = REDLOCK_FOREVER), 1, "30 days"},
         {REDLOCK_OPTIONS(.slots = REDLOCK_SLOTS_MAX + 1), 1, "at most 1024"},
+        {REDLOCK_OPTIONS(.slots = 2, .permits = 3), 1, "at least as many slots"},
         {REDLOCK_OPTIONS(.owner = long_name), 1, "longer than 256"},
         {REDLOCK_OPTIONS(.reentrant = true), 1, "redlock_blocking_acquire"},
         {REDLOCK_OPTIONS(.slots = 2), 2, "part of a group"},
@@ -384,6 +385,139 @@ TEST(combinations_that_make_no_sense_are_refused_with_the_reason) {
     assert_status(
         redlock_acquire(client, long_name, REDLOCK_OPTIONS(.slots = 1), callback, NULL, NULL),
         REDLOCK_BAD_ARGUMENT);
+}
+
+TEST(slots_that_are_released_together_go_to_the_first_waiters_of_any_client) {
+    begin(5, 6);
+    for (uint32_t host = 0; host < 4; host++) {
+        START(host, .slots = 4);
+    }
+    const struct actor *waiters[6];
+    for (uint32_t i = 0; i < COUNT_OF(waiters); i++) {
+        waiters[i] = START(i < 3 ? 4 : 5, .slots = 4, WAITING);
+    }
+    pass_ms(20);
+    /* Each node gets the releases in another order. */
+    for (uint32_t host = 0; host < 4; host++) {
+        for (uint32_t node = 0; node < 5; node++) {
+            world.hosts[host].delay_ns[node] = (host + node) % 4 * 100 * NS_PER_US;
+        }
+        release(&actors[host]);
+    }
+    pass_ms(10);
+    for (uint32_t i = 0; i < COUNT_OF(waiters); i++) {
+        assert_string_equal(waiters[i]->events, i < 4 ? "A" : "");
+    }
+}
+
+TEST(a_slot_changes_hands_at_once_whichever_node_is_far_away_or_frozen) {
+    for (uint32_t odd = 0; odd < 6; odd++) {
+        begin(3, 2);
+        struct actor *a = START(A, .slots = 1);
+        const struct actor *b = START(B, .slots = 1, WAITING);
+        pass_ms(20);
+        world.hosts[A].delay_ns[odd % 3] = world.hosts[B].delay_ns[odd % 3] = 50 * NS_PER_MS;
+        world.nodes[odd % 3].frozen_until_ns = odd < 3 ? 0 : 99 * NS_PER_S;
+        release(a);
+        assert_in_range(delay_of(b), 0, 2);
+        teardown(NULL);
+    }
+}
+
+TEST(a_frozen_client_wastes_few_offers_however_many_waiters_it_has) {
+    begin(3, 3);
+    for (int i = 0; i < 40; i++) {
+        START(A, .slots = 40, .ttl_ms = 60000);
+    }
+    for (int i = 0; i < 40; i++) {
+        START(B, .slots = 40, WAITING);
+    }
+    const struct actor *last = START(C, .slots = 40, WAITING);
+    pass_ms(20);
+    pause_until_ms(B, 99000);
+    release(&actors[0]);
+    assert_in_range(delay_of(last), 0, 2 * OFFER_MS + FAR_POLL_MS + POLL_MS);
+}
+
+TEST(a_large_request_is_not_starved_by_small_ones_and_two_do_not_deadlock) {
+    begin(3, 4);
+    struct actor *small[4];
+    for (uint32_t i = 0; i < 4; i++) {
+        small[i] = START(A, .slots = 4, .renew = true, WAITING);
+    }
+    struct actor *large[] = {START(B, .slots = 4, .permits = 3, .renew = true, WAITING),
+                             START(C, .slots = 4, .permits = 4, .renew = true, WAITING)};
+    for (uint32_t served = 0, turn = 0; served < 2; turn++) {
+        assert_in_range(turn, 0, 20);
+        pass_ms(300);
+        if (large[served]->events[0] == 'A') {
+            assert_int_equal(count_holders(), 2 - served);
+            release(large[served++]);
+        } else if (small[turn % 4]->events[0] == 'A') {
+            release(small[turn % 4]);
+            small[turn % 4] = START(3, .slots = 4, .renew = true, WAITING);
+        }
+    }
+}
+
+TEST(permits_are_all_or_none_and_have_one_fence) {
+    begin(3, 3);
+    struct actor *most = START(A, .slots = 100, .permits = 98, .fence = true);
+    assert_status(outcome_of(most), REDLOCK_OK);
+    for (uint32_t i = 1; i < 98; i++) {
+        assert_in_range(redlock_permit_slot(most->lock, i),
+                        redlock_permit_slot(most->lock, i - 1) + 1, 99);
+    }
+    assert_int_equal(redlock_permit_slot(most->lock, 98), REDLOCK_NO_SLOT);
+    struct actor *refused = START(B, .slots = 100, .permits = 3);
+    assert_status(outcome_of(refused), REDLOCK_BUSY);
+    assert_contains(redlock_describe(refused->lock), "of 100 slots, 3 at once, was not acquired");
+    assert_status(outcome_of(START(C, .slots = 100, .permits = 2)), REDLOCK_OK);
+    const uint64_t fence = redlock_fence(most->lock);
+    release(most);
+    pass_ms(3);
+    assert_true(redlock_fence(START(B, .slots = 100, .fence = true)->lock) > fence);
+}
+
+TEST(a_downgrade_lets_readers_in_and_no_writer) {
+    begin(3, 4);
+    struct actor *first = START(A, .renew = true, .owner = "alice", .fence = true);
+    struct actor *reader = START(B, READER, .renew = true, WAITING);
+    const struct actor *writer = START(C, WAITING);
+    pass_ms(20);
+    assert_status(redlock_downgrade(first->lock, NULL, NULL), REDLOCK_OK);
+    assert_in_range(delay_of(reader), 0, 2);
+    release(reader);
+    pass_ms(30000);
+    assert_string_equal(first->events, "A");
+    assert_string_equal(writer->events, "");
+    release(first);
+    assert_in_range(delay_of(writer), 0, 2);
+}
+
+TEST(a_downgrade_that_reaches_some_nodes_late_or_never_loses_nothing) {
+    for (uint32_t missed = 1; missed <= 3; missed++) {
+        begin(3, 2);
+        struct actor *group = start_all(A, "j k", REDLOCK_OPTIONS(.renew = true));
+        pass_ms(5);
+        for (uint32_t node = 0; node < missed; node++) {
+            node_deny(node, "ZADD");
+        }
+        assert_status(redlock_downgrade(group->lock, NULL, NULL), REDLOCK_OK);
+        pass_ms(100);
+        assert_status(outcome_of(START(B)), REDLOCK_BUSY);
+        node_allow(0, "ZADD");
+        node_allow(1, "ZADD");
+        pass_ms(20000);
+        assert_string_equal(group->events, "A");
+        node_allow(2, "ZADD");
+        release(group);
+        pass_ms(3);
+        for (uint32_t node = 0; node < 2; node++) {
+            assert_null(node_leftover(&world, node));
+        }
+        teardown(NULL);
+    }
 }
 
 int main(void) {
@@ -413,6 +547,13 @@ int main(void) {
         TIMELINE(a_reader_from_before_a_writer_does_not_come_back_with_the_next_reader),
         TIMELINE(every_kind_outlives_a_restart_of_each_node_in_turn),
         TIMELINE(combinations_that_make_no_sense_are_refused_with_the_reason),
+        TIMELINE(slots_that_are_released_together_go_to_the_first_waiters_of_any_client),
+        TIMELINE(a_slot_changes_hands_at_once_whichever_node_is_far_away_or_frozen),
+        TIMELINE(a_frozen_client_wastes_few_offers_however_many_waiters_it_has),
+        TIMELINE(a_large_request_is_not_starved_by_small_ones_and_two_do_not_deadlock),
+        TIMELINE(permits_are_all_or_none_and_have_one_fence),
+        TIMELINE(a_downgrade_lets_readers_in_and_no_writer),
+        TIMELINE(a_downgrade_that_reaches_some_nodes_late_or_never_loses_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

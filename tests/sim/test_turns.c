@@ -167,6 +167,79 @@ TEST(a_thousand_local_waiters_cost_what_one_does) {
     assert_in_range(cost_of_waiters(1000), 0, one + one / 5);
 }
 
+TEST(killed_waiters_delay_nobody_while_a_tool_subscribes_to_everything) {
+    begin(3, 12);
+    for (uint32_t node = 0; node < 3; node++) {
+        world.nodes[node].has_eavesdropper = true;
+    }
+    struct actor *holder = START(0);
+    for (uint32_t host = 1; host <= 10; host++) {
+        START(host, WAITING);
+    }
+    const struct actor *last = START(11, WAITING);
+    pass_ms(5);
+    for (uint32_t host = 1; host <= 10; host++) {
+        host_crash(&world.hosts[host]);
+    }
+    pass_ms(1);
+    release(holder);
+    assert_in_range(delay_of(last), 0, 2);
+}
+
+static uint64_t claims;
+
+static void count_claims(struct world *in, const struct deed *deed) {
+    (void)in;
+    claims += strcmp(deed->what, "claim") == 0;
+}
+
+TEST(an_idle_waiter_seldom_claims_and_still_keeps_its_place) {
+    for (int is_shared = 0; is_shared <= 1; is_shared++) {
+        begin(1, 3);
+        struct actor *a = START(A, .renew = true, .shared = is_shared);
+        struct actor *b = START(B, WAITING);
+        pass_ms(1000);
+        claims = 0;
+        world.after_deed = count_claims;
+        pass_ms(120000);
+        assert_in_range(claims, 120000 / REJOIN_MS - 1, 2 * 120000 / REJOIN_MS);
+        const struct actor *c = START(C, WAITING);
+        release(a);
+        assert_in_range(delay_of(b), 0, 2);
+        assert_string_equal(c->events, "");
+        teardown(NULL);
+    }
+}
+
+TEST(a_waiter_that_only_glances_comes_when_a_new_holders_short_key_expires) {
+    begin(1, 1);
+    block(0, "60000");
+    const struct actor *a = START(A, WAITING);
+    pass_ms(2000);
+    NODE_RUN(&world, 0, "SET", "k", "the next holder", "PX", "1100");
+    assert_in_range(delay_of(a), 1100, 1125);
+}
+
+TEST(a_waiter_keeps_its_turn_when_the_node_has_lost_its_connections_unnoticed) {
+    begin(1, 3);
+    struct actor *a = START(A);
+    const struct actor *b = START(B, WAITING);
+    const struct actor *c = START(C, WAITING);
+    pass_ms(100);
+    host_drop(&world.hosts[B], 0);
+    for (uint32_t i = 0; i < world.wire_count; i++) {
+        world.wires[i]->served &= !world.wires[i]->dropped;
+    }
+    /* It bears with a silent connection for offers for far longer than with this one. */
+    while (world.hosts[B].client->endpoints[0].handshakes < 2) {
+        pass_ms(1);
+    }
+    pass_ms(1);
+    release(a);
+    assert_in_range(delay_of(b), 0, POLL_MS + 2);
+    assert_string_equal(c->events, "");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_waiter_that_is_gone_delays_the_next_by_less_than_a_second),
@@ -180,6 +253,10 @@ int main(void) {
         TIMELINE(a_young_node_and_a_failing_one_do_not_make_a_waiter_spin),
         TIMELINE(local_waiters_keep_their_place_among_other_clients),
         TIMELINE(a_thousand_local_waiters_cost_what_one_does),
+        TIMELINE(killed_waiters_delay_nobody_while_a_tool_subscribes_to_everything),
+        TIMELINE(an_idle_waiter_seldom_claims_and_still_keeps_its_place),
+        TIMELINE(a_waiter_that_only_glances_comes_when_a_new_holders_short_key_expires),
+        TIMELINE(a_waiter_keeps_its_turn_when_the_node_has_lost_its_connections_unnoticed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

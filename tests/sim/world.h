@@ -34,6 +34,7 @@ struct wire {
 struct sim_node {
     bool up;
     bool drops_messages;
+    bool has_eavesdropper; /* who subscribes to every channel by a pattern */
     bool refuses_connections;
     bool denies_info;
     bool evicts; /* this and the next hold from its next start */

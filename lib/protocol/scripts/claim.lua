@@ -3,6 +3,7 @@
 -- Answers the old fence mark, or else a refusal, which the sign of its place leads.
 --#include each
 --#include front
+--#include is_empty
 --#include join
 --#include mark
 --#include offer
@@ -39,7 +40,8 @@ local function wait_for_turn(key, waiter, ticket, last_ticket, claim)
     local queue, value = key .. QUEUE_SUFFIX, redis.call('GET', key)
     local their_ticket, them = offered(value)
     local is_ours = them and waiter_id(them) == waiter_id(waiter)
-    if is_ours and claim == CLAIM_ACCEPT then
+    -- In a burst, an offer can run out before it is accepted.
+    if claim == CLAIM_ACCEPT and (is_ours or not value and is_empty(queue)) then
         return nil
     end
 

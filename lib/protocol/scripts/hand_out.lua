@@ -1,13 +1,12 @@
--- Offers each slot that is free to the first waiter of its semaphore.
--- ARGV: {key, pool, waiter}...  Answers the message, if that goes to the client of this waiter, and else nil.
+-- Offers each slot that is free to its semaphore's waiters.
+-- ARGV: {key, pool, waiter, "1" for the usher}...  Answers the message, if that goes to this waiter's client, and else nil.
 --#include each
---#include offer
+--#include offer_slot
 
-return each(1, 3, function(key, pool, waiter)
-    local queue = pool .. QUEUE_SUFFIX
-    local chosen = redis.call('EXISTS', key) == 0 and offer(key, queue)
-    if chosen and client_of(chosen) == client_of(waiter) then
-        return message_for(key:match('%d+$'), chosen, queue)
+return each(1, 4, function(key, pool, waiter, is_usher)
+    if redis.call('EXISTS', key) == 1 then
+        return false
     end
-    return false
+    local message, chosen = offer_slot(key, pool, is_usher)
+    return chosen ~= nil and client_of(chosen) == client_of(waiter) and message
 end)

@@ -9,9 +9,20 @@ local function waiters_for(key)
     return math.max((tonumber(redis.pcall('ZCARD', key .. QUEUE_SUFFIX)) or 0) - 1, 0)
 end
 
+-- A list inspects many keys, and few have a queue.
+local queues = {}
+for i, key in ipairs(ARGV) do
+    queues[i] = key .. QUEUE_SUFFIX
+end
+local values, has_queues, at = redis.pcall('MGET', unpack(ARGV)), redis.pcall('EXISTS', unpack(queues)) ~= 0, 0
+
 return each(1, 1, function(key)
-    local value, left_ms = redis.call('MGET', key)[1], redis.call('PTTL', key)
-    local waiters = waiters_for(key)
+    at = at + 1
+    local value, left_ms = values[at], redis.call('PTTL', key)
+    if values.err then
+        value = redis.call('MGET', key)[1]
+    end
+    local waiters = has_queues and waiters_for(key) or 0
     if left_ms < 0 or not value then
         local state = left_ms == -2 and REDLOCK_KEY_FREE or value and REDLOCK_KEY_NO_EXPIRY or REDLOCK_KEY_NOT_A_LOCK
         local verdict = left_ms == -2 and REDLOCK_VERDICT_FREE or REDLOCK_VERDICT_BLOCKED

@@ -1,19 +1,20 @@
--- Takes each waiter out of a queue, and passes on its offer.
--- ARGV: {key, what the queue is for: the key or its pool, waiter}...  Answers 1.
+-- Takes each waiter out of its key's queue, and passes on its offer.
+-- ARGV: {key, waiter}...  Answers 1.
 --#include each
+--#include is_empty
 --#include leave
 --#include offer
 --#include offered
 
-return each(1, 3, function(key, line, waiter)
-    local queue = line .. QUEUE_SUFFIX
+return each(1, 2, function(key, waiter)
+    local queue = key .. QUEUE_SUFFIX
     leave(queue, waiter)
     local value = redis.call('GET', key)
     local _, them = offered(value)
-    if (them and waiter_id(them) == waiter_id(waiter)) or (not value and key == line) then
+    if not value or (them and waiter_id(them) == waiter_id(waiter)) then
         redis.call('DEL', key)
         offer(key, queue)
-    elseif not them and key == line and redis.call('ZRANGE', queue, '0', '0')[1] == LAST_TICKET then
+    elseif not them and is_empty(queue) then
         redis.call('DEL', queue)
     end
     return 1

@@ -5,6 +5,7 @@
 --#include enter
 --#include front
 --#include join
+--#include message
 --#include offer
 --#include refusal
 
@@ -18,7 +19,7 @@ local function may_be_alive(key, writer, ticket)
     local queue, trial = key .. QUEUE_SUFFIX, key .. TRIAL_SUFFIX
     if redis.call('GET', trial) == writer .. ticket then
         return redis.call('PTTL', trial) > QUEUE_MS - TRIAL_MS or redis.call('DEL', trial) == 0
-    elseif not tell(writer, message_for(REDLOCK_SLOTS_MAX, writer, queue)) then
+    elseif not tell(writer, message_for(NEWS_REJOIN, 0, writer, queue)) then
         return false
     end
     ticket = ('%.0f'):format(math.max(ticket - 1, 0))

@@ -1,21 +1,26 @@
 -- Reads some of each semaphore's slots. For a waiter it first does what the claim says, and reads them only if it
 -- is asked to, if the queue is new, or if that waiter's client is one of the first two there.
--- ARGV: {pool, first slot, count, waiter, ticket or 0, last ticket, an enum claim, "1" to read them}...
+-- ARGV: {pool, first slot, count, waiter, ticket or 0, last ticket, an enum claim, "1" to read them, "1" for the usher}...
 -- Answers {the sign of the place, the sign of each slot, the message of each offer to this client...}.
 --#include each
 --#include front
 --#include join
+--#include message
 --#include offered
 --#include tell
+
+-- Under overload, many offers are late.
+local has_dropped = false
 
 -- A client may have many waiters in the queue. One offer that it leaves unanswered must be the last that it wastes.
 ---@param queue string
 ---@param idler string
 local function drop_client(queue, idler)
+    has_dropped = true
     for _, waiter in ipairs(redis.call('ZRANGE', queue, '0', '1023')) do
         if client_of(waiter) == client_of(idler) then
             redis.call('ZREM', queue, waiter)
-            tell(waiter, message_for(REDLOCK_SLOTS_MAX, waiter, queue))
+            tell(waiter, message_for(NEWS_REJOIN, 0, waiter, queue))
         end
     end
 end
@@ -25,7 +30,8 @@ end
 ---@param first integer
 ---@param count integer
 ---@param waiter string
-local function read_slots(answer, pool, first, count, waiter)
+---@param is_usher boolean
+local function read_slots(answer, pool, first, count, waiter, is_usher)
     local stem, queue, keys, signs = pool:match('^.*#'), pool .. QUEUE_SUFFIX, {}, {}
     for i = 1, count do
         keys[i] = stem .. (first + i - 1)
@@ -39,8 +45,8 @@ local function read_slots(answer, pool, first, count, waiter)
             signs[i] = OFFERED_SIGN
             local them = select(2, offered(value)) or ''
             if client_of(them) == client_of(waiter) and #answer < 2 + PLACES_MAX then
-                answer[#answer + 1] = message_for(first + i - 1, them, queue)
-            elseif listens(them) and redis.call('PTTL', keys[i]) < OFFER_MS - POLL_MS then
+                answer[#answer + 1] = message_for(is_usher and NEWS_OFFER or NEWS_HINT, first + i - 1, them, queue)
+            elseif is_usher and not has_dropped and listens(them) and redis.call('PTTL', keys[i]) < OFFER_MS - POLL_MS then
                 drop_client(queue, them)
             end
         end
@@ -60,7 +66,7 @@ local function is_of_first_two_clients(front, waiter)
     return true
 end
 
-return each(1, 8, function(pool, first, count, waiter, ticket, last_ticket, claim, is_asked)
+return each(1, 9, function(pool, first, count, waiter, ticket, last_ticket, claim, is_asked, is_usher)
     local queue, answer, reads = pool .. QUEUE_SUFFIX, {'', ''}, is_asked == '1'
     claim = tonumber(claim)
     if claim ~= CLAIM_NOTHING then
@@ -73,7 +79,7 @@ return each(1, 8, function(pool, first, count, waiter, ticket, last_ticket, clai
         reads = reads or (claim == CLAIM_NOTHING and is_of_first_two_clients(front, waiter))
     end
     if reads then
-        read_slots(answer, pool, tonumber(first), tonumber(count), waiter)
+        read_slots(answer, pool, tonumber(first), tonumber(count), waiter, is_usher == '1')
     end
     return answer
 end)

@@ -6,7 +6,9 @@
 ---@return string
 ---@return string? the digest of the holder that a seal names
 local function unwrap(value)
-    if value:sub(1, #REST_PREFIX) == REST_PREFIX then
+    if not value:find('^redlock:') then
+        return REDLOCK_VERDICT_HELD, value
+    elseif value:sub(1, #REST_PREFIX) == REST_PREFIX then
         return REDLOCK_VERDICT_RESTING, value:sub(#REST_PREFIX + 1)
     end
     local holder, inner = value:match('^' .. SEAL_PREFIX .. '(%d+):(.*)$')

@@ -1,26 +1,17 @@
---#include tell
+--#include first_alive
 
--- Puts an offer to the first waiter that is alive in the key's place. That waiter leaves the queue, and is returned.
+-- Puts an offer to the first waiter in the key's place. That waiter leaves the queue, and is returned.
 ---@param key string
----@param queue string its own, or its semaphore's
----@param claimant string? a waiter that needs no offer, being here
+---@param queue string
+---@param claimant string?
 ---@return string?
 local function offer(key, queue, claimant)
-    for skips_left = SKIPS_MAX, 0, -1 do
-        local waiter, ticket = unpack(redis.call('ZRANGE', queue, '0', '0', 'WITHSCORES'))
-        if waiter == LAST_TICKET then
-            redis.call('DEL', queue)
-        end
-        if not waiter or waiter == LAST_TICKET or waiter == claimant then
-            return nil
-        end
+    local waiter, value = first_alive(queue, function() return key end, claimant)
+    if waiter then
         redis.call('ZREM', queue, waiter)
-        local message = queue == key .. QUEUE_SUFFIX and key or message_for(key:match('%d+$'), waiter, queue)
-        if tell(waiter, message) or skips_left == 0 then
-            redis.call('SET', key, OFFER_PREFIX .. ticket .. ':' .. waiter, 'PX', OFFER_MS)
-            return waiter
-        end
+        redis.call('SET', key, value, 'PX', OFFER_MS)
     end
+    return waiter
 end
 
 -- As offer, for a key that must go whatever becomes of the queue.

@@ -2,6 +2,9 @@
 ---@param key string
 ---@return boolean|integer?
 local function is_reserved(key)
+    if not key:find('redlock:', 1, true) then
+        return #key > KEY_MAX
+    end
     return #key > KEY_MAX or key:sub(-#QUEUE_SUFFIX) == QUEUE_SUFFIX or key:sub(-#STATE_SUFFIX) == STATE_SUFFIX
         or key:sub(-#MARKS_NAME) == MARKS_NAME
 end

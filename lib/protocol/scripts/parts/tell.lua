@@ -15,12 +15,3 @@ local function tell(waiter, message)
     pattern_count = pattern_count or redis.pcall('PUBLISH', CHANNEL_PREFIX .. ('-'):rep(CLIENT_ID_LENGTH), '')
     return count > (tonumber(pattern_count) or 0)
 end
-
--- The message for one of several waiters that a client may have in the queue.
----@param slot string|integer that it is offered, or REDLOCK_SLOTS_MAX if it is to show that it is alive
----@param waiter string
----@param queue string
----@return string
-local function message_for(slot, waiter, queue)
-    return slot .. ' ' .. waiter_id(waiter) .. queue
-end
