@@ -57,7 +57,8 @@ def killed_waiters(nodes: rig.Nodes, build: Path) -> rig.Figures:
         start = time.monotonic()
         holder.stdin.write(b"\n")
         waiters[-1].stdout.readline()
-        return {"handoff_ms": (time.monotonic() - start) * 1000}
+        took_ms = (time.monotonic() - start) * 1000
+    return {"handoff_ms": took_ms}
 
 
 def list_past_a_far_node(nodes: rig.Nodes, build: Path) -> rig.Figures:

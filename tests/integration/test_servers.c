@@ -35,10 +35,10 @@ static void expect_cause(redlock_client *client, redlock_status status, redlock_
 
 static void hand_over(redlock_client *a, redlock_client *b, const char *name) {
     struct holder *first = heard_by_all(HOLD(a, name, LONG_TTL, .fence = true));
-    const int64_t calls = server_info(&nodes[0], "commandstats", "cmdstat_set:calls=");
+    const int64_t looks = server_info(&nodes[0], "commandstats", "cmdstat_mget:calls=");
     struct holder *second = start_acquire(
         b, name, REDLOCK_OPTIONS(LONG_TTL, .wait_ms = REDLOCK_FOREVER, .fence = true));
-    WAIT_FOR(server_info(&nodes[0], "commandstats", "cmdstat_set:calls=") >= calls + 3);
+    WAIT_FOR(server_info(&nodes[0], "commandstats", "cmdstat_mget:calls=") >= looks + 3);
     assert_status(extend(first, 600000), REDLOCK_OK);
     assert_status(release(first), REDLOCK_OK);
     assert_status(outcome_of(second), REDLOCK_OK);
