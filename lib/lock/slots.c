@@ -203,8 +203,9 @@ static void answered(struct lock *lock, uint32_t node, const struct answer *answ
     struct search *search = lock->search;
     const struct span signs = answer->text;
     for (size_t i = 0; i < signs.length && search->first + i < lock->slots; i++) {
-        search->slots[search->first + i].free += signs.bytes[i] == FREE_SIGN[0];
-        search->slots[search->first + i].open += signs.bytes[i] != TAKEN_SIGN[0];
+        struct tally *tally = &search->slots[search->first + i];
+        tally->free = (uint8_t)(tally->free + (signs.bytes[i] == FREE_SIGN[0]));
+        tally->open = (uint8_t)(tally->open + (signs.bytes[i] != TAKEN_SIGN[0]));
     }
     search->readings += signs.length > 0;
     for (size_t i = 3; i < answer->reply.count; i++) {
