@@ -114,7 +114,7 @@ static void mark_the_time_that_counts(void) {
         waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT);
     }
     progress("measuring");
-    sleep_ms(ended.si_pid == 0 ? settings.duration_ns / NS_PER_MS : 0);
+    sleep_ms(ended.si_pid == 0 ? (uint32_t)(settings.duration_ns / NS_PER_MS) : 0);
     progress("measured");
 }
 

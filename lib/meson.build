@@ -14,7 +14,7 @@ layers = {
   'quorum': ['birth', 'clock', 'concerns', 'lists', 'nodes', 'referee', 'round', 'scheduler'],
   'lock': ['acquiring', 'attempt', 'broken', 'describe', 'detaching', 'handle', 'healing', 'holding', 'line', 'lock', 'locks', 'opposition', 'plain', 'receipt', 'releasing', 'restoring', 'rival', 'saving', 'settling', 'slots', 'turns', 'waiting'],
   'kinds': ['compound', 'group', 'permits'],
-  'observe': ['audit', 'breaks', 'init', 'inspect', 'listing', 'marks', 'observer', 'scan', 'sealing', 'sights', 'summary', 'watch'],
+  'observe': ['audit', 'breaks', 'init', 'inspect', 'listing', 'marks', 'observer', 'queue', 'scan', 'sealing', 'sights', 'summary', 'watch'],
   'client': ['alarms', 'client', 'endpoint', 'link', 'noting', 'repair', 'warnings'],
   'host': ['loop'],
   'api': ['clients', 'locks', 'observers', 'options', 'sized'],

@@ -26,7 +26,7 @@ world = declare_dependency(
   dependencies: [internals_dep, lua, dependency('libcrypto'), paths],
 )
 timeline = static_library('timeline', 'sim/timeline.c', dependencies: [world, cmocka])
-foreach name : ['audits', 'births', 'breaks', 'comeback', 'crowds', 'distance', 'doubt', 'failover', 'handing', 'init',
+foreach name : ['acls', 'audits', 'births', 'breaks', 'comeback', 'crowds', 'distance', 'doubt', 'failover', 'handing', 'init',
                 'kinds', 'lists', 'load', 'safety', 'sealed_readers', 'turns', 'watches']
   test(name, executable('test_' + name, 'sim/test_' + name + '.c', link_with: timeline, dependencies: [world, cmocka]),
        suite: ['sim', 'virtual'], timeout: 300)

@@ -55,7 +55,7 @@ redlock_status redlock_sweep(redlock_client *client, const char *pattern, uint64
                       "the pattern must start with a literal prefix, as in \"lock:*\", or it would "
                       "match keys that are not locks");
     }
-    return started(client, scan_begin(&client->observers, OP_SWEEP, span_of(pattern),
+    return started(client, scan_begin(&client->observers, SCAN_SWEEP, span_of(pattern),
                                       (uint32_t)expire_ms, on_finding, data));
 }
 

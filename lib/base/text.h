@@ -15,6 +15,8 @@ struct span {
     size_t length;
 };
 
+#define SPAN(literal) ((struct span){literal, sizeof(literal) - 1})
+
 struct text {
     char *buffer;
     size_t size;

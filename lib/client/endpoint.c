@@ -20,6 +20,7 @@ enum { FLUSH_FAILURES_MAX = 2 };
 void endpoint_init(struct endpoint *endpoint, struct links *shared, uint32_t node,
                    const struct address *address) {
     *endpoint = (struct endpoint){.shared = shared, .node = node, .address = *address};
+    keyspace_copy(&endpoint->keyspace, &shared->keyspace, "");
     for (enum link_role role = LINK_COMMANDS; role <= LINK_SPARE; role++) {
         endpoint->links[role] = (struct link){
             .endpoint = endpoint, .role = role, .connection = node * CONNECTIONS_PER_NODE + role};

@@ -12,9 +12,9 @@ static const int64_t backoff_min_ns = 20 * NS_PER_MS;
 static const int64_t backoff_max_ns = NS_PER_S;
 static const int64_t denied_subscriber_backoff_ns = 10 * NS_PER_S;
 
-/* Setting a witness takes one, and a race for it another. A node that keeps evicting would take
- * any number. */
-enum { EARLY_PINGS_MAX = 3 };
+/* One may be for what the ACL allows, one sets a witness, and another settles a race for that. A
+ * node that keeps evicting would take any number. */
+enum { EARLY_PINGS_MAX = 4 };
 
 static void wake(const struct link *link) {
     host_of(link)->ops->wake(host_of(link)->context);
@@ -80,6 +80,24 @@ static int64_t wall_ms(const struct link *link) {
     return (int64_t)(host_of(link)->ops->wall_us(host_of(link)->context) / 1000);
 }
 
+/* An operator's word for all prefixes is in the witness of clients that have none. In a cluster
+ * that is in another hash slot. */
+static bool wants_common_witness(const struct link *link) {
+    const struct keyspace *keyspace = &link->endpoint->keyspace;
+    if (link->session == NULL || keyspace->prefix.length == 0 || keyspace->tag.length > 0) {
+        return false;
+    }
+    return birth_could_use_init(&link->session->handshake.facts.health);
+}
+
+/* Whether the latest health check has left out what is needed to judge the witness. */
+static bool lacks_answers(const struct link *link) {
+    const struct handshake *handshake = &link->session->handshake;
+    return handshake->must_ask_again ||
+           (wants_common_witness(link) && handshake->allows_common_witness &&
+            !handshake->reads_common_witness);
+}
+
 static struct health_request next_health_request(struct link *link, int64_t now_ns) {
     const struct links *shared = link->endpoint->shared;
     const struct node *node = node_of(link);
@@ -87,23 +105,21 @@ static struct health_request next_health_request(struct link *link, int64_t now_
     struct health_request request = {
         .nonce =
             1 + ((uint64_t)jitter_below(jitter, UINT32_MAX) << 20) + jitter_below(jitter, 1U << 20),
-        .reads_common_witness =
-            shared->keyspace.prefix.length > 0 && node->birth.witness.source != REDLOCK_AGE_INIT,
+        .reads_common_witness = wants_common_witness(link),
         .clock_ms = node->birth.is_known
                         ? node->notes.clock_ms + (now_ns - node->notes.heard_ns) / NS_PER_MS
                         : wall_ms(link),
         .offers_to_copy = shared->repair.is_offered};
-    /* A restart ends what the witness says, and only INFO can show one. */
-    request.reads_common_witness |= shared->keyspace.prefix.length > 0 && link->state != LINK_UP;
     noting_fill_in(&shared->noting, shared->locks, &request);
-    if (link->role == LINK_COMMANDS && link->session != NULL) {
+    if (link->role == LINK_COMMANDS && link->session != NULL && !lacks_answers(link)) {
         birth_plan_witness(&node->birth, &link->session->handshake.facts.health, &request);
     }
     return request;
 }
 
 static bool must_set_witness(const struct link *link) {
-    return birth_plan_witness(&node_of(link)->birth, &link->session->handshake.facts.health,
+    return lacks_answers(link) ||
+           birth_plan_witness(&node_of(link)->birth, &link->session->handshake.facts.health,
                               &(struct health_request){0});
 }
 
@@ -190,7 +206,9 @@ static bool on_ponged(void *context, struct fault *fault) {
     if (link->state == LINK_GREETING) {
         return on_greeted(link, fault);
     }
-    if (link->role == LINK_COMMANDS) {
+    if (link->role == LINK_COMMANDS && link->session->handshake.must_ask_again) {
+        node_of(link)->wants_health_check = true;
+    } else if (link->role == LINK_COMMANDS) {
         take_health(link, false);
     }
     return true;
@@ -219,13 +237,17 @@ static void on_answered(void *context, const struct command *command, const stru
     scheduler_answer(link->endpoint->node, command, answer);
 }
 
+static bool may_resend(void *context, const struct command *command) {
+    return scheduler_may_resend(((struct link *)context)->endpoint->node, command);
+}
+
 static void on_offered(void *context, struct span key) {
     const struct endpoint *endpoint = ((struct link *)context)->endpoint;
     waiting_hear(endpoint->shared->locks, endpoint->node, key);
 }
 
-static const struct session_listener listener = {on_greeted, on_answered, on_offered, on_ponged,
-                                                 on_checked};
+static const struct session_listener listener = {on_greeted, on_answered, may_resend,
+                                                 on_offered, on_ponged,   on_checked};
 
 void link_hang_up(struct link *link, redlock_cause cause) {
     host_of(link)->ops->disconnect(host_of(link)->context, link->connection, false);
@@ -339,7 +361,7 @@ void link_connected(struct link *link) {
         node_of(link)->wants_health_check = false;
     }
     link->session =
-        session_open(&listener, link, &shared->keyspace, &login, link->role == LINK_OFFERS);
+        session_open(&listener, link, &link->endpoint->keyspace, &login, link->role == LINK_OFFERS);
     if (link->session == NULL) {
         link_failed(link, &(struct fault){REDLOCK_NODE_NO_MEMORY, "no memory for a connection"});
         return;
@@ -371,12 +393,13 @@ static void write_out(struct link *link) {
                                    .is_usher =
                                        scheduler_of(link)->nodes.usher == link->endpoint->node};
     for (bool more = true; more;) {
-        const struct span bytes = session_output(link->session, role);
+        session_write(link->session, role);
+        const struct span bytes = output_unsent(&link->session->output);
         const size_t sent =
             bytes.length > 0 ? host->ops->send(host->context, link->connection, bytes) : 0;
         more = link->session != NULL && sent > 0 && sent == bytes.length;
         if (link->session != NULL) {
-            session_sent(link->session, sent);
+            output_sent(&link->session->output, sent);
         }
     }
 }

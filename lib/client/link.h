@@ -50,6 +50,7 @@ struct endpoint {
     struct links *shared;
     uint32_t node;
     struct address address;
+    struct keyspace keyspace;
     struct link links[CONNECTIONS_PER_NODE]; /* by role */
     struct server_facts facts;  /* of the latest handshake, also one that failed, or ping */
     struct server_facts warned; /* of the latest that the log has judged */

@@ -169,10 +169,11 @@ static void start_in_queue(struct lock *lock, int64_t now_ns, uint64_t wall_us) 
     const bool looks_for_all =
         waiting->is_first && (may_have_missed_offer ||
                               (claim == CLAIM_NOTHING && (waiting->is_far_back || is_our_beat)));
-    look(lock,
-         (struct command){.claim = claim,
-                          .flag = search->is_owed || search->eager_looks > 0 || looks_for_all},
-         0, lock->slots, now_ns);
+    const bool reads = search->is_owed || search->eager_looks > 0 || looks_for_all;
+    /* Slots that may be read must be declared, and each grant comes with a claim. */
+    const bool may_read = reads || claim == CLAIM_NOTHING || lock->slots <= WINDOW;
+    look(lock, (struct command){.claim = claim, .flag = reads}, 0, may_read ? lock->slots : 0,
+         now_ns);
     search->eager_looks -= search->eager_looks > 0;
 }
 
@@ -212,6 +213,12 @@ static void answered(struct lock *lock, uint32_t node, const struct answer *answ
         waiting_hear(lock->locks, node, answer->reply.values[i].text);
     }
     WAITER(lock)->must_claim |= answer->is_unqueued && search->offer == NO_SLOT;
+    if (answer->is_new_queue) {
+        /* A slot that was released just before has been offered to nobody. */
+        search->eager_looks += search->eager_looks == 0;
+        WAITER(lock)->is_due = true;
+        task_changed(TASK(lock));
+    }
 }
 
 /* Whether a slot is worth trying, if so many more nodes say that it is free. */

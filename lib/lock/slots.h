@@ -14,9 +14,6 @@
 
 #include "lock/waiting.h"
 
-/* A slot's name is this much longer than its semaphore's, at most. */
-enum { SLOT_SUFFIX_MAX = sizeof "#1023" - 1 };
-
 extern const struct rule slots_rule;
 
 /* The room that a lock needs for its `search`. */

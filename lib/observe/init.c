@@ -92,7 +92,7 @@ static void go_on(struct init *init, int64_t now_ns) {
     }
     if (init->stage == STAGE_SETTING) {
         init->status = REDLOCK_OK;
-    } else if (scan_begin(init->observer.observers, OP_TRACES, span_of("*"), 0, on_trace, init)) {
+    } else if (scan_begin(init->observer.observers, SCAN_TRACES, span_of("*"), 0, on_trace, init)) {
         init->stage = STAGE_SEARCHING;
     } else {
         init->status = REDLOCK_NO_MEMORY;

@@ -127,17 +127,17 @@ static void on_found(const redlock_finding *finding, redlock_status status, void
     }
 }
 
-static bool begin(struct listing model, enum op op, struct span pattern) {
+static bool begin(struct listing model, enum scan_kind kind, struct span pattern) {
     struct listing *listing = malloc(sizeof *listing);
     if (listing == NULL) {
         return false;
     }
     *listing = model;
-    listing->is_of_one_name = op == OP_SLOTS;
+    listing->is_of_one_name = kind == SCAN_SLOTS;
     listing->last = &listing->first;
     list_init(&listing->order);
     if ((listing->is_of_one_name && !add_name(listing, pattern)) ||
-        !scan_begin(listing->observers, op, pattern, 0, on_found, listing)) {
+        !scan_begin(listing->observers, kind, pattern, 0, on_found, listing)) {
         tdestroy(listing->names, free);
         free(listing);
         return false;
@@ -148,11 +148,11 @@ static bool begin(struct listing model, enum op op, struct span pattern) {
 bool listing_begin(struct observers *observers, struct span pattern, redlock_summary_cb on_summary,
                    void *data) {
     return begin((struct listing){.observers = observers, .on_summary = on_summary, .data = data},
-                 OP_LIST, pattern);
+                 SCAN_LIST, pattern);
 }
 
 bool listing_begin_name(struct observers *observers, struct span name,
                         redlock_summary_cb on_summary, void *data) {
     return begin((struct listing){.observers = observers, .on_summary = on_summary, .data = data},
-                 OP_SLOTS, name);
+                 SCAN_SLOTS, name);
 }

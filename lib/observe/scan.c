@@ -3,14 +3,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The next pages wait while so many keys are being sifted. */
+enum { SIFTINGS_MAX = 1024 };
+
 struct scan {
     struct observer observer;
-    enum op op;
-    uint32_t expire_ms;
+    enum scan_kind kind;
+    struct command sift; /* what is asked of each key that is found */
+    uint32_t siftings;
+    bool has_pages;  /* its round is over, and they are still to be taken */
+    bool is_reading; /* a round is queued or running */
     nodeset scanning;
     nodeset spare;   /* for a list: not needed unless another fails */
     uint32_t wanted; /* more nodes, from those that answer first */
-    bool incomplete;
+    nodeset failed;
     struct page {
         uint64_t cursor;
         struct span *keys; /* with their bytes behind them */
@@ -18,13 +24,103 @@ struct scan {
     } pages[]; /* by node */
 };
 
+/* A script must declare its keys, so the one that finds them cannot read them. */
+struct sifting {
+    struct observer observer;
+    struct scan *scan;
+    uint32_t node;
+    bool is_key_denied;
+};
+
+static void report_key(struct scan *scan, uint32_t node, struct span key) {
+    const size_t skipped = scan->observer.observers->prefix.length;
+    const redlock_finding finding = {.node = node,
+                                     .state = REDLOCK_KEY_NO_EXPIRY,
+                                     .detail = "",
+                                     .name = key.bytes + skipped,
+                                     .name_length = key.length - skipped,
+                                     .ttl_ms = scan->sift.ttl_ms};
+    scan->observer.on_finding(&finding, REDLOCK_OK, scan->observer.data);
+}
+
+static void give_up_on(struct scan *scan, uint32_t node, redlock_cause cause) {
+    const struct task *task = &scan->observer.task;
+    const nodeset self = nodeset_of(node);
+    if (nodeset_has(scan->failed, node)) {
+        return;
+    }
+    scan->failed |= self;
+    scan->wanted += !nodeset_has(scan->spare, node);
+    scan->spare &= ~self;
+    scan->scanning &= ~self;
+    /* A close is no fault of the nodes that it does not wait for. */
+    if (!task->scheduler->closing) {
+        const redlock_finding finding = {.node = node,
+                                         .state = REDLOCK_KEY_UNKNOWN,
+                                         .cause = cause,
+                                         .detail = task->round.nodes->at[node].details[cause],
+                                         .name = ""};
+        scan->observer.on_finding(&finding, REDLOCK_OK, scan->observer.data);
+    }
+}
+
+/* ---- Sifting one key */
+
+static void start_sifting(struct task *task, int64_t now_ns, uint64_t wall_us) {
+    (void)now_ns, (void)wall_us;
+    const struct sifting *sifting = (struct sifting *)task;
+    observer_open(task, sifting->scan->sift.op);
+    round_send(&task->round, nodeset_of(sifting->node), sifting->scan->sift);
+}
+
+static void sifting_answered(struct task *task, uint32_t node, const struct command *command,
+                             const struct answer *answer, bool counted) {
+    (void)node, (void)command, (void)counted;
+    ((struct sifting *)task)->is_key_denied = answer->is_key_denied;
+}
+
+static void tell_sifting(struct task *task, int64_t now_ns) {
+    (void)now_ns;
+    struct sifting *sifting = (struct sifting *)task;
+    struct scan *scan = sifting->scan;
+    const struct round *round = &task->round;
+    if (round->yes != 0) {
+        report_key(scan, sifting->node, round->topic.key);
+    } else if (round->no == 0 && !sifting->is_key_denied) {
+        give_up_on(scan, sifting->node, (redlock_cause)round->causes[sifting->node]);
+    }
+    scan->siftings--;
+    task_notify(&scan->observer.task);
+    observer_finish(&sifting->observer, REDLOCK_OK);
+}
+
+static bool sift(struct scan *scan, uint32_t node, struct span key) {
+    static const struct task_type type = {start_sifting, sifting_answered, observer_decide,
+                                          tell_sifting, NULL};
+    struct sifting *sifting =
+        observer_begin(scan->observer.observers, &type, sizeof *sifting, SPAN(""), key, NULL, NULL);
+    if (sifting != NULL) {
+        sifting->scan = scan;
+        sifting->node = node;
+        scan->siftings++;
+    }
+    return sifting != NULL;
+}
+
+/* ---- Pages */
+
 static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
     (void)now_ns, (void)wall_us;
     const struct scan *scan = (struct scan *)task;
-    observer_open(task, scan->op);
+    observer_open(task, scan->kind == SCAN_SLOTS ? OP_SLOTS : OP_SCAN);
     FOR_EACH_NODE (node, scan->scanning) {
-        round_send(&task->round, nodeset_of(node),
-                   (struct command){.number = scan->pages[node].cursor, .ttl_ms = scan->expire_ms});
+        struct command command = {.number = scan->pages[node].cursor,
+                                  .flag = scan->kind == SCAN_TRACES};
+        if (scan->kind == SCAN_SLOTS) {
+            task->round.topic.slot = (uint16_t)(command.number % REDLOCK_SLOTS_MAX);
+            command.number = (uint64_t)REDLOCK_SLOTS_MAX - task->round.topic.slot;
+        }
+        round_send(&task->round, nodeset_of(node), command);
     }
 }
 
@@ -60,56 +156,89 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     scan->pages[node] = (struct page){answer->number, copies, count};
 }
 
+static int64_t decide(struct task *task, int64_t now_ns) {
+    struct scan *scan = (struct scan *)task;
+    const bool is_over = task->scheduler->closing ||
+                         (task->round.running && round_awaited(&task->round, now_ns) == 0);
+    if (scan->is_reading && is_over) {
+        scan->is_reading = false;
+        scan->has_pages = true;
+    }
+    return observer_decide(task, now_ns);
+}
+
+static void take_page(struct scan *scan, uint32_t node) {
+    const struct task *task = &scan->observer.task;
+    const size_t least_length = scan->observer.observers->prefix.length;
+    struct page *page = &scan->pages[node];
+    if (task->round.causes[node] != REDLOCK_NODE_OK) {
+        give_up_on(scan, node, (redlock_cause)task->round.causes[node]);
+    }
+    for (size_t i = 0; i < page->key_count && !task->scheduler->closing; i++) {
+        const struct span key = page->keys[i];
+        if (key.length < least_length || key.length > KEY_MAX + TAG_LENGTH) {
+            continue;
+        }
+        if (scan->kind == SCAN_SLOTS) {
+            report_key(scan, node, key);
+        } else if (!sift(scan, node, key)) {
+            give_up_on(scan, node, REDLOCK_NODE_NO_MEMORY);
+        }
+    }
+    scan->scanning &= page->cursor == 0 ? ~nodeset_of(node) : ALL_NODES;
+}
+
 static void tell(struct task *task, int64_t now_ns) {
     (void)now_ns;
     struct scan *scan = (struct scan *)task;
-    const redlock_finding finding = {.state = REDLOCK_KEY_NO_EXPIRY, .ttl_ms = scan->expire_ms};
-    FOR_EACH_NODE (node, scan->scanning) {
-        struct page *page = &scan->pages[node];
-        if (task->round.causes[node] != REDLOCK_NODE_OK) {
-            observer_report(&scan->observer, node, scan->observer.observers->prefix, finding);
-            scan->incomplete = true;
-            page->cursor = 0;
-            scan->wanted += !nodeset_has(scan->spare, node);
-            scan->spare &= ~nodeset_of(node);
-        }
-        for (size_t i = 0; i < page->key_count; i++) {
-            observer_report(&scan->observer, node, page->keys[i], finding);
-        }
-        free(page->keys);
-        *page = (struct page){.cursor = page->cursor};
-        scan->scanning &= page->cursor == 0 ? ~nodeset_of(node) : ALL_NODES;
+    if (scan->is_reading) {
+        return;
     }
+    FOR_EACH_NODE (node, scan->has_pages ? scan->scanning : 0) {
+        take_page(scan, node);
+    }
+    FOR_EACH_NODE (node, task->round.nodes->all) {
+        free(scan->pages[node].keys);
+        scan->pages[node] = (struct page){.cursor = scan->pages[node].cursor};
+    }
+    scan->has_pages = false;
     scan->scanning |= scan->wanted > 0 ? scan->spare : 0;
-    if (scan->scanning != 0 && !task->scheduler->closing) {
+    const bool goes_on = scan->scanning != 0 && !task->scheduler->closing;
+    if (goes_on && scan->siftings < SIFTINGS_MAX) {
+        scan->is_reading = true;
         task_queue(task, PRIORITY_OBSERVER);
-    } else {
-        observer_finish(&scan->observer, scan->incomplete ? REDLOCK_UNCONFIRMED : REDLOCK_OK);
+    } else if (!goes_on && scan->siftings == 0) {
+        observer_finish(&scan->observer, scan->failed != 0 ? REDLOCK_UNCONFIRMED : REDLOCK_OK);
     }
 }
 
-bool scan_begin(struct observers *observers, enum op op, struct span pattern, uint32_t expire_ms,
-                redlock_finding_cb on_finding, void *data) {
-    static const struct task_type type = {start, answered, observer_decide, tell, NULL};
-    const struct nodes *nodes = &observers->scheduler->nodes;
-    char escaped[2 * PREFIX_MAX];
-    size_t length = 0;
-    for (size_t i = 0; i < observers->prefix.length; i++) {
-        if (op != OP_SLOTS && strchr("*?[]\\", observers->prefix.bytes[i]) != NULL) {
-            escaped[length++] = '\\';
-        }
-        escaped[length++] = observers->prefix.bytes[i];
+static struct command sift_for(enum scan_kind kind, bool is_literal, uint32_t expire_ms) {
+    if (kind == SCAN_TRACES) {
+        return (struct command){.op = OP_TRACE, .flag = is_literal};
     }
+    const enum sought locks = is_literal ? SOUGHT_LOCKS : SOUGHT_OURS;
+    return (struct command){
+        .op = OP_SIFT, .number = kind == SCAN_SWEEP ? SOUGHT_ENDLESS : locks, .ttl_ms = expire_ms};
+}
+
+bool scan_begin(struct observers *observers, enum scan_kind kind, struct span pattern,
+                uint32_t expire_ms, redlock_finding_cb on_finding, void *data) {
+    static const struct task_type type = {start, answered, decide, tell, NULL};
+    const struct nodes *nodes = &observers->scheduler->nodes;
     struct scan *scan =
         observer_begin(observers, &type, sizeof *scan + nodes->count * sizeof(struct page),
-                       (struct span){escaped, length}, pattern, on_finding, data);
-    if (scan != NULL) {
-        scan->op = op;
-        scan->expire_ms = expire_ms;
-        scan->scanning = nodes->all;
-        /* A name that is not free has a key on some node of any quorum. */
-        scan->spare = op == OP_LIST ? nodes->all : 0;
-        scan->wanted = nodes->count / 2 + 1;
+                       observers->prefix, pattern, on_finding, data);
+    if (scan == NULL) {
+        return false;
     }
-    return scan != NULL;
+    /* Only then can other libraries' locks be told from other data. */
+    const bool is_literal = observers->prefix.length > 0 || strchr("*?[", pattern.bytes[0]) == NULL;
+    scan->kind = kind;
+    scan->sift = sift_for(kind, is_literal, expire_ms);
+    scan->is_reading = true;
+    scan->scanning = nodes->all;
+    /* A name that is not free has a key on some node of any quorum. */
+    scan->spare = kind == SCAN_LIST ? nodes->all : 0;
+    scan->wanted = nodes->count / 2 + 1;
+    return true;
 }

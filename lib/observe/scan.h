@@ -1,9 +1,15 @@
-/* Scans the nodes for keys, with one round for each page. A list needs only the nearest quorum. */
+/* Goes through the nodes' keys, page by page. */
 #pragma once
 
 #include "observe/observer.h"
 
-/* `op` says which keys: OP_SWEEP, OP_LIST, OP_TRACES, or OP_SLOTS, whose pattern is a name. False
- * without memory. */
-bool scan_begin(struct observers *observers, enum op op, struct span pattern, uint32_t expire_ms,
-                redlock_finding_cb on_finding, void *data);
+enum scan_kind {
+    SCAN_SWEEP,  /* for strings that never expire */
+    SCAN_LIST,   /* for locks, on the nearest quorum */
+    SCAN_TRACES, /* for signs of a grant */
+    SCAN_SLOTS,  /* for the slots that are taken, of the semaphore whose name is the pattern */
+};
+
+/* False without memory. */
+bool scan_begin(struct observers *observers, enum scan_kind kind, struct span pattern,
+                uint32_t expire_ms, redlock_finding_cb on_finding, void *data);

@@ -1,5 +1,6 @@
 #include "observe/summary.h"
 
+#include "observe/queue.h"
 #include "observe/sights.h"
 
 struct summing {
@@ -7,7 +8,7 @@ struct summing {
     struct list *order;
     struct list in_order;
     bool is_hasty;
-    bool is_over;
+    enum { READING_KEY, READING_QUEUE, READ } stage;
     uint64_t wall_ms;
     struct sight sights[]; /* by node */
 };
@@ -31,18 +32,41 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     }
 }
 
+static void on_queue(const uint64_t *waiters, void *data) {
+    struct summing *summing = data;
+    FOR_EACH_NODE (node, summing->observer.task.round.yes) {
+        summing->sights[node].finding.waiters += waiters[node];
+    }
+    summing->stage = READ;
+    task_notify(&summing->observer.task);
+}
+
+/* Those who wait for a slot are in its semaphore's queue. Returns whether that is being read. */
+static bool read_queue(struct summing *summing) {
+    const struct task *task = &summing->observer.task;
+    uint32_t slots = 0;
+    FOR_EACH_NODE (node, task->round.yes) {
+        slots = summing->sights[node].slots > slots ? summing->sights[node].slots : slots;
+    }
+    return slots != 0 && !task->scheduler->closing &&
+           queue_begin(summing->observer.observers, task->round.topic.key, slots, on_queue,
+                       summing);
+}
+
 static void tell(struct task *task, int64_t now_ns) {
     (void)now_ns;
     struct summing *summing = (struct summing *)task;
     struct list *order = summing->order;
-    summing->is_over = true;
-    if (order != NULL && order->next != &summing->in_order) {
+    if (summing->stage == READING_KEY) {
+        summing->stage = read_queue(summing) ? READING_QUEUE : READ;
+    }
+    if (summing->stage != READ || (order != NULL && order->next != &summing->in_order)) {
         return;
     }
     list_remove(&summing->in_order);
     if (order != NULL && !list_alone(order)) {
         struct summing *next = CONTAINER_OF(order->next, struct summing, in_order);
-        if (next->is_over) {
+        if (next->stage == READ) {
             task_notify(&next->observer.task);
         }
     }

@@ -2,11 +2,22 @@
 
 #include <inttypes.h>
 
-/* Upper bounds, in bytes, on what a call and an item add to their script and their key. */
-enum { CALL_OVERHEAD = PREFIX_MAX + 160, ITEM_OVERHEAD = FIELDS_MAX * 40 };
+/* Upper bounds, in bytes, on what a call, a command and a key add to their script and their name.
+ */
+enum {
+    CALL_OVERHEAD = PREFIX_MAX + 160,
+    ITEM_OVERHEAD = FIELDS_MAX * 40,
+    KEY_OVERHEAD = TAG_LENGTH + sizeof "$9999\r\n\r\n" TRIAL_SUFFIX MARKS_NAME,
+};
 
 /* Room for a check is always left. */
-enum { CHECK_SIZE_MAX = PREFIX_MAX + sizeof WITNESS_NAME + 80 };
+enum { CHECK_SIZE_MAX = PREFIX_MAX + TAG_LENGTH + sizeof WITNESS_NAME + 80 };
+
+/* Nothing is added beyond this, so that the socket paces the commands. */
+enum { BACKLOG_SIZE = 128 * 1024 };
+
+static_assert(BACKLOG_SIZE + REDLOCK_SLOTS_MAX * (KEY_MAX + KEY_OVERHEAD) < ENCODE_SIZE,
+              "any one command fits");
 
 struct encoder {
     struct output *output;
@@ -16,11 +27,83 @@ struct encoder {
     uint32_t count; /* in the batch, which starts with the first that is unsent */
 };
 
-static size_t item_size(const struct command *command) {
-    const struct label *label = command->topic->label;
-    return 2 * command->topic->key.length + ITEM_OVERHEAD +
-           (label != NULL ? label->length + 40 : 0);
+static const struct command *in_batch(const struct encoder *encoder, uint32_t index) {
+    return pipeline_at(encoder->pipeline, encoder->pipeline->sent + index);
 }
+
+/* ---- Keys */
+
+/* `key` starts with the prefix, which the node's tag must follow. */
+static inline void put_key(const struct encoder *encoder, struct span key, struct span suffix) {
+    struct output *output = encoder->output;
+    const struct keyspace *keyspace = encoder->keyspace;
+    output_header(output, key.length + keyspace->tag.length + suffix.length);
+    if (keyspace->tag.length > 0) {
+        output_raw(output, keyspace->start, keyspace->prefix.length + TAG_LENGTH);
+        key = (struct span){key.bytes + keyspace->prefix.length,
+                            key.length - keyspace->prefix.length};
+    }
+    output_raw(output, key.bytes, key.length);
+    output_raw(output, suffix.bytes, suffix.length);
+    OUTPUT_LITERAL(output, "\r\n");
+}
+
+static void put_slot_keys(const struct encoder *encoder, const struct command *command) {
+    const struct span stem = topic_stem(command->topic);
+    for (uint32_t slot = command->slot; slot < command->slot + command->number; slot++) {
+        char suffix[SLOT_SUFFIX_MAX];
+        put_key(encoder, stem, slot_suffix(slot, suffix));
+    }
+}
+
+static inline void put_keys(const struct encoder *encoder, const struct command *command,
+                            enum key sort) {
+    const struct topic *topic = command->topic;
+    char buffer[SLOT_KEY_SIZE];
+    const struct span key = topic->is_pool ? topic_key(topic, command->slot, buffer) : topic->key;
+    switch (sort) {
+    case KEY_OWN:
+        put_key(encoder, key, SPAN(""));
+        break;
+    case KEY_QUEUE:
+        put_key(encoder, key, SPAN(QUEUE_SUFFIX));
+        break;
+    case KEY_READERS:
+        put_key(encoder, key, SPAN(STATE_SUFFIX));
+        break;
+    case KEY_TRIAL:
+        put_key(encoder, key, SPAN(TRIAL_SUFFIX));
+        break;
+    case KEY_LINE_QUEUE:
+        put_key(encoder, topic->key, SPAN(QUEUE_SUFFIX));
+        break;
+    case KEY_SLOTS:
+        put_slot_keys(encoder, command);
+        break;
+    case KEY_MARKS:
+        output_word(encoder->output, span_of(encoder->keyspace->marks_key));
+        break;
+    case KEY_NOTES:
+        output_word(encoder->output, span_of(encoder->keyspace->notes_key));
+        break;
+    case KEY_END:
+        break;
+    }
+}
+
+static void put_pattern(const struct encoder *encoder, struct span key) {
+    const struct keyspace *keyspace = encoder->keyspace;
+    char pattern[2 * sizeof keyspace->start + KEY_MAX];
+    struct text text = TEXT_IN(pattern);
+    for (const char *at = keyspace->start; *at != '\0'; at++) {
+        text_add(&text, "%s%c", strchr("*?[]\\", *at) != NULL ? "\\" : "", *at);
+    }
+    const size_t skipped = keyspace->prefix.length;
+    text_add(&text, "%.*s", (int)(key.length - skipped), key.bytes + skipped);
+    output_word(encoder->output, (struct span){pattern, text.length});
+}
+
+/* ---- Arguments */
 
 static void put_labelled(const struct encoder *encoder, const struct command *command,
                          uint64_t since_ms) {
@@ -43,10 +126,6 @@ static void put_receipt_token(const struct encoder *encoder, const struct topic 
     const char *tokens = topic->key.bytes + topic->key.length;
     output_word(encoder->output,
                 (struct span){tokens + (is_next ? TOKEN_LENGTH : 0), TOKEN_LENGTH});
-}
-
-static const struct command *in_batch(const struct encoder *encoder, uint32_t index) {
-    return pipeline_at(encoder->pipeline, encoder->pipeline->sent + index);
 }
 
 static void put_tokens(const struct encoder *encoder) {
@@ -76,10 +155,13 @@ static inline void put_field(const struct encoder *encoder, const struct command
     const struct topic *topic = command->topic;
     char key[SLOT_KEY_SIZE];
     switch (field) {
-    case FIELD_KEY:
-        output_word(output, topic->is_pool ? topic_key(topic, command->slot, key) : topic->key);
-        break;
     case FIELD_LINE:
+        put_key(encoder, topic->key, SPAN(""));
+        break;
+    case FIELD_PATTERN:
+        put_pattern(encoder, topic->key);
+        break;
+    case FIELD_MARKS:
         output_word(output, topic->key);
         break;
     case FIELD_TOKEN:
@@ -145,9 +227,6 @@ static inline void put_field(const struct encoder *encoder, const struct command
                                   ? topic->ticket
                                   : topic->last_ticket);
         break;
-    case FIELD_MARKS_KEY:
-        output_word(output, span_of(encoder->keyspace->marks_key));
-        break;
     case FIELD_END:
         break;
     }
@@ -168,55 +247,102 @@ static size_t count_fields(const enum field *fields) {
     return count;
 }
 
-/* Like put_script, it returns how many commands it wrote. */
-static uint32_t put_set(const struct encoder *encoder, const struct command *command) {
-    if (item_size(command) + CHECK_SIZE_MAX > output_room(encoder->output)) {
-        return 0;
-    }
+/* ---- Calls */
+
+static void put_set(const struct encoder *encoder, const struct command *command) {
     OUTPUT_LITERAL(encoder->output, "*6\r\n$3\r\nSET\r\n");
-    put_field(encoder, command, FIELD_KEY);
+    put_keys(encoder, command, KEY_OWN);
     put_field(encoder, command, FIELD_TOKEN);
     OUTPUT_LITERAL(encoder->output, "$2\r\nNX\r\n$2\r\nPX\r\n");
     put_field(encoder, command, FIELD_TTL);
-    return 1;
 }
 
-static uint32_t batch_size(const struct pipeline *pipeline, enum op op, size_t room) {
-    const uint32_t most = operations[op].load > 0        ? BATCH_MAX / operations[op].load
-                          : operations[op].batch_max > 0 ? operations[op].batch_max
-                                                         : BATCH_MAX;
-    size_t size = operations[op].script.length + CALL_OVERHEAD + CHECK_SIZE_MAX;
+/* What a call comes to. */
+struct call {
+    uint32_t commands;
+    uint32_t key_sorts;
+    size_t keys; /* the marks aside */
+    bool has_marks;
+};
+
+static uint32_t count_key_sorts(const struct command *command) {
+    const enum key *keys = operations[command->op].keys;
     uint32_t count = 0;
-    for (; count < most && pipeline->sent + count < pipeline->count; count++) {
-        const struct command *command = pipeline_at(pipeline, pipeline->sent + count);
-        size += item_size(command);
-        if (command->op != op || size > room) {
+    while (keys[count] != KEY_END && (count == 0 || command->company != COMPANY_NO_KEYS)) {
+        count++;
+    }
+    return count;
+}
+
+static uint32_t batch_limit(const struct command *first) {
+    const struct operation *operation = &operations[first->op];
+    if (first->company != COMPANY_ANY) {
+        return 1;
+    }
+    if (operation->load > 0) {
+        return BATCH_MAX / operation->load;
+    }
+    return operation->batch_max > 0 ? operation->batch_max : BATCH_MAX;
+}
+
+/* It has no command if the output must be sent first. */
+static struct call plan_call(const struct encoder *encoder) {
+    const struct command *first = in_batch(encoder, 0);
+    const struct operation *operation = &operations[first->op];
+    const uint32_t unsent = encoder->pipeline->count - encoder->pipeline->sent;
+    const uint32_t limit = batch_limit(first);
+    struct call call = {.key_sorts = count_key_sorts(first)};
+    const bool has_slots = call.key_sorts > 0 && operation->keys[call.key_sorts - 1] == KEY_SLOTS;
+    size_t end =
+        encoder->output->length + operation->script.length + CALL_OVERHEAD + CHECK_SIZE_MAX;
+    for (; call.commands < limit && call.commands < unsent; call.commands++) {
+        const struct command *command = in_batch(encoder, call.commands);
+        const struct topic *topic = command->topic;
+        const size_t keys = has_slots ? call.key_sorts - 1 + command->number : call.key_sorts;
+        const size_t key_size = topic->key.length + KEY_OVERHEAD;
+        end += (keys + 1) * key_size + ITEM_OVERHEAD + (topic->label != NULL ? VALUE_MAX : 0);
+        const bool is_first_of_all = call.commands == 0 && encoder->output->length == 0;
+        if (command->op != first->op || command->company != first->company ||
+            (end > BACKLOG_SIZE && !is_first_of_all)) {
             break;
         }
+        call.keys += keys;
+        call.has_marks |= operation->raises_marks && command->number != 0;
     }
-    return count;
+    return call;
 }
 
-/* Always EVAL, never EVALSHA: resending after NOSCRIPT would put a command behind later ones. */
-static uint32_t put_script(struct encoder *encoder, const struct pipeline *pipeline) {
+/* Always EVAL, never EVALSHA: resending after NOSCRIPT would put a command behind later ones.
+ * Returns how many commands it wrote. */
+static uint32_t put_script(struct encoder *encoder) {
     struct output *output = encoder->output;
-    const struct command *first = pipeline_at(pipeline, pipeline->sent);
-    const struct operation *operation = &operations[first->op];
-    const uint32_t count = batch_size(pipeline, first->op, output_room(output));
-    if (count == 0) {
+    const struct operation *operation = &operations[in_batch(encoder, 0)->op];
+    const struct call call = plan_call(encoder);
+    if (call.commands == 0) {
         return 0;
     }
-    encoder->count = count;
-    output_command(output,
-                   3 + count_fields(operation->head) + count * count_fields(operation->item));
-    output_word(output, span_of("EVAL"));
+    encoder->count = call.commands;
+    const size_t keys = call.keys + call.has_marks;
+    const size_t arguments =
+        1 + count_fields(operation->head) + call.commands * count_fields(operation->item);
+    output_command(output, 3 + keys + arguments);
+    output_word(output, SPAN("EVAL"));
     output_word(output, operation->script);
-    output_number(output, 0);
-    put_fields(encoder, first, operation->head);
-    for (uint32_t i = 0; i < count; i++) {
+    output_number(output, keys);
+    for (uint32_t sort = 0; sort < call.key_sorts; sort++) {
+        for (uint32_t i = 0; i < call.commands; i++) {
+            put_keys(encoder, in_batch(encoder, i), operation->keys[sort]);
+        }
+    }
+    if (call.has_marks) {
+        put_keys(encoder, in_batch(encoder, 0), KEY_MARKS);
+    }
+    output_number(output, call.commands);
+    put_fields(encoder, in_batch(encoder, 0), operation->head);
+    for (uint32_t i = 0; i < call.commands; i++) {
         put_fields(encoder, in_batch(encoder, i), operation->item);
     }
-    return count;
+    return call.commands;
 }
 
 static void put_checks(const struct encoder *encoder, struct command *call, uint32_t checks) {
@@ -236,10 +362,12 @@ uint32_t encode_commands(struct output *output, struct pipeline *pipeline,
     struct command *latest = NULL;
     uint32_t unchecked = 0;
     uint32_t check_count = 0;
-    while (pipeline->sent < pipeline->count) {
+    while (pipeline->sent < pipeline->count && output->length < BACKLOG_SIZE) {
         struct command *call = pipeline_at(pipeline, pipeline->sent);
-        call->batch = (uint16_t)(call->op == OP_SET ? put_set(&encoder, call)
-                                                    : put_script(&encoder, pipeline));
+        if (call->op == OP_SET) {
+            put_set(&encoder, call);
+        }
+        call->batch = call->op == OP_SET ? 1 : (uint16_t)put_script(&encoder);
         if (call->batch == 0) {
             break;
         }

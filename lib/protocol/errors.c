@@ -57,6 +57,10 @@ bool error_will_pass(struct span error) {
            (span_find(error, "NOREPLICAS ") != NULL || span_find(error, "TRYAGAIN ") != NULL);
 }
 
+bool error_denies_key(struct span error) {
+    return classify(error) == REDLOCK_NODE_DENIED && span_find(error, "access") != NULL;
+}
+
 bool fault_unfits_node(const struct fault *fault) {
     return fault->cause != REDLOCK_NODE_DENIED && fault->cause != REDLOCK_NODE_OOM &&
            fault->cause != REDLOCK_NODE_ERROR;

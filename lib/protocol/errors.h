@@ -11,3 +11,6 @@ bool error_will_pass(struct span error);
 
 /* Whether the node as a whole is unfit, as opposed to unable to do one thing. */
 bool fault_unfits_node(const struct fault *fault);
+
+/* Whether it is an ACL's refusal of a key, and not of a command. */
+bool error_denies_key(struct span error);

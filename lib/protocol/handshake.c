@@ -25,6 +25,15 @@ static const char *hint_for(const char *password) {
                : "";
 }
 
+void handshake_ask_health(struct handshake *handshake, struct output *output,
+                          const struct keyspace *keyspace, const struct health_request *request) {
+    struct health_request allowed = *request;
+    allowed.hides_keys = handshake->hides_keys;
+    allowed.reads_common_witness &= handshake->allows_common_witness;
+    handshake->reads_common_witness = allowed.reads_common_witness;
+    health_ask(output, keyspace, handshake->database, &allowed);
+}
+
 void handshake_start(struct handshake *handshake, struct output *output, const struct login *login,
                      const struct keyspace *keyspace, bool subscriber) {
     *handshake = (struct handshake){.database = login->database};
@@ -56,9 +65,9 @@ void handshake_start(struct handshake *handshake, struct output *output, const s
     }
     OUTPUT_WORDS(output, "PING");
     expect(handshake, STEP_PING);
-    OUTPUT_WORDS(output, "EVAL", PROBE_LUA, "0", keyspace->marks_key);
+    OUTPUT_WORDS(output, "EVAL", PROBE_LUA, "1", keyspace->marks_key);
     expect(handshake, STEP_PROBE);
-    health_ask(output, keyspace, login->database, &login->health);
+    handshake_ask_health(handshake, output, keyspace, &login->health);
     handshake->steps |= HEALTH_STEPS;
     if (login->asks_durability) {
         OUTPUT_WORDS(output, "CONFIG", "GET", "*append*");
@@ -113,6 +122,8 @@ bool handshake_take_health(struct handshake *handshake, enum handshake_step step
     struct health *health = &handshake->facts.health;
     const bool is_error = reply.values->type == VALUE_ERROR;
     if (step == STEP_HEALTH) {
+        handshake->must_ask_again = is_error && error_denies_key(reply.values->text);
+        handshake->hides_keys |= handshake->must_ask_again;
         /* A script that fails as a whole shows no witness, and no denial of it either. */
         *health = (struct health){.has_witness = true, .info = health->info};
         return is_error || health_read(health, handshake->database, reply);
@@ -172,10 +183,10 @@ static bool take_error(struct handshake *handshake, enum handshake_step step, st
     case STEP_SELECT:
         return fault_set(fault, REDLOCK_NODE_DENIED, "SELECT failed: %s", said.detail);
     case STEP_PROBE:
-        return fault_set(fault, REDLOCK_NODE_DENIED,
-                         "scripts do not run, or may not touch keys that are not in KEYS, so a "
-                         "lock could not be released: %s",
-                         said.detail);
+        handshake->allows_common_witness = true;
+        return error_denies_key(error) ||
+               fault_set(fault, REDLOCK_NODE_DENIED,
+                         "scripts do not run, so a lock could not be released: %s", said.detail);
     case STEP_SUBSCRIBE:
         return false;
     case STEP_NAME:
@@ -213,14 +224,14 @@ static bool take_step(struct handshake *handshake, enum handshake_step step, str
     if (value->type == VALUE_ERROR) {
         return take_error(handshake, step, value->text, fault);
     }
-    const bool is_string = value->type == VALUE_STRING;
     bool expected = value->type == VALUE_STATUS;
     switch (step) {
     case STEP_HELLO:
         return hello_shows_primary(reply, &handshake->facts, fault);
     case STEP_PROBE:
-        if (is_string) {
-            return read_probe(&handshake->facts, value->text, fault);
+        if (reply.count == 3) {
+            handshake->allows_common_witness = value[2].integer == 1;
+            return read_probe(&handshake->facts, value[1].text, fault);
         }
         expected = false;
         break;

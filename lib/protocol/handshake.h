@@ -50,8 +50,12 @@ enum { HEALTH_STEPS = 1U << STEP_HEALTH | 1U << STEP_INFO | 1U << STEP_INFO_COMM
 
 struct handshake {
     uint32_t database;
-    uint32_t steps;         /* a bit for each that is still to be answered, the lowest first */
-    const char *login_hint; /* what may be wrong with the password, should it be refused */
+    uint32_t steps;             /* a bit for each that is still to be answered, the lowest first */
+    const char *login_hint;     /* what may be wrong with the password, should it be refused */
+    bool allows_common_witness; /* as far as the probe can tell */
+    bool hides_keys;            /* as in a health request */
+    bool reads_common_witness;  /* the latest health check does */
+    bool must_ask_again;        /* it was refused for its keys */
     struct server_facts facts;
     struct fault fault; /* the first reason to refuse the node, or REDLOCK_NODE_OK */
 };
@@ -62,6 +66,10 @@ void handshake_start(struct handshake *handshake, struct output *output, const s
 
 /* Takes the reply to the next step. It is over when no steps are left. */
 void handshake_take(struct handshake *handshake, struct reply reply);
+
+/* Writes a health check, with no key that the node is known to deny. */
+void handshake_ask_health(struct handshake *handshake, struct output *output,
+                          const struct keyspace *keyspace, const struct health_request *request);
 
 /* Takes the reply to a step of a health check, which may be an error. False if it has the wrong
  * shape. */

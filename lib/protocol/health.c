@@ -19,10 +19,19 @@ void health_ask(struct output *output, const struct keyspace *keyspace, uint32_t
     if (request->list_size != 0) {
         text_add(&list_text, "%" PRIu32 " %" PRIu32, request->list_digest, request->list_size);
     }
-    output_command(output, 15);
-    output_word(output, span_of("EVAL"));
-    output_word(output, (struct span){HEALTH_LUA, sizeof HEALTH_LUA - 1});
-    output_number(output, 0);
+    char absent_key[sizeof keyspace->witness_key + sizeof QUEUE_SUFFIX];
+    struct text absent_text = TEXT_IN(absent_key);
+    text_add(&absent_text, "%s" QUEUE_SUFFIX, keyspace->witness_key);
+    const char *keys[] = {keyspace->witness_key, keyspace->notes_key, absent_key, WITNESS_NAME};
+    const size_t key_count = request->hides_keys ? 0 : 3 + (size_t)request->reads_common_witness;
+
+    output_command(output, 15 + key_count);
+    output_word(output, SPAN("EVAL"));
+    output_word(output, SPAN(HEALTH_LUA));
+    output_number(output, key_count);
+    for (size_t i = 0; i < key_count; i++) {
+        output_word(output, span_of(keys[i]));
+    }
     output_word(output, span_of(keyspace->witness_key));
     output_number(output, request->nonce);
     output_number(output, (uint64_t)witness_ttl_ms(database));
@@ -30,7 +39,7 @@ void health_ask(struct output *output, const struct keyspace *keyspace, uint32_t
     output_word(output, span_of(witness));
     output_number(output, (uint64_t)(witness_ttl_ms(database) - request->age_ms));
     output_number(output, request->reads_common_witness);
-    output_word(output, span_of(keyspace->marks_key));
+    output_word(output, span_of(keyspace->notes_key));
     output_word(output, span_of(list));
     output_number(output, request->list_confirmed);
     output_number(output, (uint64_t)request->clock_ms);

@@ -16,6 +16,7 @@ struct health_request {
     struct witness witness;
     int64_t age_ms; /* it is ignored if the nonce stays */
     bool reads_common_witness;
+    bool hides_keys; /* the ACL denies one of them, so none is declared */
 
     uint32_t list_size; /* unless 0, our node list is noted */
     uint32_t list_digest;

@@ -6,6 +6,19 @@
 /* In ASCII order, so that later serials sort later, and all below the queue's last member "~". */
 static const char digits[] = "-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
 
+static void name_keys(struct keyspace *keyspace, struct span prefix, const char *tag) {
+    struct text text = TEXT_IN(keyspace->start);
+    text_add(&text, "%.*s%s", (int)prefix.length, prefix.bytes, tag);
+    keyspace->prefix = (struct span){keyspace->start, prefix.length};
+    keyspace->tag = span_of(keyspace->start + prefix.length);
+    text = TEXT_IN(keyspace->marks_key);
+    text_add(&text, "%s" MARKS_NAME, keyspace->start);
+    text = TEXT_IN(keyspace->notes_key);
+    text_add(&text, "%s" MARKS_NAME STATE_SUFFIX, keyspace->start);
+    text = TEXT_IN(keyspace->witness_key);
+    text_add(&text, "%s" WITNESS_NAME, keyspace->start);
+}
+
 void keyspace_init(struct keyspace *keyspace, struct span prefix,
                    const uint8_t random[CLIENT_ID_LENGTH]) {
     assert(prefix.length <= PREFIX_MAX);
@@ -14,11 +27,27 @@ void keyspace_init(struct keyspace *keyspace, struct span prefix,
     }
     struct text channel = TEXT_IN(keyspace->channel);
     text_add(&channel, CHANNEL_PREFIX "%.*s", CLIENT_ID_LENGTH, keyspace->id);
-    struct text marks_key = TEXT_IN(keyspace->marks_key);
-    text_add(&marks_key, "%.*s" MARKS_NAME, (int)prefix.length, prefix.bytes);
-    struct text witness_key = TEXT_IN(keyspace->witness_key);
-    text_add(&witness_key, "%.*s" WITNESS_NAME, (int)prefix.length, prefix.bytes);
-    keyspace->prefix = (struct span){keyspace->marks_key, prefix.length};
+    name_keys(keyspace, prefix, "");
+}
+
+void keyspace_copy(struct keyspace *copy, const struct keyspace *keyspace, const char *tag) {
+    *copy = *keyspace;
+    name_keys(copy, keyspace->prefix, tag);
+}
+
+bool keyspace_untag(const struct keyspace *keyspace, struct span *text) {
+    /* Nothing before a tag has a brace. */
+    char *tag = keyspace->tag.length > 0 ? memchr(text->bytes, '{', text->length) : NULL;
+    if (tag == NULL) {
+        return true;
+    }
+    const struct span rest = {tag, (size_t)(text->bytes + text->length - tag)};
+    if (!span_starts_with(rest, keyspace->tag.bytes)) {
+        return false;
+    }
+    memmove(tag, tag + TAG_LENGTH, rest.length - TAG_LENGTH);
+    text->length -= TAG_LENGTH;
+    return true;
 }
 
 void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token[TOKEN_LENGTH]) {

@@ -27,6 +27,7 @@
 /* What scripts say of a waiter's place, and of a slot. */
 #define FAR_SIGN "~"
 #define ABSENT_SIGN "!"
+#define NEW_QUEUE_SIGN "+"
 #define TAKEN_SIGN "0"
 #define FREE_SIGN "1"
 #define OFFERED_SIGN "2"
@@ -37,6 +38,13 @@ enum __attribute__((packed)) claim {
     CLAIM_JOIN = 1,   /* it is not there */
     CLAIM_REJOIN = 2, /* it may be there */
     CLAIM_ACCEPT = 3, /* it has been offered the key, and leaves wherever it gets it */
+};
+
+/* Which keys a scan is for. */
+enum sought {
+    SOUGHT_OURS = 0,    /* locks of this library */
+    SOUGHT_LOCKS = 1,   /* those, and any short string that expires */
+    SOUGHT_ENDLESS = 2, /* strings that never expire */
 };
 
 /* What a message tells a waiter. */
@@ -52,6 +60,7 @@ enum news {
 enum {
     PREFIX_MAX = 256,
     KEY_MAX = 1280,        /* a prefix and a name */
+    TAG_LENGTH = 6,        /* with its braces */
     CLIENT_ID_LENGTH = 22, /* with 6 random bits in each */
     /* Lua 5.1 hashes only every other byte of a longer string, and tokens would collide. */
     TOKEN_LENGTH = 31,
@@ -79,17 +88,27 @@ enum {
     SKIPS_MAX = 64,  /* dead waiters that one command drops */
 };
 
-/* What makes one client's commands its own. */
+/* What makes one client's commands its own. Each node has a copy, since in a cluster its keys have
+ * a hash tag after the prefix. Keys have none above this layer. */
 struct keyspace {
     char id[CLIENT_ID_LENGTH];
     char channel[sizeof CHANNEL_PREFIX + CLIENT_ID_LENGTH];
-    char marks_key[PREFIX_MAX + sizeof MARKS_NAME];
-    char witness_key[PREFIX_MAX + sizeof WITNESS_NAME];
-    struct span prefix; /* the start of marks_key */
+    char start[PREFIX_MAX + TAG_LENGTH + 1]; /* of every key */
+    struct span prefix;                      /* this and the next are parts of that */
+    struct span tag;
+    char marks_key[PREFIX_MAX + TAG_LENGTH + sizeof MARKS_NAME];
+    char notes_key[PREFIX_MAX + TAG_LENGTH + sizeof MARKS_NAME STATE_SUFFIX];
+    char witness_key[PREFIX_MAX + TAG_LENGTH + sizeof WITNESS_NAME];
 };
 
 void keyspace_init(struct keyspace *keyspace, struct span prefix,
                    const uint8_t random[CLIENT_ID_LENGTH]);
+
+/* `tag` may be "". */
+void keyspace_copy(struct keyspace *copy, const struct keyspace *keyspace, const char *tag);
+
+/* Takes the tag out of a text that ends with a key, in place. False if it has another tag. */
+bool keyspace_untag(const struct keyspace *keyspace, struct span *text);
 
 /* The client's 132 random bits, then a serial that it never uses twice. */
 void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token[TOKEN_LENGTH]);

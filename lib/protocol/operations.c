@@ -60,7 +60,8 @@ static bool read_extension(struct answer *answer) {
 static struct span read_place(struct answer *answer, struct span text) {
     answer->is_far_back = span_starts_with(text, FAR_SIGN);
     answer->is_unqueued = span_starts_with(text, ABSENT_SIGN);
-    const size_t skipped = answer->is_far_back || answer->is_unqueued;
+    answer->is_new_queue = span_starts_with(text, NEW_QUEUE_SIGN);
+    const size_t skipped = answer->is_far_back || answer->is_unqueued || answer->is_new_queue;
     return (struct span){text.bytes + skipped, text.length - skipped};
 }
 
@@ -126,6 +127,12 @@ static bool read_seal(struct answer *answer) {
     return value->type == VALUE_INTEGER;
 }
 
+/* The number is how many wait. */
+static bool read_queue(struct answer *answer) {
+    answer->number = (uint64_t)answer->reply.values->integer;
+    return answer->reply.values->type == VALUE_INTEGER && answer->reply.values->integer >= 0;
+}
+
 /* The number is the next cursor. */
 static bool read_page(struct answer *answer) {
     return reply_is_flat_array(answer->reply) && answer->reply.count >= 2 &&
@@ -135,87 +142,95 @@ static bool read_page(struct answer *answer) {
 /* The build embeds each script that is named here. */
 #define SCRIPT(name) .script = {name##_LUA, sizeof(name##_LUA) - 1}
 
+#define LEAVES_TOKEN .leaves = {[RESIDUE_TOKEN] = true}
+#define LEAVES_WAITER .leaves = {[RESIDUE_WAITER] = true}
+#define LEAVES_BOTH .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true}
+
 /* clang-format off */
 const struct operation operations[] = {
-    [OP_SET]     = {.read = read_set, .votes = true, .leaves = {[RESIDUE_TOKEN] = true}},
-    [OP_FENCED]  = {SCRIPT(FENCED), .read = read_grant, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
-                    .head = {FIELD_MARKS_KEY, FIELD_FIRST_NUMBER, FIELD_LAST_NUMBER},
-                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_SLOT}},
-    [OP_TAKE]    = {SCRIPT(TAKE), .read = read_grant, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
-                    .head = {FIELD_MARKS_KEY},
-                    .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER}},
-    [OP_CLAIM]   = {SCRIPT(CLAIM), .read = read_grant, .votes = true, .batch_max = 64, .head = {FIELD_MARKS_KEY},
-                    .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
-                    .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
+    [OP_SET]     = {.read = read_set, .votes = true, LEAVES_TOKEN},
+    [OP_FENCED]  = {SCRIPT(FENCED), .read = read_grant, .votes = true, LEAVES_TOKEN,
+                    .keys = {KEY_OWN}, .raises_marks = true, .head = {FIELD_FIRST_NUMBER, FIELD_LAST_NUMBER},
+                    .item = {FIELD_TOKEN, FIELD_TTL, FIELD_SLOT}},
+    [OP_TAKE]    = {SCRIPT(TAKE), .read = read_grant, .votes = true, LEAVES_TOKEN,
+                    .keys = {KEY_OWN, KEY_READERS}, .raises_marks = true,
+                    .item = {FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER}},
+    [OP_CLAIM]   = {SCRIPT(CLAIM), .read = read_grant, .votes = true, LEAVES_BOTH, .batch_max = 64,
+                    .keys = {KEY_OWN, KEY_QUEUE, KEY_READERS}, .raises_marks = true,
+                    .item = {FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
                              FIELD_WAITER, FIELD_TICKET, FIELD_LAST_TICKET, FIELD_CLAIM}},
-    [OP_RAISE]   = {SCRIPT(RAISE), .read = read_flag, .votes = true, .head = {FIELD_MARKS_KEY},
-                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_SLOT, FIELD_NUMBER}},
-    [OP_EXTEND]  = {SCRIPT(EXTEND), .read = read_extension, .votes = true, .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL}},
-    [OP_HEAL]    = {SCRIPT(HEAL), .read = read_flag, .votes = true, .head = {FIELD_MARKS_KEY},
-                    .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
-                    .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
-                             FIELD_WAITER}},
+    [OP_RAISE]   = {SCRIPT(RAISE), .read = read_flag, .votes = true,
+                    .keys = {KEY_OWN}, .raises_marks = true, .item = {FIELD_TOKEN, FIELD_SLOT, FIELD_NUMBER}},
+    [OP_EXTEND]  = {SCRIPT(EXTEND), .read = read_extension, .votes = true,
+                    .keys = {KEY_OWN}, .item = {FIELD_TOKEN, FIELD_TTL}},
+    [OP_HEAL]    = {SCRIPT(HEAL), .read = read_flag, .votes = true, LEAVES_BOTH,
+                    .keys = {KEY_OWN, KEY_QUEUE}, .raises_marks = true,
+                    .item = {FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER, FIELD_WAITER}},
     [OP_RELEASE] = {SCRIPT(RELEASE), .read = read_flag, .cleans_up = true,
-                    .head = {FIELD_TOKENS}, .item = {FIELD_KEY}},
+                    .keys = {KEY_OWN, KEY_QUEUE}, .head = {FIELD_TOKENS}},
     [OP_REST]    = {SCRIPT(REST), .read = read_flag, .cleans_up = true,
-                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_LINE, FIELD_USHER}},
-    [OP_SAVE]    = {SCRIPT(SAVE), .read = read_extension, .votes = true, .head = {FIELD_MARKS_KEY},
-                    .leaves = {[RESIDUE_TOKEN] = true},
-                    .item = {FIELD_KEY, FIELD_KEPT_TOKEN, FIELD_TTL, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN,
+                    .keys = {KEY_OWN, KEY_QUEUE, KEY_LINE_QUEUE},
+                    .item = {FIELD_TOKEN, FIELD_TTL, FIELD_LINE, FIELD_USHER}},
+    [OP_SAVE]    = {SCRIPT(SAVE), .read = read_extension, .votes = true, LEAVES_TOKEN,
+                    .keys = {KEY_OWN}, .raises_marks = true,
+                    .item = {FIELD_KEPT_TOKEN, FIELD_TTL, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN,
                              FIELD_VALUE, FIELD_SLOT, FIELD_NUMBER}},
-    [OP_ADOPT]   = {SCRIPT(SWAP), .read = read_extension, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
-                    .item = {FIELD_KEY, FIELD_TOKEN, FIELD_TTL, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN}},
+    [OP_ADOPT]   = {SCRIPT(SWAP), .read = read_extension, .votes = true, LEAVES_TOKEN,
+                    .keys = {KEY_OWN}, .item = {FIELD_TOKEN, FIELD_TTL, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN}},
     [OP_UNDO_ADOPT] = {SCRIPT(SWAP), .read = read_extension, .cleans_up = true,
-                       .item = {FIELD_KEY, FIELD_NEXT_TOKEN, FIELD_TTL, FIELD_TOKEN, FIELD_TOKEN}},
-    [OP_TICKET]  = {SCRIPT(TICKET), .read = read_ticket, .item = {FIELD_LINE, FIELD_FLAG}},
+                       .keys = {KEY_OWN}, .item = {FIELD_NEXT_TOKEN, FIELD_TTL, FIELD_TOKEN, FIELD_TOKEN}},
+    [OP_TICKET]  = {SCRIPT(TICKET), .read = read_ticket, .keys = {KEY_LINE_QUEUE}, .item = {FIELD_FLAG}},
     [OP_LEAVE]   = {SCRIPT(LEAVE), .read = read_flag, .cleans_up = true,
-                    .item = {FIELD_KEY, FIELD_WAITER}},
-    [OP_LOOK]    = {SCRIPT(LOOK), .read = read_look, .item = {FIELD_KEY}},
-    [OP_LOOK_AGAIN] = {SCRIPT(LOOK), .read = read_second_look, .votes = true, .item = {FIELD_KEY}},
+                    .keys = {KEY_OWN, KEY_QUEUE}, .item = {FIELD_WAITER}},
+    [OP_LOOK]    = {SCRIPT(LOOK), .read = read_look, .keys = {KEY_OWN, KEY_QUEUE}},
+    [OP_LOOK_AGAIN] = {SCRIPT(LOOK), .read = read_second_look, .votes = true, .keys = {KEY_OWN, KEY_QUEUE}},
 
-    [OP_SHARE]         = {SCRIPT(SHARE), .read = read_grant, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
-                          .item = {FIELD_KEY, FIELD_READER, FIELD_TTL, FIELD_WAITER, FIELD_TICKET,
-                                   FIELD_LAST_TICKET, FIELD_CLAIM}},
-    [OP_SHARE_CLAIM]   = {SCRIPT(SHARE), .read = read_grant, .votes = true, .batch_max = 32,
-                          .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
-                          .item = {FIELD_KEY, FIELD_READER, FIELD_TTL, FIELD_WAITER, FIELD_TICKET,
-                                   FIELD_LAST_TICKET, FIELD_CLAIM}},
+    [OP_SHARE]         = {SCRIPT(SHARE), .read = read_grant, .votes = true, LEAVES_TOKEN,
+                          .keys = {KEY_OWN, KEY_QUEUE, KEY_READERS, KEY_TRIAL},
+                          .item = {FIELD_READER, FIELD_TTL, FIELD_WAITER, FIELD_TICKET, FIELD_LAST_TICKET, FIELD_CLAIM}},
+    [OP_SHARE_CLAIM]   = {SCRIPT(SHARE), .read = read_grant, .votes = true, LEAVES_BOTH, .batch_max = 32,
+                          .keys = {KEY_OWN, KEY_QUEUE, KEY_READERS, KEY_TRIAL},
+                          .item = {FIELD_READER, FIELD_TTL, FIELD_WAITER, FIELD_TICKET, FIELD_LAST_TICKET, FIELD_CLAIM}},
     [OP_SHARE_EXTEND]  = {SCRIPT(SHARE_EXTEND), .read = read_extension, .votes = true,
-                          .item = {FIELD_KEY, FIELD_READER, FIELD_TTL}},
-    [OP_SHARE_HEAL]    = {SCRIPT(SHARE_HEAL), .read = read_flag, .votes = true,
-                          .leaves = {[RESIDUE_TOKEN] = true, [RESIDUE_WAITER] = true},
-                          .item = {FIELD_KEY, FIELD_READER, FIELD_TTL, FIELD_WAITER}},
+                          .keys = {KEY_OWN, KEY_QUEUE, KEY_READERS}, .item = {FIELD_READER, FIELD_TTL}},
+    [OP_SHARE_HEAL]    = {SCRIPT(SHARE_HEAL), .read = read_flag, .votes = true, LEAVES_BOTH,
+                          .keys = {KEY_OWN, KEY_QUEUE, KEY_READERS}, .item = {FIELD_READER, FIELD_TTL, FIELD_WAITER}},
     [OP_SHARE_RELEASE] = {SCRIPT(SHARE_RELEASE), .read = read_flag, .cleans_up = true,
-                          .item = {FIELD_KEY, FIELD_READER}},
+                          .keys = {KEY_OWN, KEY_QUEUE, KEY_READERS}, .item = {FIELD_READER}},
 
-    [OP_VACANCY]    = {SCRIPT(VACANCY), .read = read_vacancies, .batch_max = 8,
-                       .item = {FIELD_LINE, FIELD_FIRST_SLOT, FIELD_NUMBER, FIELD_WAITER, FIELD_TICKET,
+    [OP_VACANCY]    = {SCRIPT(VACANCY), .read = read_vacancies, .batch_max = 8, .names_keys = true,
+                       .keys = {KEY_LINE_QUEUE, KEY_SLOTS},
+                       .item = {FIELD_FIRST_SLOT, FIELD_NUMBER, FIELD_WAITER, FIELD_TICKET,
                                 FIELD_LAST_TICKET, FIELD_CLAIM, FIELD_FLAG, FIELD_USHER}},
-    [OP_JOIN]       = {SCRIPT(VACANCY), .read = read_vacancies, .batch_max = 8, .leaves = {[RESIDUE_WAITER] = true},
-                       .item = {FIELD_LINE, FIELD_FIRST_SLOT, FIELD_NUMBER, FIELD_WAITER, FIELD_TICKET,
+    [OP_JOIN]       = {SCRIPT(VACANCY), .read = read_vacancies, .batch_max = 8, .names_keys = true, LEAVES_WAITER,
+                       .keys = {KEY_LINE_QUEUE, KEY_SLOTS},
+                       .item = {FIELD_FIRST_SLOT, FIELD_NUMBER, FIELD_WAITER, FIELD_TICKET,
                                 FIELD_LAST_TICKET, FIELD_CLAIM, FIELD_FLAG, FIELD_USHER}},
-    [OP_HAND_OUT]   = {SCRIPT(HAND_OUT), .read = read_text,
-                       .item = {FIELD_KEY, FIELD_LINE, FIELD_WAITER, FIELD_USHER}},
-    [OP_ACCEPT]     = {SCRIPT(ACCEPT), .read = read_grant, .votes = true, .leaves = {[RESIDUE_TOKEN] = true},
-                       .head = {FIELD_MARKS_KEY},
-                       .item = {FIELD_KEY, FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER, FIELD_LINE,
-                                FIELD_WAITER}},
+    [OP_HAND_OUT]   = {SCRIPT(HAND_OUT), .read = read_text, .names_keys = true,
+                       .keys = {KEY_OWN, KEY_LINE_QUEUE}, .item = {FIELD_LINE, FIELD_WAITER, FIELD_USHER}},
+    [OP_ACCEPT]     = {SCRIPT(ACCEPT), .read = read_grant, .votes = true, LEAVES_TOKEN,
+                       .keys = {KEY_OWN, KEY_LINE_QUEUE, KEY_READERS}, .raises_marks = true,
+                       .item = {FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER, FIELD_LINE, FIELD_WAITER}},
     [OP_LEAVE_POOL] = {SCRIPT(LEAVE_POOL), .read = read_flag, .cleans_up = true,
-                       .item = {FIELD_KEY, FIELD_LINE, FIELD_WAITER, FIELD_USHER}},
+                       .keys = {KEY_OWN, KEY_LINE_QUEUE}, .item = {FIELD_LINE, FIELD_WAITER, FIELD_USHER}},
 
-    [OP_INSPECT] = {SCRIPT(INSPECT), .read = read_inspection, .load = 4, .item = {FIELD_KEY}},
-    [OP_GLANCE]  = {SCRIPT(GLANCE), .read = read_glance, .load = 1, .item = {FIELD_KEY, FIELD_FLAG}},
+    [OP_INSPECT] = {SCRIPT(INSPECT), .read = read_inspection, .load = 4, .keys = {KEY_OWN, KEY_QUEUE, KEY_READERS}},
+    [OP_GLANCE]  = {SCRIPT(GLANCE), .read = read_glance, .load = 1, .keys = {KEY_OWN}, .item = {FIELD_FLAG}},
     [OP_SEAL]    = {SCRIPT(SEAL), .read = read_seal, .load = 4,
-                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_LABEL, FIELD_TTL, FIELD_FLAG}},
+                    .keys = {KEY_OWN, KEY_READERS}, .item = {FIELD_NUMBER, FIELD_LABEL, FIELD_TTL, FIELD_FLAG}},
     [OP_EVICT]   = {SCRIPT(EVICT), .read = read_flag, .load = 4,
-                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_LABEL}},
-    [OP_LIST]    = {SCRIPT(LIST), .read = read_page, .load = BATCH_MAX, .item = {FIELD_KEY, FIELD_NUMBER}},
-    [OP_SLOTS]   = {SCRIPT(SLOTS), .read = read_page, .load = BATCH_MAX, .item = {FIELD_KEY, FIELD_NUMBER}},
-    [OP_SWEEP]   = {SCRIPT(SWEEP), .read = read_page, .load = BATCH_MAX,
-                    .item = {FIELD_KEY, FIELD_NUMBER, FIELD_TTL}},
-    [OP_TRACES]  = {SCRIPT(TRACES), .read = read_page, .load = BATCH_MAX, .item = {FIELD_KEY, FIELD_NUMBER}},
-    [OP_SURVEY]  = {SCRIPT(SURVEY), .read = read_text, .load = BATCH_MAX, .item = {FIELD_MARKS_KEY}},
+                    .keys = {KEY_OWN, KEY_QUEUE, KEY_READERS}, .item = {FIELD_NUMBER, FIELD_LABEL}},
+    [OP_QUEUE]   = {SCRIPT(QUEUE), .expects_denial = true, .read = read_queue, .load = 4, .keys = {KEY_QUEUE}},
+    [OP_SCAN]    = {SCRIPT(SCAN), .read = read_page, .load = BATCH_MAX, .names_keys = true,
+                    .item = {FIELD_PATTERN, FIELD_NUMBER, FIELD_FLAG}},
+    [OP_SIFT]    = {SCRIPT(SIFT), .expects_denial = true, .read = read_flag, .load = 1,
+                    .keys = {KEY_OWN}, .item = {FIELD_NUMBER, FIELD_TTL}},
+    [OP_TRACE]   = {SCRIPT(TRACE), .expects_denial = true, .read = read_flag, .load = 1,
+                    .keys = {KEY_OWN}, .item = {FIELD_FLAG}},
+    [OP_SLOTS]   = {SCRIPT(SLOTS), .expects_denial = true, .read = read_page, .load = BATCH_MAX, .names_keys = true,
+                    .keys = {KEY_SLOTS}, .item = {FIELD_FIRST_SLOT}},
+    [OP_SURVEY]  = {SCRIPT(SURVEY), .read = read_text, .load = BATCH_MAX, .keys = {KEY_MARKS}},
     [OP_CARRY]   = {SCRIPT(CARRY), .read = read_flag, .load = BATCH_MAX,
-                    .item = {FIELD_MARKS_KEY, FIELD_KEY, FIELD_FLAG, FIELD_NUMBER}},
+                    .keys = {KEY_MARKS, KEY_NOTES}, .item = {FIELD_MARKS, FIELD_FLAG, FIELD_NUMBER}},
 };
 /* clang-format on */

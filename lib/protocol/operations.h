@@ -44,19 +44,38 @@ enum __attribute__((packed)) op {
     OP_SEAL,  /* break the lock whose digest is the command's number; with the flag, seal a free key
                */
     OP_EVICT, /* delete it */
-    OP_SWEEP, /* scan one page, from the cursor in the command's number */
-    OP_LIST,  /* the same, for locks */
-    OP_SLOTS, /* the same, for the slots of one semaphore */
-    OP_TRACES, /* the same, for traces of a grant */
+    OP_QUEUE, /* read who waits */
+    OP_SCAN,  /* find a page of keys, from the cursor in the command's number; with the flag, of any
+                 type */
+    OP_SIFT,  /* say whether a key is of the sort in the command's number; with a TTL, give it that
+               */
+    OP_TRACE, /* say whether a key shows a grant; with the flag, also by another library */
+    OP_SLOTS, /* find a page of a semaphore's slots that are taken, from the command's */
     OP_SURVEY, /* read all the fence marks */
     OP_CARRY,  /* raise the fence marks to those that stand in place of a key */
 };
 
-/* A word of a call. The last four stand once in it, and the others once for each command. */
+/* A key that a script touches. All are declared in KEYS: first one sort for each command of the
+ * batch, then the next sort, and last the fence marks if any command has a fence. */
+enum key {
+    KEY_END,
+    KEY_OWN,
+    KEY_QUEUE,
+    KEY_READERS,
+    KEY_TRIAL,
+    KEY_LINE_QUEUE, /* the same as KEY_QUEUE, but for a slot that of its semaphore */
+    KEY_SLOTS,      /* as many as the command's number, from the command's */
+    KEY_MARKS,
+    KEY_NOTES,
+};
+
+/* An argument of a call, after the size of its batch. The last three stand once in it, and the
+ * others once for each command. */
 enum field {
     FIELD_END,
-    FIELD_KEY,
-    FIELD_LINE, /* what the queue is for: the key, or a slot's pool */
+    FIELD_LINE,    /* what the queue is for: the key, or a slot's pool */
+    FIELD_PATTERN, /* the key, as a glob in which the prefix is literal */
+    FIELD_MARKS,   /* as text, which stands in the place of the topic's key */
     FIELD_TOKEN,
     FIELD_VALUE,  /* the token, and the label if there is one */
     FIELD_READER, /* the same, with the command's number for the label's time */
@@ -75,7 +94,6 @@ enum field {
     FIELD_LAST_TICKET,
     FIELD_CLAIM,
     FIELD_USHER,
-    FIELD_MARKS_KEY,
     FIELD_TOKENS, /* of all its commands, with a space between them */
     FIELD_FIRST_NUMBER,
     FIELD_LAST_NUMBER,
@@ -101,7 +119,7 @@ enum seen {
 };
 
 /* A full batch takes about a millisecond of the server's time. */
-enum { BATCH_MAX = 256, FIELDS_MAX = 9 };
+enum { BATCH_MAX = 256, KEYS_MAX = 4, FIELDS_MAX = 9 };
 
 /* REDLOCK_NODE_OK is a yes, TAKEN and ABSENT are a no, and any other cause is a failure. */
 struct answer {
@@ -111,14 +129,20 @@ struct answer {
     uint32_t digest;    /* of the value that a look saw, or 0 if the key is open */
     bool is_far_back;   /* in the queue, which has a crowd ahead of this waiter */
     bool is_unqueued;   /* the queue lacks this waiter */
+    bool is_new_queue;  /* this waiter has made it */
+    bool is_key_denied; /* by the ACL, so the script did not run */
     struct span text;   /* a refusal's "VERDICT SINCE OWNER", a value, or the signs of slots */
     struct reply reply; /* of a yes or a no; it lasts for the call */
 };
 
 struct operation {
     struct span script;              /* none for OP_SET, which is a plain command */
+    enum key keys[KEYS_MAX + 1];     /* it does what it can without any but the first */
+    bool raises_marks;               /* to the command's number, unless that is 0 */
     enum field head[FIELDS_MAX + 1]; /* the script's first arguments */
     enum field item[FIELDS_MAX + 1]; /* and then these, for each command of the batch */
+    bool expects_denial;             /* a key that the ACL denies is just not ours */
+    bool names_keys;                 /* in its answer */
     bool leaves[RESIDUES];
     bool votes;     /* its answer counts only by the node's age: see protocol/votes.h */
     bool cleans_up; /* it is sent to any node, and again after a reconnect, until it is answered */

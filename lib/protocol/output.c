@@ -27,10 +27,15 @@ void output_command(struct output *output, size_t words) {
     put_header(output, '*', words);
 }
 
-void output_long_word(struct output *output, struct span word) {
-    put_header(output, '$', word.length);
-    output_raw(output, word.bytes, word.length);
-    OUTPUT_LITERAL(output, "\r\n");
+void output_long_header(struct output *output, size_t length) {
+    put_header(output, '$', length);
+}
+
+void output_sent(struct output *output, size_t length) {
+    output->sent += length;
+    if (output->sent == output->length) {
+        output->sent = output->length = 0;
+    }
 }
 
 void output_number(struct output *output, uint64_t number) {

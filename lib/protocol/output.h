@@ -6,17 +6,22 @@
 
 #include "base/text.h"
 
-enum { OUTPUT_SIZE = 128 * 1024 };
-
 struct output {
+    char *bytes; /* its owner's */
+    size_t size;
     size_t sent;
     size_t length;
-    char bytes[OUTPUT_SIZE];
 };
 
 static inline size_t output_room(const struct output *output) {
-    return OUTPUT_SIZE - output->length;
+    return output->size - output->length;
 }
+
+static inline struct span output_unsent(const struct output *output) {
+    return (struct span){output->bytes + output->sent, output->length - output->sent};
+}
+
+void output_sent(struct output *output, size_t length);
 
 static inline void output_raw(struct output *output, const char *bytes, size_t length) {
     assert(length <= output_room(output));
@@ -29,28 +34,31 @@ static inline void output_raw(struct output *output, const char *bytes, size_t l
 /* Starts a command of this many words. */
 void output_command(struct output *output, size_t words);
 void output_number(struct output *output, uint64_t number);
-void output_long_word(struct output *output, struct span word);
+void output_long_header(struct output *output, size_t length);
 
-/* Nearly every word is short, and this is the library's hottest code. */
-static inline void output_word(struct output *output, struct span word) {
-    if (word.length >= 100) {
-        output_long_word(output, word);
+/* Starts a word of this length. Nearly every word is short, and this is the library's hottest code.
+ */
+static inline void output_header(struct output *output, size_t length) {
+    if (length >= 100) {
+        output_long_header(output, length);
         return;
     }
-    assert(word.length + sizeof "$99\r\n\r\n" <= output_room(output));
+    assert(sizeof "$99\r\n" <= output_room(output));
     char *at = output->bytes + output->length;
     *at++ = '$';
-    if (word.length >= 10) {
-        *at++ = (char)('0' + word.length / 10);
+    if (length >= 10) {
+        *at++ = (char)('0' + length / 10);
     }
-    *at++ = (char)('0' + word.length % 10);
-    *at++ = '\r';
-    *at++ = '\n';
-    memcpy(at, word.bytes, word.length);
-    at += word.length;
+    *at++ = (char)('0' + length % 10);
     *at++ = '\r';
     *at++ = '\n';
     output->length = (size_t)(at - output->bytes);
+}
+
+static inline void output_word(struct output *output, struct span word) {
+    output_header(output, word.length);
+    output_raw(output, word.bytes, word.length);
+    OUTPUT_LITERAL(output, "\r\n");
 }
 
 /* A whole command, from words that end with NULL. */

@@ -80,16 +80,35 @@ void topic_add_label(struct topic *topic, size_t size, struct span text) {
     memcpy(topic->label->text, text.bytes, text.length);
 }
 
-struct span topic_key(const struct topic *topic, uint32_t slot, char buffer[SLOT_KEY_SIZE]) {
+struct span topic_stem(const struct topic *topic) {
     if (!topic->is_pool) {
         return topic->key;
     }
     const char *hash = memrchr(topic->key.bytes, '#', topic->key.length);
-    const size_t length = (size_t)(hash - topic->key.bytes);
-    memcpy(buffer, topic->key.bytes, length);
-    struct text number = text_in(buffer + length, SLOT_KEY_SIZE - length);
-    text_add(&number, "#%u", slot);
-    return (struct span){buffer, length + number.length};
+    return (struct span){topic->key.bytes, (size_t)(hash - topic->key.bytes)};
+}
+
+/* By hand, since one command may name a thousand slots. */
+struct span slot_suffix(uint32_t slot, char buffer[SLOT_SUFFIX_MAX]) {
+    assert(slot < REDLOCK_SLOTS_MAX);
+    char *start = buffer + SLOT_SUFFIX_MAX;
+    do {
+        *--start = (char)('0' + slot % 10);
+        slot /= 10;
+    } while (slot != 0);
+    *--start = '#';
+    return (struct span){start, (size_t)(buffer + SLOT_SUFFIX_MAX - start)};
+}
+
+struct span topic_key(const struct topic *topic, uint32_t slot, char buffer[SLOT_KEY_SIZE]) {
+    if (!topic->is_pool) {
+        return topic->key;
+    }
+    char digits[SLOT_SUFFIX_MAX];
+    const struct span stem = topic_stem(topic);
+    const struct span suffix = slot_suffix(slot, digits);
+    memcpy(mempcpy(buffer, stem.bytes, stem.length), suffix.bytes, suffix.length);
+    return (struct span){buffer, stem.length + suffix.length};
 }
 
 void topic_drop(struct topic *topic) {

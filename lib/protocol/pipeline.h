@@ -32,6 +32,13 @@ enum takes {
     TAKES_EITHER_AS_NEW, /* and the node gets the command's token, as if it had lacked the lock */
 };
 
+/* An ACL refuses a whole call for one of its keys. Each command is then sent again, one step on. */
+enum __attribute__((packed)) company {
+    COMPANY_ANY,
+    COMPANY_NONE,    /* in a call of its own */
+    COMPANY_NO_KEYS, /* and with only its first key declared */
+};
+
 struct command {
     struct topic *topic;
     uint64_t token; /* a serial, which the client's random id completes on the wire */
@@ -41,6 +48,7 @@ struct command {
     uint16_t slot;
     enum op op;
     enum claim claim;
+    enum company company;
     bool flag;     /* see the operation */
     bool is_aside; /* its answer is not part of the round's tally */
     uint8_t takes; /* an enum takes */
@@ -84,7 +92,12 @@ void pipeline_destroy(struct pipeline *pipeline);
 size_t label_end(size_t size, size_t text_length);
 void topic_add_label(struct topic *topic, size_t size, struct span text);
 
-enum { SLOT_KEY_SIZE = KEY_MAX + 1 };
+/* A slot's name is at most SLOT_SUFFIX_MAX longer than its semaphore's. */
+enum { SLOT_SUFFIX_MAX = sizeof "#1023" - 1, SLOT_KEY_SIZE = KEY_MAX + 1 };
+
+/* What the keys of the topic's slots start with, and what follows that. */
+struct span topic_stem(const struct topic *topic);
+struct span slot_suffix(uint32_t slot, char buffer[SLOT_SUFFIX_MAX]);
 
 /* The key on the nodes, which for a pool is put together in `buffer`. */
 struct span topic_key(const struct topic *topic, uint32_t slot, char buffer[SLOT_KEY_SIZE]);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/units.h"
-#include "protocol/encode.h"
 #include "protocol/errors.h"
 
 enum { PING_SIZE_MAX = 64 + HEALTH_SIZE_MAX };
@@ -25,7 +24,7 @@ struct session *session_open(const struct session_listener *listener, void *cont
     session->ping_steps = session->before_ping = 0;
     session->replies = session->pongs = 0;
     session->checks = session->open_checks = session->check_steps = session->votes.count = 0;
-    session->output.sent = session->output.length = 0;
+    session->output = (struct output){.bytes = session->buffer, .size = sizeof session->buffer};
     handshake_start(&session->handshake, &session->output, login, keyspace, is_subscriber);
     return session;
 }
@@ -127,13 +126,12 @@ static bool take_pong(struct session *session, struct reply reply, struct fault 
     return true;
 }
 
-/* A denial inside a script does not say which key it is about, and the lock's own may be allowed.
- */
+/* A denial does not say which key it is about, and the lock's own may be allowed. */
 static void name_other_keys(const struct session *session, const struct command *command,
                             struct fault *fault) {
     const struct fault said = *fault;
     struct text text = TEXT_IN(fault->detail);
-    if (operations[command->op].head[0] == FIELD_MARKS_KEY && command->number != 0) {
+    if (operations[command->op].raises_marks && command->number != 0) {
         text_add(&text, "a fenced lock also needs HMGET and HSET on the key ");
         text_add_escaped(&text, span_of(session->keyspace->marks_key));
         text_add(&text, ": ");
@@ -143,6 +141,11 @@ static void name_other_keys(const struct session *session, const struct command 
         text_add(&text, "a semaphore needs the keys NAME#*: ");
     }
     text_add(&text, "%s", said.detail);
+}
+
+static void drop_oldest(struct session *session) {
+    pipeline_shift(session->pipeline);
+    session->before_ping -= session->before_ping > 0;
 }
 
 static bool take_answer(struct session *session, struct reply reply, bool awaits_check,
@@ -161,7 +164,8 @@ static bool take_answer(struct session *session, struct reply reply, bool awaits
             name_other_keys(session, command, fault);
         }
         answer.cause = fault->cause;
-        error = fault;
+        answer.is_key_denied = error_denies_key(reply.values->text);
+        error = answer.is_key_denied && operations[command->op].expects_denial ? NULL : fault;
     } else if (!operations[command->op].read(&answer)) {
         return unexpected(fault);
     } else if (answer.cause == REDLOCK_NODE_ERROR) {
@@ -177,9 +181,33 @@ static bool take_answer(struct session *session, struct reply reply, bool awaits
     } else {
         session->listener->answered(session->context, command, &answer, error);
     }
-    pipeline_shift(session->pipeline);
-    session->before_ping -= session->before_ping > 0;
+    drop_oldest(session);
     return true;
+}
+
+/* The ACL has refused the oldest command's call, perhaps for a key that it can do without. Returns
+ * whether it will be sent again. */
+static bool resend(struct session *session, uint32_t batch) {
+    struct command command = *pipeline_at(session->pipeline, 0);
+    const struct operation *operation = &operations[command.op];
+    const bool has_keys_to_spare =
+        command.company != COMPANY_NO_KEYS && operation->keys[1] != KEY_END;
+    if ((batch == 1 && !has_keys_to_spare) ||
+        !(operation->cleans_up || session->listener->may_resend(session->context, &command))) {
+        return false;
+    }
+    command.company = batch > 1 ? COMPANY_NONE : COMPANY_NO_KEYS;
+    command.topic->references++;
+    drop_oldest(session);
+    pipeline_push(session->pipeline, &command);
+    topic_drop(command.topic);
+    return true;
+}
+
+static void untag_reply(struct session *session) {
+    for (size_t i = 0; i < session->parser.count; i++) {
+        keyspace_untag(session->keyspace, &session->parser.values[i].text);
+    }
 }
 
 /* A script answers each command of its batch in an array, or all of them with one value. */
@@ -195,15 +223,23 @@ static bool take_answers(struct session *session, struct reply reply, struct fau
     }
     /* Our scripts return their errors item by item, so this one is about EVAL itself. A node
      * that cannot release locks must not be asked for more. */
-    if (is_script && reply.values->type == VALUE_ERROR) {
+    const bool is_refused = is_script && reply.values->type == VALUE_ERROR;
+    const bool is_key_denied = is_refused && error_denies_key(reply.values->text);
+    if (is_refused && !is_key_denied) {
         fault_from_error(fault, reply.values->text);
         if (fault->cause == REDLOCK_NODE_DENIED || operations[first->op].cleans_up) {
             return false;
         }
     }
+    if (operations[first->op].names_keys) {
+        untag_reply(session);
+    }
     struct reply item = {reply.values, 1};
     for (uint32_t i = 0; i < batch; i++) {
         item = is_array ? reply_at(item.values + item.count) : item;
+        if (is_key_denied && resend(session, batch)) {
+            continue;
+        }
         if (!take_answer(session, item, awaits_check, fault)) {
             return false;
         }
@@ -218,7 +254,11 @@ static bool take_reply(struct session *session, struct reply reply, struct fault
         return take_greeting(session, reply, fault);
     }
     if (session->is_subscriber && reply.count == 4 && span_is(values[1].text, "message")) {
-        session->listener->offered(session->context, values[3].text);
+        /* A cluster gives each message to all its nodes. */
+        struct span message = values[3].text;
+        if (keyspace_untag(session->keyspace, &message)) {
+            session->listener->offered(session->context, message);
+        }
         return true;
     }
     if (session->check_steps != 0) {
@@ -252,20 +292,10 @@ bool session_receive(struct session *session, struct span bytes, struct fault *f
     return result == PARSE_MORE || fault_set(fault, REDLOCK_NODE_NO_MEMORY, "no memory to read");
 }
 
-struct span session_output(struct session *session, struct node_role role) {
-    struct output *output = &session->output;
+void session_write(struct session *session, struct node_role role) {
     if (session->pipeline != NULL) {
-        session->open_checks +=
-            encode_commands(output, session->pipeline, session->keyspace, role, session->checks);
-    }
-    return (struct span){output->bytes + output->sent, output->length - output->sent};
-}
-
-void session_sent(struct session *session, size_t length) {
-    struct output *output = &session->output;
-    output->sent += length;
-    if (output->sent == output->length) {
-        output->sent = output->length = 0;
+        session->open_checks += encode_commands(&session->output, session->pipeline,
+                                                session->keyspace, role, session->checks);
     }
 }
 
@@ -283,7 +313,7 @@ void session_ping(struct session *session, const struct health_request *request)
     OUTPUT_WORDS(output, "PING");
     session->ping_steps |= 1U << STEP_PING;
     if (!session->is_subscriber) {
-        health_ask(output, session->keyspace, session->handshake.database, request);
+        handshake_ask_health(&session->handshake, output, session->keyspace, request);
         session->ping_steps |= HEALTH_STEPS;
     }
     session->before_ping = session->pipeline != NULL ? session->pipeline->sent : 0;

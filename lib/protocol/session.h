@@ -2,6 +2,7 @@
  * commands into bytes and bytes into events, and does no I/O. */
 #pragma once
 
+#include "protocol/encode.h"
 #include "protocol/handshake.h"
 #include "protocol/votes.h"
 
@@ -12,6 +13,8 @@ struct session_listener {
     /* `error` is NULL unless the answer is one. */
     void (*answered)(void *context, const struct command *command, const struct answer *answer,
                      const struct fault *error);
+    /* Whether a command that did not run, and is no cleanup, may go behind those that follow it. */
+    bool (*may_resend)(void *context, const struct command *command);
     void (*offered)(void *context, struct span key);
     bool (*ponged)(void *context, struct fault *fault); /* as `greeted` */
     /* Returns false if the votes before it are to fail with this fault. */
@@ -36,6 +39,7 @@ struct session {
     struct votes votes;
     struct output output;
     struct parser parser;
+    char buffer[ENCODE_SIZE];
 };
 
 /* Starts the handshake. NULL without memory. */
@@ -48,9 +52,8 @@ void session_close(struct session *session, redlock_cause cause);
 /* Returns false, with the reason, if the connection must be dropped. */
 bool session_receive(struct session *session, struct span bytes, struct fault *fault);
 
-/* The bytes to send next, which may be none. Say how many went with session_sent. */
-struct span session_output(struct session *session, struct node_role role);
-void session_sent(struct session *session, size_t length);
+/* Puts what it can of the pipeline into the output. */
+void session_write(struct session *session, struct node_role role);
 
 /* Asks for a sign of life and for the server's role and health. */
 bool session_can_ping(const struct session *session);

@@ -92,6 +92,10 @@ static bool is_new_node(const struct birth *birth, const struct health *health) 
                                  is_about(common, &health->info) && !has_lost_data);
 }
 
+bool birth_could_use_init(const struct health *health) {
+    return health->has_witness && !(fits(health) && health->witness.source == REDLOCK_AGE_INIT);
+}
+
 bool birth_plan_witness(const struct birth *birth, const struct health *health,
                         struct health_request *request) {
     const struct witness *old = &health->witness;

@@ -70,6 +70,9 @@ bool birth_take_check(struct birth *birth, const struct checked *checked, struct
 bool birth_plan_witness(const struct birth *birth, const struct health *health,
                         struct health_request *request);
 
+/* Whether it would change anything to learn that the node is new. */
+bool birth_could_use_init(const struct health *health);
+
 /* Why a node is young, in words that follow its name. */
 const char *birth_reason(redlock_age_source source);
 

@@ -101,6 +101,9 @@ void task_decide(struct task *task, int64_t now_ns);
 
 void scheduler_answer(uint32_t node, const struct command *command, const struct answer *answer);
 
+/* Whether a command that the node did not run may go to the end of its pipeline. */
+bool scheduler_may_resend(uint32_t node, const struct command *command);
+
 /* It keeps its commands, and its answers still count if they come in time. */
 void scheduler_node_silent(struct scheduler *scheduler, uint32_t node);
 void scheduler_node_down(struct scheduler *scheduler, uint32_t node, redlock_cause cause);

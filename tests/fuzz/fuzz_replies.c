@@ -131,11 +131,12 @@ static void hear(redlock_client *client, uint8_t choice, struct span bytes) {
         if (choice != 'h') {
             client_received(
                 client, connection,
-                span_of(choice == 'o'
-                            ? "+OK\r\n*3\r\n$9\r\nsubscribe\r\n$0\r\n\r\n:1\r\n"
-                            : "*4\r\n+mode\r\n+standalone\r\n+role\r\n+master\r\n"
-                              "+OK\r\n+PONG\r\n$0\r\n\r\n*6\r\n:0\r\n:0\r\n+\r\n+\r\n+\r\n:0\r\n"
-                              "$22\r\n\nuptime_in_seconds:999\r\n$0\r\n\r\n*0\r\n"));
+                span_of(
+                    choice == 'o'
+                        ? "+OK\r\n*3\r\n$9\r\nsubscribe\r\n$0\r\n\r\n:1\r\n"
+                        : "*4\r\n+mode\r\n+standalone\r\n+role\r\n+master\r\n"
+                          "+OK\r\n+PONG\r\n*2\r\n+\r\n:0\r\n*6\r\n:0\r\n:0\r\n+\r\n+\r\n+\r\n:0\r\n"
+                          "$22\r\n\nuptime_in_seconds:999\r\n$0\r\n\r\n*0\r\n"));
         }
         settle(client);
     }

@@ -243,7 +243,7 @@ TEST(a_server_that_cannot_serve_is_refused_with_the_reason) {
         {"-ERR unknown command `HELLO`\r\n", "", "older than Redis 6.2"},
         {HELLO_FROM("6.0.16"), "", "it is redis 6.0.16, and locks need Redis 6.2 or later"},
         {HELLO_FROM("10.0.0") "+OK\r\n+PONG\r\n-ERR script tried accessing undeclared key\r\n", "",
-         "not in KEYS"},
+         "scripts do not run"},
     };
     start_nodes(1);
     struct proxy_controls *proxy = add_proxy(0);

@@ -15,22 +15,30 @@
  * the slack of a leap, and a sequence that has taken longer than the slack is played again. */
 enum { SEEDS = 600, STEPS = 30, WORDS_MAX = 48, LEAP_MS = 1200, SLACK_MS = 300 };
 
-/* What each script takes: once, and for each item. The letters are those of draw_word. */
+/* What each script takes: once, as each item's key, and as its arguments. The letters are those of
+ * draw_word. Of the other keys, the scripts read only the queues and the marks from KEYS. */
 static const struct {
     const char *script;
     const char *head;
+    char key;
     const char *item;
 } layouts[] = {
-    {"claim", "m", "kvlsfwnnC"}, {"extend", "", "ktx"},      {"fenced", "m<>", "ktls"},
-    {"heal", "m", "kvlsfw"},     {"inspect", "", "k"},       {"look", "", "k"},
-    {"leave", "", "kw"},         {"raise", "m", "ktsf"},     {"release", "T", "k"},
-    {"sweep", "p0e", ""},        {"ticket", "", "kb"},       {"survey", "m", ""},
-    {"carry", "mc00", ""},       {"take", "m", "kvlsf"},     {"rest", "", "Ktegb"},
-    {"swap", "", "ktltt"},       {"save", "m", "ktlttvsf"},  {"share", "", "kvLrnnC"},
-    {"share_extend", "", "kvL"}, {"share_heal", "", "kvLr"}, {"share_release", "", "kv"},
-    {"seal", "", "kdoxb"},       {"evict", "", "kdo"},       {"glance", "", "kb"},
-    {"list", "p0", ""},          {"slots", "S0", ""},        {"vacancy", "", "g0swnnCbb"},
-    {"accept", "m", "Kvlsfgw"},  {"hand_out", "", "Kgwb"},   {"leave_pool", "", "Kgwb"},
+    {"claim", "", 'k', "vlsfwnnC"},   {"extend", "", 'k', "tx"},
+    {"fenced", "<>", 'k', "tls"},     {"heal", "", 'k', "vlsfw"},
+    {"inspect", "", 'k', ""},         {"look", "", 'k', ""},
+    {"leave", "", 'k', "w"},          {"raise", "", 'k', "tsf"},
+    {"release", "T", 'k', ""},        {"sift", "", 'k', "Ye"},
+    {"ticket", "", 'q', "b"},         {"survey", "", 'm', ""},
+    {"carry", "", 'm', "c00"},        {"take", "", 'k', "vlsf"},
+    {"rest", "", 'K', "tegb"},        {"swap", "", 'k', "tltt"},
+    {"save", "", 'k', "tlttvsf"},     {"share", "", 'k', "vLrnnC"},
+    {"share_extend", "", 'k', "vL"},  {"share_heal", "", 'k', "vLr"},
+    {"share_release", "", 'k', "v"},  {"seal", "", 'k', "doxb"},
+    {"evict", "", 'k', "do"},         {"glance", "", 'k', "b"},
+    {"scan", "", 'k', "p0b"},         {"slots", "0", 'K', ""},
+    {"vacancy", "", 'G', "0swnnCbb"}, {"accept", "", 'K', "vlsfgw"},
+    {"hand_out", "", 'K', "gwb"},     {"leave_pool", "", 'K', "gwb"},
+    {"queue", "", 'q', ""},           {"trace", "", 'k', "b"},
 };
 
 static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
@@ -91,8 +99,12 @@ static const char *draw_word(char letter) {
         return PICK(" ", LISTENER "--------1 ", " an owner");
     case 'b':
         return PICK("0", "1");
-    case 'S':
-        return "c";
+    case 'Y':
+        return PICK("0", "1", "2");
+    case 'q':
+        return PICK("a" QUEUE_SUFFIX, "b" QUEUE_SUFFIX);
+    case 'G':
+        return "c#2" POOL_SUFFIX QUEUE_SUFFIX;
     case 'g':
         return "c#2" POOL_SUFFIX;
     case 'K':
@@ -120,7 +132,7 @@ static const char *draw_word(char letter) {
     case 'c':
         return PICK("", "1 50 ", "1 9007199254740993 2 100 ");
     case 'p':
-        return PICK("a*", "b*");
+        return PICK("a", "b");
     case 'e':
         return PICK("0", "1800");
     default:
@@ -205,17 +217,32 @@ static const char *source_of(const char *script) {
     world_failed(script);
 }
 
-static bool run_a_script(void) {
-    const int64_t chosen = world_draw(&world, COUNT_OF(layouts));
-    const char *words[WORDS_MAX] = {"EVAL", source_of(layouts[chosen].script), "0"};
+static bool run_a_script(int64_t chosen) {
+    const char *script = layouts[chosen].script;
+    const size_t items = 1 + (size_t)world_draw(&world, 3);
+    const bool has_queues = strcmp(script, "release") == 0 || strcmp(script, "inspect") == 0;
+    const char *words[WORDS_MAX] = {"EVAL", source_of(script)};
     size_t count = 3;
-    text_add(&story, "%s", layouts[chosen].script);
-    for (int64_t part = 0, items = 1 + world_draw(&world, 3); part <= items; part++) {
+    for (size_t i = 0; i < items; i++) {
+        words[count++] = draw_word(layouts[chosen].key);
+    }
+    for (size_t i = 0; has_queues && i < items; i++) {
+        words[count++] = words[3 + i][0] == 'a' ? "a" QUEUE_SUFFIX : "b" QUEUE_SUFFIX;
+    }
+    if (strpbrk(layouts[chosen].item, "f") != NULL || strcmp(script, "fenced") == 0) {
+        words[count++] = draw_word('m');
+    }
+    static const char *const numbers[] = {"0", "1", "2", "3", "4", "5", "6"};
+    words[2] = numbers[count - 3];
+    words[count++] = numbers[items];
+    for (size_t part = 0; part <= items; part++) {
         for (const char *letter = part == 0 ? layouts[chosen].head : layouts[chosen].item;
              *letter != '\0'; letter++) {
-            words[count] = *letter == 'T' ? draw_tokens(items) : draw_word(*letter);
-            text_add(&story, " %s", words[count++]);
+            words[count++] = *letter == 'T' ? draw_tokens((int64_t)items) : draw_word(*letter);
         }
+    }
+    for (size_t i = 1; i < count; i++) {
+        text_add(&story, "%s ", i == 1 ? script : words[i]);
     }
     text_add(&story, "\n");
     return both_run(words);
@@ -224,11 +251,16 @@ static bool run_a_script(void) {
 static bool run_a_script_with_a_command_denied(void) {
     const char *command = PICK("SET", "GET", "MGET", "DEL", "EXISTS", "PTTL", "PEXPIRE", "HMGET",
                                "HSET", "ZADD", "ZREM", "ZRANGE", "ZCARD", "PUBLISH");
+    const int64_t chosen = world_draw(&world, COUNT_OF(layouts));
+    /* The model, like Redis 6, cannot tell a script what the ACL allows. */
+    if (strcmp(layouts[chosen].script, "scan") == 0) {
+        return true;
+    }
     text_add(&story, "without %s: ", command);
     node_deny(0, command);
     server_run(&nodes[0], "ACL SETUSER default -%s", command);
     cannot_extend = strcmp(command, "PEXPIRE") == 0;
-    const bool same = run_a_script();
+    const bool same = run_a_script(chosen);
     cannot_extend = false;
     node_allow(0, command);
     server_run(&nodes[0], "ACL SETUSER default +%s", command);
@@ -272,7 +304,9 @@ static bool take_a_step(void) {
         world.now_ns += LEAP_MS * NS_PER_MS;
         return strcmp(server_run(&nodes[0], "EVAL %s 0 %d", leap, LEAP_MS), "(nil)") == 0;
     }
-    return kind <= 2 ? meddle() : kind <= 4 ? run_a_script_with_a_command_denied() : run_a_script();
+    return kind <= 2   ? meddle()
+           : kind <= 4 ? run_a_script_with_a_command_denied()
+                       : run_a_script(world_draw(&world, COUNT_OF(layouts)));
 }
 
 /* Returns false if it was too slow to tell. */
@@ -295,9 +329,9 @@ static bool play(uint64_t seed) {
 }
 
 TEST(the_model_answers_and_stores_what_a_server_does) {
-    /* probe, health and traces are left out. They answer from the ACL or the notes, which the model
+    /* probe and health are left out. They answer from the ACL or the notes, which the model
      * only sketches, and tests/programs/test_assumptions.py runs them on real servers. */
-    assert_int_equal(COUNT_OF(layouts) + 3, COUNT_OF(scripts));
+    assert_int_equal(COUNT_OF(layouts) + 2, COUNT_OF(scripts));
     start_nodes(1);
     redisContext *listener = redisConnectUnix(nodes[0].socket_path);
     freeReplyObject(redisCommand(listener, "SUBSCRIBE redlock:wake:" LISTENER));

@@ -117,21 +117,16 @@ TEST(a_denied_scan_and_a_close_end_a_survey) {
     assert_status(report.result, REDLOCK_CLOSED);
 }
 
-TEST(a_close_does_not_hide_the_keys_that_a_sweep_has_changed) {
+TEST(a_frozen_node_does_not_hide_the_keys_that_a_sweep_has_changed) {
     start_nodes(2);
     server_run(&nodes[0], "SET lock:a x");
     redlock_client *client = connected(OPEN());
     freeze_child(nodes[1].pid);
     report = (struct report){0};
     assert_status(redlock_sweep(client, "lock:*", 100000, on_finding, NULL), REDLOCK_OK);
-    WAIT_FOR(server_number(&nodes[0], "PTTL lock:a") > 0);
-    /* By its next answer, the server has sent the page. */
-    server_run(&nodes[0], "PING");
-    uv_run(&loop, UV_RUN_NOWAIT);
-    server_kill(&nodes[1]);
-    close_client(client);
+    WAIT_FOR(report.result == REDLOCK_UNCONFIRMED);
     assert_string_equal(report.last_name, "lock:a");
-    assert_status(report.result, REDLOCK_CLOSED);
+    assert_true(server_number(&nodes[0], "PTTL lock:a") > 0);
 }
 
 TEST(a_sweep_passes_over_a_key_that_is_denied_and_reports_a_command_that_is) {
@@ -153,7 +148,7 @@ int main(void) {
         IT(sweep_lists_and_only_then_expires_keys_that_have_no_expiry),
         IT(sweep_needs_a_literal_prefix),
         IT(a_denied_scan_and_a_close_end_a_survey),
-        IT(a_close_does_not_hide_the_keys_that_a_sweep_has_changed),
+        IT(a_frozen_node_does_not_hide_the_keys_that_a_sweep_has_changed),
         IT(a_sweep_passes_over_a_key_that_is_denied_and_reports_a_command_that_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

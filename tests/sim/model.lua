@@ -60,6 +60,7 @@ end
 
 function deny(id, command, denied)
     nodes[id].denied[command] = denied
+    nodes[id].denies_keys = nodes[id].denies_keys or command:find('%l')
 end
 
 -- An entry is {type, value, expiry}. A hash's value maps fields to strings. A sorted set's maps members
@@ -198,9 +199,10 @@ function commands.DBSIZE() return #live_keys() end
 
 -- One page has them all.
 function commands.SCAN(_, _, pattern, _, _, _, type)
-    local start, keys = assert(pattern:match('^([^*?[\\]*)%*$'), 'a pattern that is no prefix'), {}
+    local start, star = pattern:match('^([^*?[\\]*)(%*?)$')
+    local keys = assert(start, 'a pattern that is no prefix') and {}
     for _, key in ipairs(live_keys()) do
-        if key:sub(1, #start) == start and find(key).type == (type or find(key).type) then keys[#keys + 1] = key end
+        if (star == '*' and key:sub(1, #start) or key) == start and find(key).type == (type or find(key).type) then keys[#keys + 1] = key end
     end
     return {'0', keys}
 end
@@ -282,18 +284,37 @@ end)
 
 local DENIED = {err = 'NOPERM denied in the model'}
 
+local DENIED_KEY = {err = 'NOPERM no access to a key in the model'}
+local KEYLESS = {CLIENT = true, CONFIG = true, DBSIZE = true, FLUSHDB = true, HELLO = true, INFO = true, PING = true,
+                 PUBLISH = true, SCAN = true, SUBSCRIBE = true, SWAPDB = true}
+
+-- The keys of the script that is running, unless it is a test's own.
+local declared, is_serving
+
+local function keys_of(name, ...)
+    if name == 'EVAL' then return {unpack({...}, 3, 2 + select(2, ...))} end
+    if name == 'MGET' or name == 'DEL' or name == 'EXISTS' then return {...} end
+    return KEYLESS[name] and NOTHING or {(...)}
+end
+
 local function run(name, ...)
-    if node.denied[name] or node.denied[...] then return DENIED end
+    if node.denied[name] then return DENIED end
+    for _, key in ipairs(node.denies_keys and keys_of(name, ...) or NOTHING) do
+        if node.denied[key] then return DENIED_KEY end
+    end
     return (commands[name] or error(name))(...)
 end
 
 -- As on Redis Cloud.
 local function run_in_script(name, ...)
     assert(name ~= 'INFO', 'a script calls INFO')
+    for _, key in ipairs(declared and keys_of(name, ...) or NOTHING) do
+        if not declared[key] and not node.denied[key] then complain(name .. ' of the undeclared key ' .. key) end
+    end
     return run(name, ...)
 end
 
-local sandbox = {redis = {pcall = run_in_script, sha1hex = sha1hex, acl_check_cmd = function() end}, ARGV = {}}
+local sandbox = {redis = {pcall = run_in_script, sha1hex = sha1hex, acl_check_cmd = function() end}, ARGV = {}, KEYS = {}}
 for _, name in ipairs({'error', 'ipairs', 'math', 'pairs', 'select', 'string', 'table', 'tonumber', 'type', 'unpack'}) do
     sandbox[name] = _G[name]
 end
@@ -316,9 +337,11 @@ function sandbox.tostring(value) return digits[value] end
 local function no_such_global(_, name) error('global ' .. name) end
 setmetatable(sandbox, {__index = no_such_global, __newindex = no_such_global})
 
-function commands.EVAL(source, _, ...)
+function commands.EVAL(source, key_count, ...)
     compiled[source] = compiled[source] or setfenv(assert(loadstring(source, 'script')), sandbox)
-    sandbox.ARGV = {...}
+    sandbox.KEYS, sandbox.ARGV = {unpack({...}, 1, key_count)}, {select(key_count + 1, ...)}
+    declared = is_serving and {}
+    for _, key in ipairs(declared and sandbox.KEYS or NOTHING) do declared[key] = true end
     sandbox.redis.REDIS_VERSION = has_redis_7() and '7.0.0' or nil
     return compiled[source]()
 end
@@ -345,8 +368,9 @@ end
 
 -- A client's command.
 function serve(id, at_ms, ...)
-    written = {}
+    written, is_serving = {}, true
     local reply = execute(id, at_ms, ...)
+    is_serving = false
     for key in pairs(written) do
         local entry = find(key)
         if entry and not entry.expiry and not is_for_good(key) then

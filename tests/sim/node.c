@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "protocol/operations.h"
 #include "protocol/witness.h"
 #include "scripts.h"
 
@@ -283,12 +284,8 @@ static void trace_deed(const struct deed *deed, struct span reply) {
     text_add(&text, "%s ", deed->what);
     for (size_t i = 0; i < deed->argument_count; i++) {
         const redisReply *word = deed->arguments[i];
-        if (strcmp(word->str, MARKS_NAME) != 0) {
-            text_add(&text, "%s ",
-                     word->str + (word->len >= TOKEN_LENGTH && word->str[CLIENT_ID_LENGTH] == '-'
-                                      ? TOKEN_LENGTH - 3
-                                      : 0));
-        }
+        const bool is_token = word->len >= TOKEN_LENGTH && word->str[CLIENT_ID_LENGTH] == '-';
+        text_add(&text, "%s ", word->str + (is_token ? TOKEN_LENGTH - 3 : 0));
     }
     text_add(&text, "-> ");
     for (size_t i = 0; i < reply.length; i++) {
@@ -297,6 +294,29 @@ static void trace_deed(const struct deed *deed, struct span reply) {
     }
     world_trace(wire->host->world, "  n%u runs for c%u%s: %s", wire->node, wire->host->index,
                 !wire->open ? ", late" : "", line);
+}
+
+/* Puts a script's words in the order of a deed, and returns how many there are. */
+static size_t line_up(const redisReply *command, const char *script, redisReply **words) {
+    const size_t key_count = strtoul(command->element[2]->str, NULL, 10);
+    redisReply **keys = command->element + 3;
+    redisReply **rest = keys + key_count;
+    const size_t items = strtoul((*rest++)->str, NULL, 10);
+    const size_t head = strcmp(script, "fenced") == 0 ? 2 : strcmp(script, "release") == 0;
+    const size_t width = (command->elements - 4 - key_count - head) / items;
+    size_t count = 0;
+    while (count < head) {
+        words[count++] = *rest++;
+    }
+    for (size_t item = 0; item < items; item++) {
+        if (key_count > 0) {
+            words[count++] = keys[item];
+        }
+        for (size_t i = 0; i < width; i++) {
+            words[count++] = *rest++;
+        }
+    }
+    return count;
 }
 
 static void serve(struct world *world, struct wire *wire, const redisReply *command) {
@@ -312,14 +332,18 @@ static void serve(struct world *world, struct wire *wire, const redisReply *comm
     }
     wire_reply(wire, reply);
 
-    const size_t skipped = strcmp(verb, "EVAL") == 0 ? 3 : 1;
-    const struct deed deed = {wire, name_of(command), command->element + skipped,
-                              command->elements - skipped};
+    static redisReply *words[BATCH_MAX * (FIELDS_MAX + 1)];
+    struct deed deed = {wire, name_of(command), command->element + 1, command->elements - 1};
+    if (deed.what != NULL && strcmp(verb, "EVAL") == 0) {
+        deed.arguments = words;
+        deed.argument_count = line_up(command, deed.what, words);
+    }
     world->commands += deed.what != NULL;
     if (deed.what != NULL && world->tracing) {
         trace_deed(&deed, reply);
     }
-    if (deed.what != NULL && world->after_deed != NULL) {
+    const bool has_run = strcmp(verb, "EVAL") != 0 || reply.bytes[0] != '-';
+    if (deed.what != NULL && has_run && world->after_deed != NULL) {
         world->after_deed(world, &deed);
     }
 }

@@ -188,7 +188,7 @@ static void rival_retries(uint32_t node) {
     static const char token[TOKEN_LENGTH + 1] = "the-token-of-a-rival-0123456789";
     for (size_t i = 0; i < COUNT_OF(scripts); i++) {
         if (strcmp(scripts[i][0], "release") == 0) {
-            NODE_RUN(&world, node, "EVAL", scripts[i][1], "0", token, "k");
+            NODE_RUN(&world, node, "EVAL", scripts[i][1], "1", "k", "1", token);
         }
     }
     NODE_RUN(&world, node, "SET", "k", token, "NX", "PX", "2000");

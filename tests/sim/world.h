@@ -67,8 +67,8 @@ struct sim_host {
 /* A command about locks that a node has just run for a client. */
 struct deed {
     const struct wire *wire;
-    const char *what; /* "set", or the name of a script */
-    struct redisReply *const *arguments;
+    const char *what;                    /* "set", or the name of a script */
+    struct redisReply *const *arguments; /* each key is followed by what belongs to it */
     size_t argument_count;
 };
 

@@ -159,10 +159,10 @@ const struct command *oldest(uint32_t node) {
 
 const char *asked(uint32_t node) {
     static const char *const names[] = {
-        [OP_SET] = "set",         [OP_FENCED] = "fenced",   [OP_CLAIM] = "claim",
-        [OP_RAISE] = "raise",     [OP_EXTEND] = "extend",   [OP_HEAL] = "heal",
-        [OP_RELEASE] = "release", [OP_TICKET] = "ticket",   [OP_LEAVE] = "leave",
-        [OP_LOOK] = "look",       [OP_INSPECT] = "inspect", [OP_SWEEP] = "sweep"};
+        [OP_SET] = "set",         [OP_FENCED] = "fenced",  [OP_CLAIM] = "claim",
+        [OP_RAISE] = "raise",     [OP_EXTEND] = "extend",  [OP_HEAL] = "heal",
+        [OP_RELEASE] = "release", [OP_TICKET] = "ticket",  [OP_LEAVE] = "leave",
+        [OP_LOOK] = "look",       [OP_INSPECT] = "inspect"};
     static char line[256];
     struct text text = TEXT_IN(line);
     for (uint32_t i = 0; i < pipeline_of(node)->count; i++) {

@@ -1,11 +1,11 @@
 -- Takes each slot that is free or offered to anyone. Where it does, the waiter leaves its semaphore's queue.
--- ARGV: marks, {key, value, ttl, slot, fence, pool, waiter}...  Answers as take.lua does.
+-- Items: key, value, ttl, slot, fence, pool, waiter.  Answers as take.lua does.
 --#include each
 --#include leave
 --#include mark
 --#include refusal
 
-return each(2, 7, function(key, value, ttl, slot, fence, pool, waiter)
+return each(6, function(key, value, ttl, slot, fence, pool, waiter)
     if offered(redis.call('MGET', key)[1]) then
         redis.call('DEL', key)
     end

@@ -1,14 +1,15 @@
 -- Raises fence marks to those of other nodes, and on request forgets the node lists that were noted.
--- ARGV: marks, "SLOT MARK "..., "1" to forget, the nonce of the witness for which this is the last copy or "0".
+-- Item: the marks' key, "SLOT MARK "..., "1" to forget, the nonce of the witness for which this is the last copy or "0".
 -- Answers 1.
 --#include each
 --#include mark
 
-return each(2, 3, function(marks, forgets, nonce)
-    for slot, mark in marks:gmatch('(%d+) (%d+) ') do
+return each(3, function(key, theirs, forgets, nonce)
+    marks = key
+    for slot, mark in theirs:gmatch('(%d+) (%d+) ') do
         raise_mark(slot, mark)
     end
-    local notes = ARGV[1] .. STATE_SUFFIX
+    local notes = key .. STATE_SUFFIX
     if nonce ~= '0' then
         redis.pcall('HSET', notes, 'copier', nonce .. ' ')
     end

@@ -1,5 +1,5 @@
 -- Puts each writer in its key's queue, and takes the key if it is that writer's turn.
--- ARGV: marks, {key, value, ttl, slot, fence, waiter, ticket, last ticket, an enum claim}...
+-- Items: key, value, ttl, slot, fence, waiter, ticket, last ticket, an enum claim.
 -- Answers the old fence mark, or else a refusal, which the sign of its place leads.
 --#include each
 --#include front
@@ -59,7 +59,7 @@ local function wait_for_turn(key, waiter, ticket, last_ticket, claim)
     return place_sign(front, waiter) .. refusal(key, value, needs_time)
 end
 
-return each(2, 9, function(key, value, ttl, slot, fence, waiter, ticket, last_ticket, claim)
+return each(8, function(key, value, ttl, slot, fence, waiter, ticket, last_ticket, claim)
     local has_queue, refused = pcall(wait_for_turn, key, waiter, ticket, last_ticket, tonumber(claim))
     if has_queue then
         return refused or redis.call('SET', key, value, 'PX', ttl) and raise_mark(slot, fence)

@@ -1,12 +1,12 @@
 -- Takes each free key, and raises its fence mark to the highest of the batch's proposals.
--- ARGV: marks, lowest proposal, highest proposal, {key, token, ttl, slot}...
+-- The lowest proposal and the highest come first in ARGV. Items: key, token, ttl, slot.
 -- Answers 0 if the key is taken, or else the old mark, or "0" for one below every proposal. A
 -- lone "0" stands for all. The marks are read and written once for the whole batch.
 --#include each
 --#include below
 
-local ARGV, pcall_redis = ARGV, redis.pcall
-local marks, lowest, highest = ARGV[1], ARGV[2], ARGV[3]
+local KEYS, ARGV, pcall_redis = KEYS, ARGV, redis.pcall
+local marks, lowest, highest = KEYS[#KEYS], ARGV[2], ARGV[3]
 
 -- Redis keeps a small hash as a list, and searches it for each field, unless a value is over 64 bytes.
 local ABOUT = 'format 1: the fence marks of redlock, by slot. They must only rise: do not delete'
@@ -14,14 +14,14 @@ local ABOUT = 'format 1: the fence marks of redlock, by slot. They must only ris
 ---@return string|table
 local function take_all()
     local slots, raised, words, usual = {}, {'about', ABOUT}, 2, true
-    for i = 1, (#ARGV - 3) / 4 do
-        slots[i] = ARGV[4 * i + 3]
+    for i = 1, count do
+        slots[i] = ARGV[3 * i + 3]
     end
     -- Each old mark makes way for its answer.
     local answers, known_low = redis.call('HMGET', marks, unpack(slots)), false
     for i = 1, #slots do
-        local at, old = 4 * i, answers[i]
-        local reply = pcall_redis('SET', ARGV[at], ARGV[at + 1], 'NX', 'PX', ARGV[at + 2])
+        local old = answers[i]
+        local reply = pcall_redis('SET', KEYS[i], ARGV[3 * i + 1], 'NX', 'PX', ARGV[3 * i + 2])
         if not reply or reply.err then
             answers[i], usual = reply and {err = reply.err:sub(1, 200)} or 0, false
         else
@@ -41,4 +41,4 @@ local function take_all()
 end
 
 local ok, answers = pcall(take_all)
-return ok and answers or each(4, 4, function() error(answers, 0) end)
+return ok and answers or each(0, function() error(answers, 0) end)

@@ -1,5 +1,5 @@
 -- Reads each key's value, or a hash of one that is long, so that a watcher or a waiter can tell a change.
--- ARGV: {key, "1" for its time left too}...  Answers that text, or {the text, the time}, or nil if there is no such string.
+-- Items: key, "1" for its time left too.  Answers that text, or {the text, the time}, or nil if there is no such string.
 --#include each
 
 ---@param value string|boolean
@@ -16,15 +16,11 @@ local function brief(value, key, needs_time)
     return value
 end
 
-local keys = {}
-for i = 1, #ARGV / 2 do
-    keys[i] = ARGV[2 * i - 1]
-end
-local values = redis.pcall('MGET', unpack(keys))
+local values = redis.pcall('MGET', unpack(KEYS))
 if values.err then
-    return each(1, 2, function(key, needs_time) return brief(redis.call('MGET', key)[1], key, needs_time) end)
+    return each(1, function(key, needs_time) return brief(redis.call('MGET', key)[1], key, needs_time) end)
 end
 for i = 1, #values do
-    values[i] = brief(values[i], keys[i], ARGV[2 * i])
+    values[i] = brief(values[i], KEYS[i], ARGV[1 + i])
 end
 return values

@@ -1,9 +1,9 @@
 -- Offers each slot that is free to its semaphore's waiters.
--- ARGV: {key, pool, waiter, "1" for the usher}...  Answers the message, if that goes to this waiter's client, and else nil.
+-- Items: key, pool, waiter, "1" for the usher.  Answers the message, if that goes to this waiter's client, and else nil.
 --#include each
 --#include offer_slot
 
-return each(1, 4, function(key, pool, waiter, is_usher)
+return each(3, function(key, pool, waiter, is_usher)
     if redis.call('EXISTS', key) == 1 then
         return false
     end

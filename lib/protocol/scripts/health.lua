@@ -1,11 +1,11 @@
 -- Reads the witness and the notes, and writes them as asked. See struct health_request for ARGV.
+-- The keys are there too, since they are not declared where the ACL denies one.
 -- Answers {the witness, or 0 if it is denied; its time left; the witness of clients with no prefix; the note of
 --          a promotion; "DIGEST SIZE CONFIRMED TIME " for each node list; 1 if the caller is to copy the marks}.
 --#include denied
 
-local key, nonce, full_ttl, replaced_nonce, new_value, new_ttl, reads_common, marks, list, confirmed, now_ms, copier =
+local key, nonce, full_ttl, replaced_nonce, new_value, new_ttl, reads_common, notes, list, confirmed, now_ms, copier =
     unpack(ARGV)
-local notes = marks .. STATE_SUFFIX
 
 -- As redis.pcall, but from Redis 7 on a denial does not fill the ACL's log.
 ---@param ... string

@@ -1,7 +1,11 @@
 -- Looks at each key and changes nothing.
--- ARGV: {key}...  Answers the parts of enum seen.
+-- Items: key.  Answers the parts of enum seen.
 --#include each
 --#include holder
+
+-- A list inspects many keys, and few have a queue. Those follow the keys, unless the ACL denies them.
+local has_queues = #KEYS > count and redis.pcall('EXISTS', unpack(KEYS, count + 1, 2 * count)) ~= 0
+local values, at = redis.pcall('MGET', unpack(KEYS, 1, count)), 0
 
 ---@param key string
 ---@return integer
@@ -9,14 +13,7 @@ local function waiters_for(key)
     return math.max((tonumber(redis.pcall('ZCARD', key .. QUEUE_SUFFIX)) or 0) - 1, 0)
 end
 
--- A list inspects many keys, and few have a queue.
-local queues = {}
-for i, key in ipairs(ARGV) do
-    queues[i] = key .. QUEUE_SUFFIX
-end
-local values, has_queues, at = redis.pcall('MGET', unpack(ARGV)), redis.pcall('EXISTS', unpack(queues)) ~= 0, 0
-
-return each(1, 1, function(key)
+return each(0, function(key)
     at = at + 1
     local value, left_ms = values[at], redis.call('PTTL', key)
     if values.err then
@@ -30,9 +27,6 @@ return each(1, 1, function(key)
     end
     local found = holder(key, value, left_ms)
     local is_offered = found.verdict == REDLOCK_VERDICT_OFFERED
-    if found.slots > 0 then
-        waiters = waiters + waiters_for(key:gsub('%d+$', '') .. found.slots .. POOL_SUFFIX)
-    end
     return {is_offered and REDLOCK_KEY_OFFERED or REDLOCK_KEY_HELD, number(left_ms), waiters + (is_offered and 1 or 0),
             found.digest, found.verdict, found.since, found.slots, found.names, found.readers, found.token,
             found.owner:sub(1, REDLOCK_OWNER_MAX)}

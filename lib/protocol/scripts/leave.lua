@@ -1,12 +1,12 @@
 -- Takes each waiter out of its key's queue, and passes on its offer.
--- ARGV: {key, waiter}...  Answers 1.
+-- Items: key, waiter.  Answers 1.
 --#include each
 --#include is_empty
 --#include leave
 --#include offer
 --#include offered
 
-return each(1, 2, function(key, waiter)
+return each(1, function(key, waiter)
     local queue = key .. QUEUE_SUFFIX
     leave(queue, waiter)
     local value = redis.call('GET', key)

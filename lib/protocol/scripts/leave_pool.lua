@@ -1,12 +1,12 @@
 -- Takes each waiter out of its semaphore's queue, and passes on the slot if the usher has offered it that.
--- ARGV: {key, pool, waiter, "1" for the usher}...  Answers 1.
+-- Items: key, pool, waiter, "1" for the usher.  Answers 1.
 --#include each
 --#include is_empty
 --#include leave
 --#include offer_slot
 --#include offered
 
-return each(1, 4, function(key, pool, waiter, is_usher)
+return each(3, function(key, pool, waiter, is_usher)
     local queue = pool .. QUEUE_SUFFIX
     leave(queue, waiter)
     local _, them = offered(redis.call('MGET', key)[1])

@@ -1,11 +1,11 @@
 -- Says who has each key, after a vote that may have been split.
--- ARGV: {key}...  Answers {a digest of the value, or 0 if it is free or offered, its time left in ms if
+-- Items: key.  Answers {a digest of the value, or 0 if it is free or offered, its time left in ms if
 -- it is one holder's, the highest ticket}.
 --#include each
 --#include digest
 --#include offered
 
-return each(1, 1, function(key)
+return each(0, function(key)
     local value = redis.call('MGET', key)[1]
     local is_taken = value and not offered(value) or not value and redis.pcall('EXISTS', key) == 1
     local last = redis.pcall('ZRANGE', key .. QUEUE_SUFFIX, '-1', '-1', 'WITHSCORES')

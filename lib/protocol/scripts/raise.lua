@@ -1,10 +1,10 @@
 -- Raises the fence mark of each key that still holds its token.
--- ARGV: marks, {key, token, slot, fence}...  Answers 1 if it does and 0 if not.
+-- Items: key, token, slot, fence.  Answers 1 if it does and 0 if not.
 --#include each
 --#include mark
 --#include place
 
-return each(2, 4, function(key, token, slot, fence)
+return each(3, function(key, token, slot, fence)
     if place(redis.call('MGET', key)[1], token) ~= 1 then
         return 0
     end

@@ -1,25 +1,19 @@
 -- Deletes each key that still holds its token, sealed or not, or offers it to the next waiter.
--- ARGV: tokens, {key}...  The tokens are one word, with a space between them.
+-- Items: key.  Their tokens are ARGV[2], with a space between them.
 -- Answers 1 if it held the token and 0 if not; a lone 1 stands for all.
 --#include each
 --#include offer
 --#include place
 
 -- This is the servers' hottest code. A call costs more than all else, so a whole batch usually takes three.
-local ARGV, tokens = ARGV, ARGV[1]
+local KEYS, tokens = KEYS, ARGV[2]
 
----@param keys string[] that are ours
+---@param keys string[]
 local function give_up(keys)
-    local queues, unwanted = {}, keys
-    for i = 1, #keys do
-        queues[i] = keys[i] .. QUEUE_SUFFIX
-    end
-    if #keys == 1 or redis.pcall('EXISTS', unpack(queues)) ~= 0 then
-        unwanted = {}
-        for i = 1, #keys do
-            if not try_offer(keys[i], queues[i]) then
-                unwanted[#unwanted + 1] = keys[i]
-            end
+    local unwanted = {}
+    for _, key in ipairs(keys) do
+        if not try_offer(key, key .. QUEUE_SUFFIX) then
+            unwanted[#unwanted + 1] = key
         end
     end
     if #unwanted > 0 then
@@ -28,36 +22,42 @@ local function give_up(keys)
 end
 
 ---@param first integer
----@param last integer the keys' places in ARGV
+---@param last integer of the items
 ---@return integer|table
 local function release(first, last)
-    local keys = {unpack(ARGV, first, last)}
-    local values = redis.call('MGET', unpack(keys))
-    for i = 1, #keys do
+    local values = redis.call('MGET', unpack(KEYS, first, last))
+    for i = 1, #values do
         values[i] = values[i] or ''
     end
+    -- The queues follow the keys. For one key, an offer finds that out as cheaply.
+    local has_queues = count == 1 or redis.pcall('EXISTS', unpack(KEYS, count + first, count + last)) ~= 0
     -- No token has a space, so for a whole batch this compares each value with its own.
-    if #keys == #ARGV - 1 and table.concat(values, ' ') == tokens then
-        give_up(keys)
+    if not has_queues and #values == count and table.concat(values, ' ') == tokens then
+        redis.call('DEL', unpack(KEYS, 1, count))
         return 1
     end
     local ours, answers = {}, {}
-    for i = 1, #keys do
-        local before = (first + i - 3) * (TOKEN_LENGTH + 1)
+    for i = 1, #values do
+        local before = (first + i - 2) * (TOKEN_LENGTH + 1)
         answers[i] = place(values[i], tokens:sub(before + 1, before + TOKEN_LENGTH)) and 1 or 0
         if answers[i] == 1 then
-            ours[#ours + 1] = keys[i]
+            ours[#ours + 1] = KEYS[first + i - 1]
         end
     end
-    if #ours > 0 then
+    if has_queues then
         give_up(ours)
+    elseif #ours > 0 then
+        redis.call('DEL', unpack(ours))
     end
-    return #keys == 1 and answers[1] or answers
+    return first == last and answers[1] or answers
 end
 
-local ok, answers = pcall(release, 2, #ARGV)
-local at = 1
-return ok and answers or each(2, 1, function()
-    at = at + 1
-    return release(at, at)
+local ok, answers = pcall(release, 1, count)
+if ok then
+    return answers
+end
+local item = 0
+return each(0, function()
+    item = item + 1
+    return release(item, item)
 end)

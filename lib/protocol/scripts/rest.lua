@@ -1,13 +1,13 @@
 -- Releases each lock, and leaves its key resting for the TTL. With a TTL of 0, or if it has been broken, the key is
 -- offered to its own next waiter, or else to its semaphore's.
--- ARGV: {key, token, ttl, the pool or else the key again, "1" for the usher}...
+-- Items: key, token, ttl, the pool or else the key again, "1" for the usher.
 -- Answers 1 if the key held the token and 0 if not.
 --#include each
 --#include offer
 --#include offer_slot
 --#include place
 
-return each(1, 5, function(key, token, ttl, pool, is_usher)
+return each(4, function(key, token, ttl, pool, is_usher)
     local value = redis.call('MGET', key)[1]
     local at = place(value, token)
     if not at then

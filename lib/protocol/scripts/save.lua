@@ -1,12 +1,12 @@
 -- Extends each lock of a receipt. Where its key is free or merely offered, it is put back with a new value.
--- ARGV: marks, {key, token, ttl, old token, other old token, new value, slot, fence}...
+-- Items: key, token, ttl, old token, other old token, new value, slot, fence.
 -- Answers as `swap` does, or EXTENSION_HEALED if the key has the new value now.
 --#include each
 --#include mark
 --#include offered
 --#include swap
 
-return each(2, 8, function(key, token, ttl, old, other_old, new_value, slot, fence)
+return each(7, function(key, token, ttl, old, other_old, new_value, slot, fence)
     local swapped = swap(key, token, ttl, old, other_old)
     local is_new = token == new_value:sub(1, TOKEN_LENGTH)
     if swapped == EXTENSION_SEALED or (swapped == 1 and not is_new) then

@@ -1,11 +1,11 @@
 -- Breaks a lock: puts a seal in place of its value. That keeps the expiry, and lasts for at least the TTL.
--- ARGV: {key, the holder's digest, "TOKEN OWNER", ttl, "1" to seal a key that is free or offered}...
+-- Items: key, the holder's digest, "TOKEN OWNER", ttl, "1" to seal a key that is free or offered.
 -- Answers the time left of a value that it has just sealed, {the time left} of a seal that was there,
 -- 0 if it has sealed a free key, -1 if the key is another's, or -2 if it stays free.
 --#include each
 --#include victim
 
-return each(1, 5, function(key, wanted, whose, ttl, seals_free)
+return each(4, function(key, wanted, whose, ttl, seals_free)
     local token, owner = whose:match('^(%S*) (.*)$')
     local value, left_ms = redis.call('MGET', key)[1], redis.call('PTTL', key)
     local seal = SEAL_PREFIX .. wanted .. ':'

@@ -1,5 +1,5 @@
 -- Lets each reader in, unless a writer has the key or is ahead. One that claims the key and is not let in waits in its queue.
--- ARGV: {key, reader, ttl, waiter, ticket or 0, last ticket, an enum claim}...
+-- Items: key, reader, ttl, waiter, ticket or 0, last ticket, an enum claim.
 -- Answers "0", or else a refusal, which the sign of its place leads.
 --#include each
 --#include enter
@@ -86,7 +86,7 @@ local function may_enter(key, waiter, ticket)
     return true
 end
 
-local answers = each(1, 7, function(key, reader, ttl, waiter, ticket, last_ticket, claim)
+local answers = each(6, function(key, reader, ttl, waiter, ticket, last_ticket, claim)
     local queue = key .. QUEUE_SUFFIX
     claim = tonumber(claim)
     if claim == CLAIM_ACCEPT then

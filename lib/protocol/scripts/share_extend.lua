@@ -1,10 +1,10 @@
 -- Makes each reader that is still in last for at least the TTL. One that has the key as a writer becomes its first reader.
--- ARGV: {key, reader, ttl}...  Answers 1 if it is in, EXTENSION_SEALED if it has been broken, and else 0.
+-- Items: key, reader, ttl.  Answers 1 if it is in, EXTENSION_SEALED if it has been broken, and else 0.
 --#include each
 --#include enter
 --#include label
 
-local answers = each(1, 3, function(key, reader, ttl)
+local answers = each(2, function(key, reader, ttl)
     local set = key .. STATE_SUFFIX
     if present(key) then
         local is_new = stay(key, reader, ttl)

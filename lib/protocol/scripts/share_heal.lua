@@ -1,12 +1,12 @@
 -- Puts a reader that holds its lock back, where the key is free, offered or shared.
 -- Where a writer has the key, the reader goes to the head of the queue, to be offered it next.
--- ARGV: {key, reader, ttl, waiter}...  Answers 1 if it is in.
+-- Items: key, reader, ttl, waiter.  Answers 1 if it is in.
 --#include each
 --#include enter
 --#include join
 --#include offered
 
-local answers = each(1, 4, function(key, reader, ttl, waiter)
+local answers = each(3, function(key, reader, ttl, waiter)
     local queue = key .. QUEUE_SUFFIX
     if offered(redis.call('MGET', key)[1]) then
         redis.call('DEL', key)

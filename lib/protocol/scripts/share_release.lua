@@ -1,11 +1,11 @@
 -- Takes each reader out. The last one passes the key on, and so does one that still has it as a writer.
--- ARGV: {key, reader}...  Answers 1 if it was in and 0 if not.
+-- Items: key, reader.  Answers 1 if it was in and 0 if not.
 --#include each
 --#include pass_on
 --#include place
 --#include readers
 
-local answers = each(1, 2, function(key, reader)
+local answers = each(1, function(key, reader)
     local is_shared = present(key)
     if not is_shared and place(redis.call('MGET', key)[1], reader:sub(1, TOKEN_LENGTH)) then
         pass_on(key)

@@ -1,8 +1,8 @@
 -- Reads all the fence marks.
--- ARGV: marks.  Answers "SLOT MARK "...
+-- Item: the marks' key.  Answers "SLOT MARK "...
 --#include each
 
-return each(1, 1, function(key)
+return each(0, function(key)
     local fields, marks = {}, {}
     for slot = 1, FENCE_SLOTS do
         fields[slot] = tostring(slot - 1)

@@ -1,6 +1,6 @@
 -- Adopts each lock, or undoes that.
--- ARGV: {key, token, ttl, old token, other old token}...  Answers as `swap` does.
+-- Items: key, token, ttl, old token, other old token.  Answers as `swap` does.
 --#include each
 --#include swap
 
-return each(1, 5, swap)
+return each(4, swap)

@@ -1,7 +1,7 @@
 -- Reads some of each semaphore's slots. For a waiter it first does what the claim says, and reads them only if it
 -- is asked to, if the queue is new, or if that waiter's client is one of the first two there.
--- ARGV: {pool, first slot, count, waiter, ticket or 0, last ticket, an enum claim, "1" to read them, "1" for the usher}...
--- Answers {the sign of the place, the sign of each slot, the message of each offer to this client...}.
+-- Items: queue, first slot, how many, waiter, ticket or 0, last ticket, an enum claim, "1" to read them, "1" for the usher.
+-- Answers {the sign of the place, or NEW_QUEUE_SIGN if it should have read them and was given none; the sign of each slot, the message of each offer to this client...}.
 --#include each
 --#include front
 --#include join
@@ -26,14 +26,14 @@ local function drop_client(queue, idler)
 end
 
 ---@param answer table to which it adds
----@param pool string
+---@param queue string
 ---@param first integer
----@param count integer
+---@param slots integer
 ---@param waiter string
 ---@param is_usher boolean
-local function read_slots(answer, pool, first, count, waiter, is_usher)
-    local stem, queue, keys, signs = pool:match('^.*#'), pool .. QUEUE_SUFFIX, {}, {}
-    for i = 1, count do
+local function read_slots(answer, queue, first, slots, waiter, is_usher)
+    local stem, keys, signs = queue:match('^.*#'), {}, {}
+    for i = 1, slots do
         keys[i] = stem .. (first + i - 1)
     end
     for i, value in ipairs(redis.call('MGET', unpack(keys))) do
@@ -66,8 +66,8 @@ local function is_of_first_two_clients(front, waiter)
     return true
 end
 
-return each(1, 9, function(pool, first, count, waiter, ticket, last_ticket, claim, is_asked, is_usher)
-    local queue, answer, reads = pool .. QUEUE_SUFFIX, {'', ''}, is_asked == '1'
+return each(8, function(queue, first, slots, waiter, ticket, last_ticket, claim, is_asked, is_usher)
+    local answer, reads = {'', ''}, is_asked == '1'
     claim = tonumber(claim)
     if claim ~= CLAIM_NOTHING then
         -- While there is a queue, each slot is offered as it is released.
@@ -78,8 +78,10 @@ return each(1, 9, function(pool, first, count, waiter, ticket, last_ticket, clai
         answer[1] = place_sign(front, waiter)
         reads = reads or (claim == CLAIM_NOTHING and is_of_first_two_clients(front, waiter))
     end
-    if reads then
-        read_slots(answer, pool, tonumber(first), tonumber(count), waiter, is_usher == '1')
+    if reads and slots == '0' then
+        answer[1] = NEW_QUEUE_SIGN
+    elseif reads then
+        read_slots(answer, queue, tonumber(first), tonumber(slots), waiter, is_usher == '1')
     end
     return answer
 end)

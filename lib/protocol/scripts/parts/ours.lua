@@ -8,7 +8,7 @@ local TOKEN = '^' .. ('[-%w_]'):rep(CLIENT_ID_LENGTH) .. '%-[-%w_]+$'
 ---@param wants_others any
 ---@return any
 local function is_lock(key, wants_others)
-    -- Reading a large value would hold the node up. A key that the ACL denies is not ours.
+    -- Reading a large value would hold the node up.
     local value = (tonumber(redis.pcall('STRLEN', key)) or 0) <= VALUE_MAX and redis.pcall('MGET', key)[1]
     return value and (#value == TOKEN_LENGTH and value:find(TOKEN) or label(value)
         or unwrap(value) ~= REDLOCK_VERDICT_HELD or wants_others and redis.call('PTTL', key) >= 0)

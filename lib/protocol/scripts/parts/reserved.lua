@@ -3,8 +3,8 @@
 ---@return boolean|integer?
 local function is_reserved(key)
     if not key:find('redlock:', 1, true) then
-        return #key > KEY_MAX
+        return #key > KEY_MAX + TAG_LENGTH
     end
-    return #key > KEY_MAX or key:sub(-#QUEUE_SUFFIX) == QUEUE_SUFFIX or key:sub(-#STATE_SUFFIX) == STATE_SUFFIX
+    return #key > KEY_MAX + TAG_LENGTH or key:sub(-#QUEUE_SUFFIX) == QUEUE_SUFFIX or key:sub(-#STATE_SUFFIX) == STATE_SUFFIX
         or key:sub(-#MARKS_NAME) == MARKS_NAME
 end
