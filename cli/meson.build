@@ -5,7 +5,7 @@ cli_layers = {
   'job': ['family', 'keeper', 'nesting', 'signals', 'tripwires'],
   'client': ['calls', 'initialising', 'login', 'prospects', 'taking'],
   'doctor': ['doctor', 'report', 'trial'],
-  'sandbox': ['sandbox', 'servers'],
+  'sandbox': ['layout', 'sandbox', 'servers'],
   'commands': ['break', 'init', 'list', 'marks', 'receipts', 'run', 'status', 'steps', 'summary', 'sweep', 'watch'],
 }
 cli_sources = ['main.c']

@@ -9,13 +9,13 @@ scripts_h = custom_target(
 # The layers, from the bottom up. scripts/layers sees that each uses only those below it.
 layers = {
   'base': ['fault', 'histogram', 'log', 'names', 'text', 'timers'],
-  'net': ['address', 'connection', 'resolver', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
-  'protocol': ['encode', 'errors', 'handshake', 'health', 'info', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session', 'witness'],
+  'net': ['address', 'connection', 'nodelist', 'resolver', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
+  'protocol': ['cluster', 'encode', 'errors', 'handshake', 'health', 'info', 'inquiry', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session', 'witness'],
   'quorum': ['birth', 'clock', 'concerns', 'lists', 'nodes', 'referee', 'round', 'scheduler'],
   'lock': ['acquiring', 'attempt', 'broken', 'describe', 'detaching', 'handle', 'healing', 'holding', 'line', 'lock', 'locks', 'opposition', 'plain', 'receipt', 'releasing', 'restoring', 'rival', 'saving', 'settling', 'slots', 'turns', 'waiting'],
   'kinds': ['compound', 'group', 'permits'],
   'observe': ['audit', 'breaks', 'init', 'inspect', 'listing', 'marks', 'observer', 'queue', 'scan', 'sealing', 'sights', 'summary', 'watch'],
-  'client': ['alarms', 'client', 'endpoint', 'link', 'noting', 'repair', 'warnings'],
+  'client': ['alarms', 'client', 'endpoint', 'finder', 'following', 'link', 'members', 'noting', 'repair', 'warnings'],
   'host': ['loop'],
   'api': ['clients', 'locks', 'observers', 'options', 'sized'],
   'blocking': ['clients', 'handle', 'locks', 'observers', 'reentry', 'relay', 'thread'],

@@ -39,9 +39,10 @@ static const char *remedy_for(redlock_cause cause, const char *detail, enum seve
         return "use a server that is supported, grant what man redlock lists, and give --prefix if "
                "the ACL limits keys";
     case REDLOCK_NODE_REPLICA:
-    case REDLOCK_NODE_CLUSTER:
     case REDLOCK_NODE_DUPLICATE:
-        return "list an independent standalone primary in its place";
+        return "list an independent primary, or a Sentinel group, in its place";
+    case REDLOCK_NODE_CLUSTER:
+        return "change the node list";
     case REDLOCK_NODE_OOM:
         *severity = WARNING;
         return "free memory or raise maxmemory";
@@ -59,7 +60,7 @@ static const char *remedy_for(redlock_cause cause, const char *detail, enum seve
 static const char *why_young(redlock_age_source source) {
     switch (source) {
     case REDLOCK_AGE_PROMOTION:
-        return "it was promoted from a replica";
+        return "it was promoted from a replica, or has moved";
     case REDLOCK_AGE_DATA_LOSS:
         return "it may have lost its keys, as by a flush";
     case REDLOCK_AGE_EVICTION:
@@ -103,6 +104,11 @@ static void examine(struct checkup *checkup, const struct trial *trial, uint64_t
         const char *remedy = remedy_for(checkup->cause, detail, &severity);
         advise(&checkup->advice, severity, "%s: %s; %s", redlock_cause_name(checkup->cause), detail,
                remedy);
+    }
+    if (connected && stats->agreeing < stats->referees) {
+        advise(&checkup->advice, WARNING,
+               "only %u of its %u referees name its primary; it has a vote while most of them do",
+               stats->agreeing, stats->referees);
     }
     if (stats->denied_commands[0] != '\0') {
         const bool cannot_renew = strstr(stats->denied_commands, "PTTL") != NULL ||
@@ -176,6 +182,20 @@ static void wait_until_ready(redlock_client *client, const struct settings *sett
     }
 }
 
+/* A node works as soon as a majority of its referees agrees, and the report is about all. */
+static void await_referees(redlock_client *client) {
+    static uv_timer_t timer;
+    const int64_t end_ms = clock_ms() + BRIEF_WAIT_MS;
+    uv_timer_init(uv_default_loop(), &timer);
+    for (uint32_t node = 0; node < node_count(client); node++) {
+        while (node_stats(client, node).agreeing < node_stats(client, node).referees &&
+               clock_ms() < end_ms) {
+            uv_timer_start(&timer, on_poll, POLL_MS / 10, 0);
+            uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+        }
+    }
+}
+
 /* Returns the exit status. */
 static int judge(struct report *report, const struct settings *settings) {
     enum severity severity = report->advice.severity;
@@ -224,6 +244,7 @@ int doctor(const struct settings *settings) {
     }
     try_a_lock(client, trials);
 
+    await_referees(client);
     report.count = node_count(client);
     report.ready_in_ms = ready_in_ms(client, settings);
     for (uint32_t node = 0; node < report.count; node++) {

@@ -70,6 +70,13 @@ void report_print(const struct report *report, int width) {
     }
     putchar('\n');
     for (const struct checkup *checkup = checkups; checkup < checkups + count; checkup++) {
+        const redlock_node_stats *stats = &checkup->stats;
+        if (stats->agreeing > stats->referees / 2) {
+            printf("%s: its primary is %s, by the word of %" PRIu32 " of %" PRIu32 " %s: %s\n",
+                   stats->address, stats->primary, stats->agreeing, stats->referees,
+                   stats->hash_slot != REDLOCK_NO_SLOT ? "primaries" : "sentinels",
+                   stats->agreed_by);
+        }
         print_advice(checkup->stats.address, &checkup->advice);
     }
     print_advice("all nodes", &report->advice);
@@ -99,6 +106,15 @@ static void print_array(const struct checkup *checkups, uint32_t count) {
         print_json(",\"permissions\":", permissions_of(checkup));
         print_json(",\"denied_commands\":", stats->denied_commands);
         printf(",\"age_ms\":%" PRIu64, stats->age_ms);
+        if (stats->referees > 0) {
+            print_json(",\"primary\":", stats->primary);
+            print_json(",\"agreed_by\":", stats->agreed_by);
+            printf(",\"agreeing\":%" PRIu32 ",\"referees\":%" PRIu32, stats->agreeing,
+                   stats->referees);
+        }
+        if (stats->hash_slot != REDLOCK_NO_SLOT) {
+            printf(",\"hash_slot\":%" PRIu32, stats->hash_slot);
+        }
         print_advice_json(&checkup->advice);
         printf("}");
     }

@@ -19,18 +19,7 @@
 #include "base/title.h"
 #include "job/family.h"
 
-enum { START_MAX_MS = 60000, POLL_MS = 2 };
-
-static struct server_file file_of(const struct servers *servers, uint32_t index, const char *kind) {
-    struct server_file file;
-    (void)snprintf(file.path, sizeof file.path, "%s/%hhu.%.4s", servers->directory,
-                   (unsigned char)(index + 1), kind);
-    return file;
-}
-
-struct server_file server_socket(const struct servers *servers, uint32_t index) {
-    return file_of(servers, index, "sock");
-}
+enum { START_MAX_MS = 60000, REPLY_MAX_MS = 1000, POLL_MS = 5 };
 
 /* Whether sockets in it would fit their addresses, and a node list could name them as they are. */
 static bool is_plain_directory(const char *path, size_t room) {
@@ -45,11 +34,12 @@ static bool is_plain_directory(const char *path, size_t room) {
 static bool make_directory(struct servers *servers) {
     static const char name[] = "/redlock-sandbox-XXXXXX";
     const char *parent = getenv("TMPDIR");
-    if (parent == NULL || !is_plain_directory(parent, sizeof servers->directory - sizeof name)) {
+    if (parent == NULL ||
+        !is_plain_directory(parent, sizeof servers->plan.directory - sizeof name)) {
         parent = "/tmp";
     }
-    (void)snprintf(servers->directory, sizeof servers->directory, "%s%s", parent, name);
-    if (mkdtemp(servers->directory) == NULL) {
+    (void)snprintf(servers->plan.directory, sizeof servers->plan.directory, "%s%s", parent, name);
+    if (mkdtemp(servers->plan.directory) == NULL) {
         say("cannot make a directory in %s: %s; TMPDIR can name another", parent, strerror(errno));
         return false;
     }
@@ -63,7 +53,7 @@ static int remove_entry(const char *path, const struct stat *facts, int kind, st
 }
 
 static void remove_directory(const struct servers *servers) {
-    nftw(servers->directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    nftw(servers->plan.directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 static const char *server_program(void) {
@@ -73,7 +63,8 @@ static const char *server_program(void) {
 
 static _Noreturn void become_server(const struct servers *servers, uint32_t index, pid_t helper) {
     const int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    const int log = open(file_of(servers, index, "log").path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    const int log =
+        open(plan_file(&servers->plan, index, "log").path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     sigset_t none;
     sigemptyset(&none);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != helper ||
@@ -83,32 +74,39 @@ static _Noreturn void become_server(const struct servers *servers, uint32_t inde
         _exit(EX_OSERR);
     }
     const char *program = server_program();
-    execlp(program, program, "--port", "0", "--unixsocket", server_socket(servers, index).path,
-           "--unixsocketperm", "700", "--dir", servers->directory, "--dbfilename",
-           strrchr(file_of(servers, index, "rdb").path, '/') + 1, "--save", "", (char *)NULL);
+    execlp(program, program, plan_file(&servers->plan, index, "conf").path,
+           plan_is_sentinel(&servers->plan, index) ? "--sentinel" : NULL, (char *)NULL);
     (void)fprintf(stderr,
                   "%s; install Redis or Valkey, or name the server's program in REDIS_SERVER\n",
                   strerror(errno));
     _exit(EX_UNAVAILABLE);
 }
 
-static bool takes_connections(const struct servers *servers, uint32_t index) {
+static bool is_ready(const struct plan *plan, uint32_t index) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     (void)snprintf(address.sun_path, sizeof address.sun_path, "%s",
-                   server_socket(servers, index).path);
+                   plan_file(plan, index, "sock").path);
     const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (probe < 0) {
         return false;
     }
-    const bool connects = connect(probe, (struct sockaddr *)&address, sizeof address) == 0;
+    const struct readiness readiness = plan_readiness(plan, index, (char[64]){0});
+    char reply[4096] = "";
+    const bool has_reply =
+        connect(probe, (struct sockaddr *)&address, sizeof address) == 0 &&
+        dprintf(probe, "AUTH \"%s\"\r\n%s\r\n", plan->password, readiness.command) > 0 &&
+        poll(&(struct pollfd){probe, POLLIN, 0}, 1, REPLY_MAX_MS) == 1 &&
+        read(probe, reply, sizeof reply - 1) > 0;
     close(probe);
-    return connects;
+    return has_reply && strstr(reply, readiness.sign) != NULL;
 }
 
 static void explain_failure(const struct servers *servers, uint32_t index) {
     char text[4096] = "";
-    FILE *log = fopen(file_of(servers, index, "log").path, "re");
+    FILE *log = fopen(plan_file(&servers->plan, index, "log").path, "re");
     if (log != NULL) {
+        /* The cause is at the end. A short log cannot be sought in, and is read whole. */
+        (void)fseek(log, 1 - (long)sizeof text, SEEK_END);
         size_t length = fread(text, 1, sizeof text - 1, log);
         while (length > 0 && text[length - 1] == '\n') {
             text[--length] = '\0';
@@ -122,10 +120,10 @@ static bool is_running(pid_t child) {
     return child > 0 && waitpid(child, NULL, WNOHANG) == 0;
 }
 
-/* Returns the exit status. */
-static int launch(struct servers *servers, int lifeline) {
+/* These two return the exit status. */
+static int launch_some(struct servers *servers, uint32_t first, uint32_t end, int lifeline) {
     const pid_t helper = getpid();
-    for (uint32_t index = 0; index < servers->count; index++) {
+    for (uint32_t index = first; index < end; index++) {
         servers->pids[index] = fork();
         if (servers->pids[index] == 0) {
             become_server(servers, index, helper);
@@ -135,8 +133,8 @@ static int launch(struct servers *servers, int lifeline) {
         }
     }
     const int64_t deadline_ms = clock_ms() + START_MAX_MS;
-    for (uint32_t index = 0; index < servers->count; index++) {
-        while (!takes_connections(servers, index)) {
+    for (uint32_t index = first; index < end; index++) {
+        while (!is_ready(&servers->plan, index)) {
             if (!is_running(servers->pids[index]) || clock_ms() > deadline_ms) {
                 explain_failure(servers, index);
                 return EX_UNAVAILABLE;
@@ -147,6 +145,23 @@ static int launch(struct servers *servers, int lifeline) {
         }
     }
     return EX_OK;
+}
+
+/* A replica or a sentinel that finds nobody at first is slow to look again. */
+static int launch(struct servers *servers, int lifeline) {
+    const struct plan *plan = &servers->plan;
+    if (!plan_prepare(&servers->plan)) {
+        say("cannot prepare for the servers: %s", strerror(errno));
+        return EX_OSERR;
+    }
+    const uint32_t wave = plan->layout == LAYOUT_SENTINEL ? plan->primaries : plan_count(plan);
+    int exit_status = EX_OK;
+    for (uint32_t first = 0; exit_status == EX_OK && first < plan_count(plan);) {
+        const uint32_t end = plan_is_sentinel(plan, first) ? plan_count(plan) : first + wave;
+        exit_status = launch_some(servers, first, end, lifeline);
+        first = end;
+    }
+    return exit_status;
 }
 
 /* The helper. It sends the struct back once it is filled in, and returns its exit status. */
@@ -168,7 +183,7 @@ static int keep_servers(struct servers *servers, int lifeline) {
         while (recv(lifeline, &(char){0}, 1, 0) < 0 && errno == EINTR) {
         }
     }
-    for (uint32_t index = 0; index < servers->count; index++) {
+    for (uint32_t index = 0; index < plan_count(&servers->plan); index++) {
         if (is_running(servers->pids[index])) {
             kill(servers->pids[index], SIGKILL);
         }

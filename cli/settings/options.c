@@ -73,28 +73,37 @@ static const char *given_or(const char *given, const char *variable) {
     return given != NULL ? given : environment_get(variable);
 }
 
-static const char *password_of(const char *path) {
-    static struct password password;
+/* NULL if there is none. */
+static const char *password_file_of(const char *given, const char *variable) {
+    const char *path = given_or(given, variable);
+    return given != NULL || (path != NULL && path[0] != '\0') ? path : NULL;
+}
+
+static const char *password_of(const char *path, const char *variable, struct password *room) {
     if (path == NULL) {
-        return getenv("REDLOCK_PASSWORD");
+        return getenv(variable);
     }
-    const char *problem = password_read(path, &password);
+    const char *problem = password_read(path, room);
     if (problem != NULL) {
         REFUSE("cannot use the password file %s: %s", path, problem);
     }
-    return password.text;
+    return room->text;
 }
 
 static void apply_to_client(struct settings *settings, const char *const *given) {
+    static struct password password;
+    static struct password sentinel_password;
     redlock_client_options *client = &settings->client;
-    const char *password_file = given_or(given[OPTION_PASSWORD_FILE], "REDLOCK_PASSWORD_FILE");
-    const bool has_file =
-        given[OPTION_PASSWORD_FILE] != NULL || (password_file != NULL && password_file[0] != '\0');
-    settings->password_file = has_file ? password_file : NULL;
+    settings->password_file =
+        password_file_of(given[OPTION_PASSWORD_FILE], "REDLOCK_PASSWORD_FILE");
     client->nodes = given_or(given[OPTION_NODES], "REDLOCK_NODES");
     client->prefix = given[OPTION_PREFIX] != NULL ? given[OPTION_PREFIX] : environment_prefix();
     client->user = given_or(given[OPTION_USER], "REDLOCK_USER");
-    client->password = password_of(settings->password_file);
+    client->password = password_of(settings->password_file, "REDLOCK_PASSWORD", &password);
+    client->sentinel_user = given_or(given[OPTION_SENTINEL_USER], "REDLOCK_SENTINEL_USER");
+    client->sentinel_password = password_of(
+        password_file_of(given[OPTION_SENTINEL_PASSWORD_FILE], "REDLOCK_SENTINEL_PASSWORD_FILE"),
+        "REDLOCK_SENTINEL_PASSWORD", &sentinel_password);
     client->tls_ca_file = given[OPTION_TLS_CA];
     client->tls_cert_file = given[OPTION_TLS_CERT];
     client->tls_key_file = given[OPTION_TLS_KEY];
@@ -196,11 +205,24 @@ static void apply_to_job(struct settings *settings, const char *const *given) {
     settings->mentions_leftovers = given[OPTION_WAIT_CHILDREN] == NULL && !settings->quiet;
 }
 
-/* The variables describe other nodes, so it reads none of them. */
+/* The variables describe other nodes, so it reads only the prefix. */
 static void apply_to_sandbox(struct settings *settings, const char *const *given) {
     const char *count = given[OPTION_COUNT];
-    settings->server_count =
-        count != NULL ? number_of("--count", count, 1, REDLOCK_NODES_MAX) : DEFAULT_SERVER_COUNT;
+    if (given[OPTION_SENTINEL] != NULL && given[OPTION_CLUSTER] != NULL) {
+        REFUSE("give only one of --sentinel and --cluster");
+    }
+    if (given[OPTION_SENTINEL] != NULL) {
+        settings->layout = LAYOUT_SENTINEL;
+        settings->primary_count = count != NULL ? number_of("--count", count, 1, PAIRS_MAX) : 1;
+    } else {
+        const bool is_cluster = given[OPTION_CLUSTER] != NULL;
+        settings->layout = is_cluster ? LAYOUT_CLUSTER : LAYOUT_STANDALONE;
+        settings->primary_count =
+            count != NULL
+                ? number_of("--count", count, 1, is_cluster ? PAIRS_MAX : REDLOCK_NODES_MAX)
+                : DEFAULT_SERVER_COUNT;
+        settings->client.prefix = is_cluster ? environment_prefix() : NULL;
+    }
     settings->leftovers = LEFTOVERS_STOPPED;
     settings->grace_ms = SANDBOX_GRACE_MS;
 }

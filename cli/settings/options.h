@@ -36,6 +36,8 @@ enum option_id {
     OPTION_STRICT,
     OPTION_FORGET_LISTS,
     OPTION_COUNT,
+    OPTION_SENTINEL,
+    OPTION_CLUSTER,
     OPTION_DRIFT, /* from here on, all actions that are given nodes take them */
     OPTION_NODES,
     OPTION_RESTART_GUARD,
@@ -43,6 +45,8 @@ enum option_id {
     OPTION_USER,
     OPTION_PASSWORD,
     OPTION_PASSWORD_FILE,
+    OPTION_SENTINEL_USER,
+    OPTION_SENTINEL_PASSWORD_FILE,
     OPTION_TIMEOUT,
     OPTION_TLS_CA,
     OPTION_TLS_CERT,

@@ -26,6 +26,12 @@ enum leftovers {
     LEFTOVERS_STOPPED,
 };
 
+/* Of a sandbox. */
+enum layout { LAYOUT_STANDALONE, LAYOUT_SENTINEL, LAYOUT_CLUSTER };
+
+/* Primaries, where each has a replica. */
+enum { PAIRS_MAX = 9 };
+
 struct settings {
     enum action action;
     redlock_client_options client;
@@ -34,7 +40,8 @@ struct settings {
     uint64_t grace_ms;    /* from SIGTERM to SIGKILL, or REDLOCK_FOREVER */
     uint64_t expire_ms;
     uint64_t extend_ms; /* 0 for the lock's own TTL */
-    uint32_t server_count;
+    enum layout layout;
+    uint32_t primary_count;
     int busy_exit;
     bool json;
     bool quiet;

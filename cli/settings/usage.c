@@ -36,12 +36,17 @@ static const struct option options[] = {
     {"strict", no_argument, NULL, OPTION_STRICT},
     {"forget-lists", no_argument, NULL, OPTION_FORGET_LISTS},
     {"count", required_argument, NULL, OPTION_COUNT},
+    {"sentinel", no_argument, NULL, OPTION_SENTINEL},
+    {"cluster", no_argument, NULL, OPTION_CLUSTER},
     {"drift", required_argument, NULL, OPTION_DRIFT},
     {"nodes", required_argument, NULL, OPTION_NODES},
     {"restart-guard", required_argument, NULL, OPTION_RESTART_GUARD},
     {"prefix", required_argument, NULL, OPTION_PREFIX},
     {"user", required_argument, NULL, OPTION_USER},
     {"password-file", required_argument, NULL, OPTION_PASSWORD_FILE},
+    {"sentinel-user", required_argument, NULL, OPTION_SENTINEL_USER},
+    {"sentinel-password", optional_argument, NULL, OPTION_PASSWORD},
+    {"sentinel-password-file", required_argument, NULL, OPTION_SENTINEL_PASSWORD_FILE},
     {"timeout", required_argument, NULL, OPTION_TIMEOUT},
     {"tls-ca", required_argument, NULL, OPTION_TLS_CA},
     {"tls-cert", required_argument, NULL, OPTION_TLS_CERT},
@@ -92,7 +97,10 @@ static const struct syntax {
     {"sweep", ACTION_SWEEP, "PATTERN", {OPTION_JSON, OPTION_EXPIRE}},
     {"copy-marks", ACTION_COPY_MARKS, NULL, {OPTION_FORGET_LISTS}},
     {"init", ACTION_INIT, NULL, {0}},
-    {"sandbox", ACTION_SANDBOX, NULL, {OPTION_COUNT, OPTION_TIMEOUT}},
+    {"sandbox",
+     ACTION_SANDBOX,
+     NULL,
+     {OPTION_COUNT, OPTION_SENTINEL, OPTION_CLUSTER, OPTION_TIMEOUT}},
 };
 
 static const struct syntax *find_action(const char *name, const char *const *given) {
@@ -195,7 +203,9 @@ void settings_read(struct settings *settings, int argc, char **argv) {
             exit(EX_USAGE);
         } else if (id == OPTION_PASSWORD) {
             REFUSE("others can read a command line, so there is no --password; give "
-                   "--password-file, or set REDLOCK_PASSWORD");
+                   "--password-file, or set REDLOCK_PASSWORD; for sentinels, "
+                   "--sentinel-password-file or "
+                   "REDLOCK_SENTINEL_PASSWORD");
         } else if (id == OPTION_UNLOCK) {
             REFUSE("there is no -u or --unlock: run releases its lock when the command ends, and "
                    "release gives up one that acquire has saved");

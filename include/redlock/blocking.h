@@ -51,7 +51,8 @@ REDLOCK_API redlock_status redlock_blocking_stats(redlock_blocking *client, redl
                                                   redlock_error *error);
 
 /* Since 1.1. As redlock_client_node_stats. The strings point into `text`, and are cut to fit
- * there, which they never need to be in 1,024 bytes. With a `text_size` of 0 they are all "". */
+ * there, which they never need to be in 1,024 bytes, or with referees in 4,096. With a `text_size`
+ * of 0 they are all "". */
 REDLOCK_API redlock_status redlock_blocking_node_stats(redlock_blocking *client, uint32_t node,
                                                        redlock_node_stats *stats, char *text,
                                                        size_t text_size, redlock_error *error);

@@ -102,7 +102,7 @@ typedef enum redlock_cause REDLOCK_OPEN_ENUM {
     REDLOCK_NODE_AUTH = 9,     /* WRONGPASS, NOAUTH */
     REDLOCK_NODE_DENIED = 10,  /* NOPERM, or a command or database that it does not offer */
     REDLOCK_NODE_REPLICA = 11, /* READONLY, MASTERDOWN */
-    REDLOCK_NODE_CLUSTER = 12, /* MOVED, CROSSSLOT, or any mode but standalone */
+    REDLOCK_NODE_CLUSTER = 12, /* it runs in another mode than its URL says */
     REDLOCK_NODE_DUPLICATE = 13,
     REDLOCK_NODE_LOADING = 14,
     REDLOCK_NODE_SCRIPT_BUSY = 15, /* BUSY */
@@ -143,9 +143,12 @@ typedef struct redlock_client_options {
     size_t size; /* set by the macros below */
 
     /* Up to 31 of redis://[user:password@]host[:port][/db], rediss://..., unix:///path[?db=N]
-     * or host[:port], separated by commas or white space. */
+     * or host[:port], separated by commas or white space. Since 1.2, a node can also be a Sentinel
+     * group, redis+sentinel://[user:password@]host[:port][,host[:port]...]/NAME[/db]. Or the whole
+     * list is a cluster, redis+cluster://[user:password@]host[:port][,host[:port]...], which
+     * becomes three nodes. With TLS these start with rediss+. */
     const char *nodes;
-    const char *prefix;      /* put before every name; at most 256 bytes */
+    const char *prefix;      /* put before every name; at most 256 bytes, and in a cluster no "{" */
     const char *user;        /* for nodes whose URL names none */
     const char *password;    /* for nodes whose URL has none */
     const char *client_name; /* shown by CLIENT LIST; default "redlock" */
@@ -183,6 +186,11 @@ typedef struct redlock_client_options {
     /* Since 1.2. For a tool that only tries a node list, as redlock doctor does. Other clients are
      * not told of its list, so its locks may overlap theirs unnoticed. */
     bool leaves_no_note;
+
+    /* Since 1.2. The sentinels' own login. Without one, a sentinel that wants a password is given
+     * the login of its group's servers. */
+    const char *sentinel_user;
+    const char *sentinel_password;
 } redlock_client_options;
 
 /* The first is for C alone: redlock_client_open(loop, REDLOCK_CLIENT_OPTIONS(.nodes = "a,b,c"),
@@ -418,7 +426,7 @@ typedef struct redlock_stats {
 typedef enum redlock_age_source REDLOCK_OPEN_ENUM {
     REDLOCK_AGE_UPTIME = 0,
     REDLOCK_AGE_CONNECTION = 1, /* it does not give its uptime, as where INFO is denied */
-    REDLOCK_AGE_PROMOTION = 2,  /* 3.5 s after a client first saw that it had been a replica */
+    REDLOCK_AGE_PROMOTION = 2,  /* 3.5 s after it was first seen to have taken over from another */
     /* Since 1.2: */
     REDLOCK_AGE_DATA_LOSS = 3, /* a flush or a swap, or the first use of a server that shows one */
     REDLOCK_AGE_EVICTION = 4,
@@ -448,6 +456,14 @@ typedef struct redlock_node_stats {
     uint64_t age_ms;
     redlock_age_source age_source;
     redlock_histogram round_trip_time; /* of its pings, one a second */
+
+    /* Since 1.2, for a Sentinel group or a vote of a cluster. Its referees are the sentinels, or
+     * the cluster's primaries, and it has a vote while a majority of them names one server. */
+    const char *primary;   /* the address that a majority last named */
+    const char *agreed_by; /* the addresses of those referees, separated by spaces */
+    uint32_t referees;     /* 0 for a node whose address is listed */
+    uint32_t agreeing;     /* the most that now name one server */
+    uint32_t hash_slot;    /* REDLOCK_NO_SLOT outside a cluster */
 } redlock_node_stats;
 
 /* Both fill in a struct that the caller owns. `node` counts from 0, in the order of the list. */
@@ -633,7 +649,7 @@ REDLOCK_API redlock_status redlock_copy_marks(redlock_client *client, uint32_t f
 /* Since 1.2. Gives your word that these nodes have never granted a lock, so that they vote at once
  * for any TTL, until they next lose data. Call it by hand when the nodes are new, and never at a
  * program's start: after a restart of all nodes, they look new and are not. A client with no prefix
- * speaks for every prefix in its database. It needs SCAN.
+ * speaks for every prefix in its database, except in a cluster. It needs SCAN.
  * It waits until the nodes have been up for 3 s, so that a live holder shows itself. `flags` is 0
  * or REDLOCK_INIT_AT_ONCE, which skips that, for servers that the caller has just started at new
  * addresses. A key that shows a grant gives a REDLOCK_KEY_HELD finding, and a node that fails a

@@ -7,9 +7,10 @@
 static const struct sized client_stats = {
     _Alignof(redlock_stats),
     {END_OF(redlock_stats, releases_unconfirmed), END_OF(redlock_stats, hold_time)}};
-static const struct sized node_stats = {
-    _Alignof(redlock_node_stats),
-    {END_OF(redlock_node_stats, uptime_s), END_OF(redlock_node_stats, round_trip_time)}};
+static const struct sized node_stats = {_Alignof(redlock_node_stats),
+                                        {END_OF(redlock_node_stats, uptime_s),
+                                         END_OF(redlock_node_stats, round_trip_time),
+                                         END_OF(redlock_node_stats, hash_slot)}};
 
 redlock_status redlock_client_open(struct uv_loop_s *loop, const redlock_client_options *options,
                                    redlock_client **client, redlock_error *error) {
@@ -118,7 +119,16 @@ redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
                       : 0,
         .age_source = birth.source,
         .round_trip_time = endpoint->round_trips,
+        .primary = "",
+        .agreed_by = "",
+        .hash_slot = endpoint->hash_slot,
     };
+    if (endpoint->primary != NULL) {
+        ours.primary = endpoint->primary->label;
+        ours.agreed_by = endpoint->primary->agreed_by;
+        ours.referees = endpoint->primary->referees;
+        ours.agreeing = endpoint->primary->agreeing;
+    }
     histogram_publish(&ours.round_trip_time);
     return sized_write(&node_stats, stats, &ours, &client->error);
 }

@@ -14,7 +14,7 @@ enum {
 static const struct sized client_options = {_Alignof(redlock_client_options),
                                             {END_OF(redlock_client_options, data),
                                              END_OF(redlock_client_options, owner),
-                                             END_OF(redlock_client_options, leaves_no_note)}};
+                                             END_OF(redlock_client_options, sentinel_password)}};
 static const struct sized lock_options = {_Alignof(redlock_options),
                                           {END_OF(redlock_options, name_length),
                                            END_OF(redlock_options, reentrant),
@@ -83,6 +83,7 @@ static redlock_status check_client(const redlock_client_options *options, redloc
         return refuse(error, bad, "a TLS key file is given without its certificate file");
     }
     RETURN_UNLESS_OK(check_owner(options->owner, error));
+    RETURN_UNLESS_OK(check_credentials(options->sentinel_user, options->sentinel_password, error));
     return check_credentials(options->user, options->password, error);
 }
 
@@ -106,7 +107,15 @@ redlock_status options_read_client(redlock_client_options *options, struct addre
     options->drift_ppm = options->drift_ppm != 0 ? options->drift_ppm : 100000;
     options->max_locks = options->max_locks != 0 ? options->max_locks : 1000000;
     RETURN_UNLESS_OK(check_client(options, error));
-    return address_list_parse(addresses, options->nodes, options->user, options->password, error);
+    RETURN_UNLESS_OK(
+        address_list_parse(addresses, options->nodes, options->user, options->password, error));
+    if (addresses->addresses[0].setup == SETUP_CLUSTER && strchr(options->prefix, '{') != NULL) {
+        address_list_destroy(addresses);
+        return refuse(error, REDLOCK_BAD_ARGUMENT,
+                      "in a cluster the prefix cannot hold \"{\": that would start a hash tag, in "
+                      "place of those that spread a lock over three primaries. Names can hold it");
+    }
+    return REDLOCK_OK;
 }
 
 redlock_status check_ttl(const char *what, uint64_t ttl_ms, redlock_error *error) {

@@ -46,8 +46,11 @@ static redlock_status run_node_stats(struct call *call) {
     redlock_node_stats *stats = query->stats;
     RETURN_UNLESS_OK(redlock_client_node_stats(call->client->inner, query->node, stats));
     const char **strings[] = {&stats->address, &stats->detail,          &stats->version,
-                              &stats->role,    &stats->eviction_policy, &stats->denied_commands};
-    for (size_t i = 0; i < COUNT_OF(strings); i++) {
+                              &stats->role,    &stats->eviction_policy, &stats->denied_commands,
+                              &stats->primary, &stats->agreed_by};
+    /* The caller's struct may end before the last of them. */
+    const char *end = (const char *)stats + stats->size;
+    for (size_t i = 0; i < COUNT_OF(strings) && (const char *)strings[i] < end; i++) {
         const char *original = *strings[i];
         *strings[i] = query->room_size > 0 ? query->room : "";
         if (query->room_size > 0) {

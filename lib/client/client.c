@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "client/following.h"
 #include "client/warnings.h"
 
 enum {
@@ -11,6 +12,13 @@ enum {
     NOTICES_PER_TURN = 4096,
     FLUSH_TIMEOUTS = 5,
 };
+
+static void destroy(redlock_client *client) {
+    following_end(client->endpoints, client->scheduler.nodes.count);
+    credentials_destroy(&client->links.sentinel_login);
+    scheduler_destroy(&client->scheduler);
+    free(client);
+}
 
 redlock_client *client_create(const redlock_client_options *options,
                               const struct address_list *addresses, const struct host *host) {
@@ -40,6 +48,13 @@ redlock_client *client_create(const redlock_client_options *options,
     client->log.data = options->data;
     FOR_EACH_NODE (node, scheduler->nodes.all) {
         endpoint_init(&client->endpoints[node], links, node, &addresses->addresses[node]);
+        client->finding |= addresses->addresses[node].seeds != NULL ? nodeset_of(node) : 0;
+    }
+    if (!credentials_copy(&links->sentinel_login, options->sentinel_user,
+                          options->sentinel_password) ||
+        !following_begin(client->endpoints, addresses->count)) {
+        destroy(client);
+        return NULL;
     }
     return client;
 }
@@ -64,10 +79,9 @@ void client_finish(redlock_client *client) {
 void client_collect(redlock_client *client) {
     if (client->state == CLIENT_ORPHANED && list_alone(&client->scheduler.tasks)) {
         FOR_EACH_NODE (node, client->scheduler.nodes.all) {
-            credentials_destroy(&client->endpoints[node].address.credentials);
+            address_destroy(&client->endpoints[node].address);
         }
-        scheduler_destroy(&client->scheduler);
-        free(client);
+        destroy(client);
     }
 }
 
@@ -75,16 +89,42 @@ static struct link *link_at(redlock_client *client, uint32_t connection) {
     return endpoint_link(&client->endpoints[connection / CONNECTIONS_PER_NODE], connection);
 }
 
+/* NULL for a node's own connection. */
+static struct finder *finder_at(const redlock_client *client, uint32_t connection) {
+    const struct nodes *nodes = &client->scheduler.nodes;
+    FOR_EACH_NODE (node, connection >= nodes->count * CONNECTIONS_PER_NODE ? client->finding : 0) {
+        if (finder_has_connection(client->endpoints[node].finder, connection)) {
+            return client->endpoints[node].finder;
+        }
+    }
+    return NULL;
+}
+
 void client_connected(redlock_client *client, uint32_t connection) {
-    link_connected(link_at(client, connection));
+    struct finder *finder = finder_at(client, connection);
+    if (finder != NULL) {
+        finder_connected(finder, connection);
+    } else {
+        link_connected(link_at(client, connection));
+    }
 }
 
 void client_received(redlock_client *client, uint32_t connection, struct span bytes) {
-    link_received(link_at(client, connection), bytes);
+    struct finder *finder = finder_at(client, connection);
+    if (finder != NULL) {
+        finder_received(finder, connection, bytes);
+    } else {
+        link_received(link_at(client, connection), bytes);
+    }
 }
 
 void client_failed(redlock_client *client, uint32_t connection, const struct fault *fault) {
-    link_failed(link_at(client, connection), fault);
+    struct finder *finder = finder_at(client, connection);
+    if (finder != NULL) {
+        finder_failed(finder, connection, fault);
+    } else {
+        link_failed(link_at(client, connection), fault);
+    }
 }
 
 static void report_setup(redlock_client *client) {
@@ -123,6 +163,9 @@ static void go_on_closing(redlock_client *client, int64_t now_ns) {
         FOR_EACH_NODE (node, all) {
             endpoint_shut(&client->endpoints[node]);
         }
+        FOR_EACH_NODE (node, client->finding) {
+            finder_shut(client->endpoints[node].finder);
+        }
     }
 }
 
@@ -136,6 +179,9 @@ struct next_turn client_turn(redlock_client *client) {
         host->ops->receive(host->context);
         FOR_EACH_NODE (node, nodes->all) {
             endpoint_watch(&client->endpoints[node], now_ns);
+        }
+        FOR_EACH_NODE (node, client->finding) {
+            finder_watch(client->endpoints[node].finder, now_ns);
         }
         now_ns = client_now_ns(client);
     }
@@ -156,6 +202,9 @@ struct next_turn client_turn(redlock_client *client) {
     scheduler_start(scheduler, now_ns, host->ops->wall_us(host->context));
     const nodeset expected = nodes_expected(nodes);
     client->due_ns = client->state == CLIENT_FLUSHING ? client->flush_end_ns : alarm_ns;
+    FOR_EACH_NODE (node, client->finding) {
+        client->due_ns = earlier(client->due_ns, following_run(&client->endpoints[node], now_ns));
+    }
     FOR_EACH_NODE (node, nodes->all) {
         client->due_ns = earlier(client->due_ns, endpoint_flush(&client->endpoints[node], now_ns));
     }

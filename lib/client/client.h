@@ -18,6 +18,7 @@ struct redlock_client {
     int64_t due_ns;
     int64_t flush_end_ns;
     struct links links;
+    nodeset finding; /* the entries that have a finder */
     struct locks locks;
     struct observers observers;
     uint32_t max_locks;

@@ -19,13 +19,29 @@ enum { FLUSH_FAILURES_MAX = 2 };
 
 void endpoint_init(struct endpoint *endpoint, struct links *shared, uint32_t node,
                    const struct address *address) {
-    *endpoint = (struct endpoint){.shared = shared, .node = node, .address = *address};
-    keyspace_copy(&endpoint->keyspace, &shared->keyspace, "");
+    *endpoint = (struct endpoint){.shared = shared,
+                                  .node = node,
+                                  .address = *address,
+                                  .hash_slot = REDLOCK_NO_SLOT,
+                                  .doubted_ns = NEVER};
+    char tag[TAG_LENGTH + 1] = "";
+    if (address->setup == SETUP_CLUSTER) {
+        endpoint->hash_slot = cluster_hash_slot(shared->keyspace.prefix, node);
+        cluster_tag(endpoint->hash_slot, tag);
+        struct text label = TEXT_IN(endpoint->address.label);
+        text_add(&label, "hash slot %u", endpoint->hash_slot);
+    }
+    keyspace_copy(&endpoint->keyspace, &shared->keyspace, tag);
     for (enum link_role role = LINK_COMMANDS; role <= LINK_SPARE; role++) {
         endpoint->links[role] = (struct link){
             .endpoint = endpoint, .role = role, .connection = node * CONNECTIONS_PER_NODE + role};
     }
     node_of(endpoint->links)->label = endpoint->address.label;
+}
+
+/* Nothing is sent to a server that the referees have not lately named. */
+static bool is_doubted(const struct endpoint *endpoint) {
+    return endpoint->doubted_ns != NEVER;
 }
 
 struct link *endpoint_link(struct endpoint *endpoint, uint32_t connection) {
@@ -77,6 +93,9 @@ static bool wants_spare(const struct endpoint *endpoint, int64_t now_ns) {
 
 static bool is_wanted(const struct link *link, int64_t now_ns) {
     const struct endpoint *endpoint = link->endpoint;
+    if (is_doubted(endpoint)) {
+        return false;
+    }
     if (scheduler_of(link)->closing &&
         (link->role == LINK_OFFERS || !endpoint_is_flushing(endpoint, now_ns))) {
         return false;
@@ -127,7 +146,7 @@ int64_t endpoint_flush(struct endpoint *endpoint, int64_t now_ns) {
         if (link->state == LINK_DOWN && now_ns >= link->retry_ns) {
             link_connect(link);
         }
-        if (link->session != NULL) {
+        if (link->session != NULL && !is_doubted(endpoint)) {
             due_ns = earlier(due_ns, link_flush(link, now_ns));
             due_ns = earlier(due_ns, silence_limit_ns(link, now_ns));
         }

@@ -3,10 +3,13 @@
 #pragma once
 
 #include "base/fault.h"
-#include "net/address.h"
+#include "net/nodelist.h"
 #include "protocol/keys.h"
 
-/* A client numbers its connections from 0, with this many in a row for each node. */
+/* A client numbers its connections from 0, with this many in a row for each node. Then come as
+ * many for each referee that it has room for, which uses the first. Those in a row lead to one
+ * place.
+ */
 enum { CONNECTIONS_PER_NODE = 3 };
 
 struct host_ops {
@@ -33,6 +36,10 @@ struct host {
         uint64_t seed;
     } random;
 };
+
+static inline int64_t host_now_ns(const struct host *host) {
+    return host->ops->now_ns(host->context);
+}
 
 /* What the host is to do after a turn. */
 struct next_turn {

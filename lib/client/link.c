@@ -65,7 +65,7 @@ static void log_birth(const struct link *link, struct birth_news news) {
     } else if (news.is_born && source != REDLOCK_AGE_UPTIME && source != REDLOCK_AGE_CONNECTION &&
                (birth->is_trusted || !birth->has_witness)) {
         say(link, REDLOCK_LOG_WARNING,
-            source == REDLOCK_AGE_PROMOTION ? "has been promoted from a replica"
+            source == REDLOCK_AGE_PROMOTION ? "has been promoted from a replica, or has moved"
                                             : birth_reason(source),
             ": its restart guard counts from now");
     }
@@ -221,9 +221,11 @@ static bool on_checked(void *context, const struct checked *checked, struct faul
     if (referee_vouches(&node_of(link)->referee, exchange.heard_ns)) {
         return true;
     }
-    fault_set(fault, REDLOCK_NODE_UNREACHABLE,
-              "a replica of it has left or lags, and no new connection has shown that its address "
-              "still leads to it");
+    fault_set(fault, REDLOCK_NODE_UNREACHABLE, "%s",
+              link->endpoint->primary != NULL
+                  ? "no majority of its referees has lately named it the primary"
+                  : "a replica of it has left or lags, and no new connection has shown that its "
+                    "address still leads to it");
     note_fault(link, fault, "has no vote: ");
     return false;
 }
@@ -264,7 +266,7 @@ void link_hang_up(struct link *link, redlock_cause cause) {
     }
 }
 
-static void fail(struct link *link, const struct fault *fault) {
+void link_fail(struct link *link, const struct fault *fault) {
     static const char *const effects[] = {[LINK_COMMANDS] = "is out: ",
                                           [LINK_OFFERS] = "cannot wake waiters, who will poll: ",
                                           [LINK_SPARE] = "does no better on a new connection: "};
@@ -300,6 +302,14 @@ void link_failed(struct link *link, const struct fault *fault) {
     struct link *commands = &link->endpoint->links[LINK_COMMANDS];
     struct node *node = node_of(link);
     fault = hung_up_on_hello(link, fault) ? &hung_up : fault;
+    struct fault passing = *fault;
+    if (link->endpoint->primary != NULL && link->session != NULL &&
+        (fault->cause == REDLOCK_NODE_REPLICA || fault->cause == REDLOCK_NODE_CLUSTER)) {
+        /* That is a failover or a move, and no mistake: the referees will name the next server. */
+        node->birth.was_demoted |= fault->cause == REDLOCK_NODE_REPLICA;
+        passing.cause = REDLOCK_NODE_UNREACHABLE;
+        fault = &passing;
+    }
     if (link->role == LINK_SPARE && commands->state == LINK_UP && node->state != REDLOCK_NODE_OK) {
         if (fault->cause == REDLOCK_NODE_UNREACHABLE) {
             /* It keeps its connection even so: a frozen server's backlog of new ones fills up. */
@@ -307,10 +317,10 @@ void link_failed(struct link *link, const struct fault *fault) {
             memcpy(node->details[fault->cause], fault->detail, DETAIL_SIZE);
         } else if (fault->cause != REDLOCK_NODE_SLOW && fault->cause != REDLOCK_NODE_NO_MEMORY) {
             /* A server that turns a new connection away is awake, so the old one is dead. */
-            fail(commands, fault);
+            link_fail(commands, fault);
         }
     }
-    fail(link, fault);
+    link_fail(link, fault);
 }
 
 void link_promote(struct link *spare) {
@@ -332,7 +342,7 @@ void link_promote(struct link *spare) {
     commands->session->context = commands;
     struct fault fault;
     if (!admit(commands, &fault)) {
-        fail(commands, &fault);
+        link_fail(commands, &fault);
     }
 }
 
@@ -344,15 +354,7 @@ void link_connect(struct link *link) {
 
 void link_connected(struct link *link) {
     const struct links *shared = link->endpoint->shared;
-    const struct address *address = &link->endpoint->address;
-    const struct credentials *credentials = &address->credentials;
-    /* A user with no password is still that user, and not the default one. */
-    const char *password =
-        credentials->password == NULL && credentials->logs_in ? "" : credentials->password;
-    const struct login login = {credentials->user,
-                                password,
-                                address->database,
-                                shared->client_name,
+    const struct login login = {&link->endpoint->address, shared->client_name,
                                 scheduler_of(link)->nodes.guard_off,
                                 next_health_request(link, host_now_ns(host_of(link)))};
     link->carries_note = login.health.list_size != 0;

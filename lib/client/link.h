@@ -1,7 +1,7 @@
 /* Keeps a node's connections going: backoff, pings, silence, and what the scheduler hears of it. */
 #pragma once
 
-#include "client/host.h"
+#include "client/finder.h"
 #include "client/noting.h"
 #include "client/repair.h"
 #include "lock/lock.h"
@@ -15,6 +15,7 @@ struct links {
     struct repair repair;
     struct keyspace keyspace;
     char client_name[CLIENT_NAME_MAX + 1];
+    struct credentials sentinel_login;
 };
 
 enum link_role {
@@ -51,6 +52,10 @@ struct endpoint {
     uint32_t node;
     struct address address;
     struct keyspace keyspace;
+    uint32_t hash_slot;            /* or REDLOCK_NO_SLOT */
+    struct finder *finder;         /* NULL unless this entry has the seeds */
+    const struct primary *primary; /* NULL for a server whose address is listed */
+    int64_t doubted_ns;            /* since when the referees' word has been too old, or NEVER */
     struct link links[CONNECTIONS_PER_NODE]; /* by role */
     struct server_facts facts;  /* of the latest handshake, also one that failed, or ping */
     struct server_facts warned; /* of the latest that the log has judged */
@@ -61,10 +66,6 @@ struct endpoint {
     uint64_t errors;
     uint64_t handshakes;
 };
-
-static inline int64_t host_now_ns(const struct host *host) {
-    return host->ops->now_ns(host->context);
-}
 
 static inline const struct host *host_of(const struct link *link) {
     return &link->endpoint->shared->host;
@@ -83,6 +84,9 @@ void link_connected(struct link *link);
 void link_received(struct link *link, struct span bytes);
 
 /* Hangs up, logs why, and backs off. */
+void link_fail(struct link *link, const struct fault *fault);
+
+/* The same for a fault of its connection, which may say something of the others too. */
 void link_failed(struct link *link, const struct fault *fault);
 
 /* Hangs up without a word. Rounds that wait for the commands get `cause`. */

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "net/connection.h"
 
-/* The way to one node. */
+/* The way to one node, or to one referee. */
 struct site {
     struct resolver resolver; /* comes first */
     struct connection connections[CONNECTIONS_PER_NODE];
@@ -19,7 +19,7 @@ struct loop_host {
     uv_timer_t timer;
     int64_t timer_due_ns;
     uint32_t connection_count;
-    struct site sites[]; /* by node */
+    struct site sites[]; /* see CONNECTIONS_PER_NODE */
 };
 
 static struct connection *connection_at(void *host, uint32_t number) {
@@ -60,8 +60,8 @@ static void wind_up(struct loop_host *host) {
     for (uint32_t i = 0; i < host->connection_count; i++) {
         connection_destroy(connection_at(host, i));
     }
-    for (uint32_t node = 0; node < host->connection_count / CONNECTIONS_PER_NODE; node++) {
-        resolver_close(&host->sites[node].resolver, on_handle_closed);
+    for (uint32_t site = 0; site < host->connection_count / CONNECTIONS_PER_NODE; site++) {
+        resolver_close(&host->sites[site].resolver, on_handle_closed);
     }
     uv_close((uv_handle_t *)&host->idle, on_handle_closed);
     uv_close((uv_handle_t *)&host->timer, on_handle_closed);
@@ -160,8 +160,12 @@ redlock_status loop_open_client(uv_loop_t *loop, const redlock_client_options *o
         RETURN_UNLESS_OK(addresses->addresses[node].tls ? tls_context_open(&tls, options, error)
                                                         : REDLOCK_OK);
     }
-    const uint32_t count = CONNECTIONS_PER_NODE * addresses->count;
-    struct loop_host *host = calloc(1, sizeof *host + addresses->count * sizeof(struct site));
+    uint32_t site_count = addresses->count;
+    for (uint32_t node = 0; node < addresses->count; node++) {
+        site_count += address_referee_room(&addresses->addresses[node]);
+    }
+    const uint32_t count = CONNECTIONS_PER_NODE * site_count;
+    struct loop_host *host = calloc(1, sizeof *host + site_count * sizeof(struct site));
     seam.context = host;
     *client = host != NULL ? client_create(options, addresses, &seam) : NULL;
     if (*client == NULL) {
@@ -179,14 +183,14 @@ redlock_status loop_open_client(uv_loop_t *loop, const redlock_client_options *o
                                      .context = host,
                                      .step_timeout_ms = 2 * options->timeout_ms,
                                      /* The idle handle, the timer and the resolvers. */
-                                     .users = 2 + addresses->count};
+                                     .users = 2 + site_count};
     for (uint32_t i = 0; i < count; i++) {
         connection_init(connection_at(host, i), &host->network,
                         &host->sites[i / CONNECTIONS_PER_NODE].resolver, i);
     }
-    for (uint32_t node = 0; node < addresses->count; node++) {
-        resolver_init(&host->sites[node].resolver, loop, on_lookup);
-        host->sites[node].resolver.finished.data = host;
+    for (uint32_t site = 0; site < site_count; site++) {
+        resolver_init(&host->sites[site].resolver, loop, on_lookup);
+        host->sites[site].resolver.finished.data = host;
     }
     uv_idle_init(loop, &host->idle);
     uv_timer_init(loop, &host->timer);

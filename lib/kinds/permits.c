@@ -40,7 +40,9 @@ static int64_t ask_for_gate(struct permits *permits, uint64_t wait_ms, int64_t n
 /* The gate has been refused or lost, or the slots have no common fence. */
 static int64_t start_over(struct permits *permits, redlock_status status, int64_t now_ns) {
     struct compound *compound = &permits->compound;
-    const int64_t patience_ns = earlier(gate_patience_ns, compound->locks->scheduler->timeout_ns);
+    /* Where the nodes' offers of the gate are split, it takes a poll to find that out. */
+    const int64_t patience_ns = later(
+        OFFER_MS * NS_PER_MS, earlier(gate_patience_ns, compound->locks->scheduler->timeout_ns));
     const int64_t end_ns = later(
         compound->give_up_ns, status == REDLOCK_BUSY ? compound->handle.since_ns + patience_ns : 0);
     const bool waited_in_vain =

@@ -8,13 +8,9 @@
 
 #include "base/units.h"
 
-/* uriparser recurses for each character. Longer passwords can be given outside the URL. */
-enum { ENTRY_MAX = 2048, LIST_MAX = REDLOCK_NODES_MAX * 2 * ENTRY_MAX, DEFAULT_PORT = 6379 };
-
-static const char separators[] = ", \t\r\n\v\f";
 static const char needs_url[] =
     "credentials need a redis:// URL; in a password, write a comma as %2C and a space as %20";
-static const char no_memory[] = "no memory";
+const char address_no_memory[] = "no memory";
 
 static bool copy_secret(char **copy, const char *secret) {
     const bool given = secret != NULL && secret[0] != '\0';
@@ -37,9 +33,21 @@ void credentials_destroy(struct credentials *credentials) {
     free(credentials->user);
 }
 
-void address_list_destroy(struct address_list *list) {
-    for (uint32_t i = 0; i < list->count; i++) {
-        credentials_destroy(&list->addresses[i].credentials);
+void address_destroy(struct address *address) {
+    credentials_destroy(&address->credentials);
+    free(address->seeds);
+}
+
+bool place_is(const struct place *a, const struct place *b) {
+    return a->port == b->port && (a->port == 0 ? strcmp : strcasecmp)(a->host, b->host) == 0;
+}
+
+void place_add(struct text *text, const struct place *place) {
+    const bool has_brackets = place->port != 0 && strchr(place->host, ':') != NULL;
+    text_add(text, "%s", has_brackets ? "[" : "");
+    text_add_escaped(text, span_of(place->host));
+    if (place->port != 0) {
+        text_add(text, "%s:%u", has_brackets ? "]" : "", place->port);
     }
 }
 
@@ -54,8 +62,7 @@ static bool scheme_is(const UriUriA *uri, const char *scheme) {
     return given.length == strlen(scheme) && strncasecmp(given.bytes, scheme, given.length) == 0;
 }
 
-/* False if it does not fit, or holds an escaped NUL. */
-static bool unescape(char *buffer, size_t size, struct span escaped) {
+bool address_unescape(char *buffer, size_t size, struct span escaped) {
     char scratch[ENTRY_MAX + 1];
     memcpy(scratch, escaped.bytes, escaped.length);
     scratch[escaped.length] = '\0';
@@ -85,12 +92,12 @@ static const char *read_credentials(struct address *address, struct span info, c
     }
     char plain[2][ENTRY_MAX + 1];
     const char *problem = NULL;
-    if (!unescape(plain[0], sizeof plain[0], url_user) ||
-        !unescape(plain[1], sizeof plain[1], url_password)) {
+    if (!address_unescape(plain[0], sizeof plain[0], url_user) ||
+        !address_unescape(plain[1], sizeof plain[1], url_password)) {
         problem = "its user or password holds a NUL byte";
     } else if (!credentials_copy(&address->credentials, url_user.length > 0 ? plain[0] : user,
                                  url_password.length > 0 ? plain[1] : password)) {
-        problem = no_memory;
+        problem = address_no_memory;
     }
     explicit_bzero(plain, sizeof plain);
     return problem;
@@ -107,6 +114,7 @@ static const char *read_database(struct address *address, struct span number) {
 
 static const char *read_socket_path(struct address *address, const UriUriA *uri) {
     address->is_path = true;
+    address->place.port = 0;
     if (span_in(uri->hostText).length > 0 || uri->pathHead == NULL ||
         (uri->hostText.first == NULL && !uri->absolutePath)) {
         return "it needs an absolute path, as in unix:///run/redis.sock";
@@ -114,28 +122,29 @@ static const char *read_socket_path(struct address *address, const UriUriA *uri)
     size_t length = 0;
     const size_t size = sizeof((struct sockaddr_un){0}.sun_path);
     for (const UriPathSegmentA *part = uri->pathHead; part != NULL; part = part->next) {
-        address->host[length++] = '/';
-        if (!unescape(address->host + length, size - length, span_in(part->text))) {
+        address->place.host[length++] = '/';
+        if (!address_unescape(address->place.host + length, size - length, span_in(part->text))) {
             return "its path is too long for a socket, or holds a NUL byte";
         }
-        length = strlen(address->host);
+        length = strlen(address->place.host);
     }
     return NULL;
 }
 
 static const char *read_host(struct address *address, const UriUriA *uri) {
     const struct span port_text = span_in(uri->portText);
-    uint64_t port = DEFAULT_PORT;
-    if (!unescape(address->host, sizeof address->host, span_in(uri->hostText))) {
+    uint64_t port = address->place.port;
+    if (!address_unescape(address->place.host, sizeof address->place.host,
+                          span_in(uri->hostText))) {
         return "its host is too long, or holds a NUL byte";
     }
-    if (address->host[0] == '\0') {
+    if (address->place.host[0] == '\0') {
         return "it has no host";
     }
     if (port_text.length > 0 && (!span_to_number(port_text, UINT16_MAX, &port) || port == 0)) {
         return "its port must be from 1 to 65535";
     }
-    address->port = (uint16_t)port;
+    address->place.port = (uint16_t)port;
     const UriPathSegmentA *path = uri->pathHead;
     if (path != NULL && path->next != NULL &&
         (path->next->next != NULL || span_in(path->next->text).length > 0)) {
@@ -158,6 +167,10 @@ static const char *refuse_option(struct span option, redlock_error *room) {
                 strcasestr(name, "verif") != NULL
             ? "TLS takes rediss://, and the settings tls_ca_file, tls_cert_file, tls_key_file and "
               "tls_skip_verify (--tls-ca, --tls-cert, --tls-key, --tls-skip-verify)"
+        : strcasestr(name, "master") != NULL
+            ? "A Sentinel group is written redis+sentinel://HOST:PORT,HOST:PORT/NAME"
+        : strcasestr(name, "addr") != NULL
+            ? "Several hosts follow redis+sentinel:// or redis+cluster://, with commas between them"
         : strcasestr(name, "timeout") != NULL ? "The setting for that is timeout_ms (--timeout)"
         : strcasestr(name, "pass") != NULL || strcasestr(name, "user") != NULL ||
                 strcasestr(name, "auth") != NULL
@@ -201,8 +214,8 @@ static const char *read_url(struct address *address, const UriUriA *uri, redlock
     if (known == COUNT_OF(schemes)) {
         return span_find(span_in(uri->scheme), "sentinel") != NULL ||
                        span_find(span_in(uri->scheme), "cluster") != NULL
-                   ? "Sentinel and cluster addresses cannot be nodes; list independent standalone "
-                     "servers"
+                   ? "write redis+sentinel://HOST:PORT,HOST:PORT/NAME for a Sentinel group, or "
+                     "redis+cluster://HOST:PORT,HOST:PORT for a cluster"
                    : "its scheme must be redis, rediss or unix";
     }
     if (uri->fragment.first != NULL) {
@@ -250,19 +263,14 @@ static const char *other_notation(const char *host, bool has_scheme) {
 
 static void write_label(struct address *address) {
     struct text label = TEXT_IN(address->label);
-    const bool brackets = !address->is_path && strchr(address->host, ':') != NULL;
-    text_add(&label, "%s", brackets ? "[" : "");
-    text_add_escaped(&label, span_of(address->host));
-    if (!address->is_path) {
-        text_add(&label, "%s:%u", brackets ? "]" : "", address->port);
-    }
+    place_add(&label, &address->place);
     if (address->database != 0) {
         text_add(&label, address->is_path ? "?db=%u" : "/%u", address->database);
     }
 }
 
-static const char *read_entry(struct address *address, struct span entry, const char *user,
-                              const char *password, redlock_error *room) {
+const char *address_read(struct address *address, struct span entry, const char *user,
+                         const char *password, redlock_error *room) {
     if (entry.length > ENTRY_MAX) {
         return "it is longer than 2048 bytes";
     }
@@ -275,7 +283,7 @@ static const char *read_entry(struct address *address, struct span entry, const 
     UriUriA uri;
     const int parsed = uriParseSingleUriA(&uri, url, NULL);
     const char *problem = parsed == URI_ERROR_MALLOC
-                              ? no_memory
+                              ? address_no_memory
                               : "it is not host:port or a valid URL; ports are numbers, IPv6 goes "
                                 "in [brackets], and passwords need %-escapes";
     if (parsed == URI_SUCCESS) {
@@ -295,58 +303,4 @@ static const char *read_entry(struct address *address, struct span entry, const 
     explicit_bzero(url, text.length);
     write_label(address);
     return problem;
-}
-
-static redlock_status check_distinct(const struct address_list *list, redlock_error *error) {
-    for (uint32_t second = 1; second < list->count; second++) {
-        for (uint32_t first = 0; first < second; first++) {
-            const struct address *a = &list->addresses[first];
-            const struct address *b = &list->addresses[second];
-            if (a->port == b->port && (a->is_path ? strcmp : strcasecmp)(a->host, b->host) == 0) {
-                return refuse(error, REDLOCK_BAD_CONFIG,
-                              "entries %u (%s) and %u (%s) of the node list are the same server, "
-                              "which has one vote",
-                              first + 1, a->label, second + 1, b->label);
-            }
-        }
-    }
-    return REDLOCK_OK;
-}
-
-static redlock_status read_entries(struct address_list *list, const char *text, const char *user,
-                                   const char *password, redlock_error *error) {
-    if (strnlen(text, LIST_MAX + 1) > LIST_MAX) {
-        return refuse(error, REDLOCK_BAD_ARGUMENT, "the node list is longer than %d bytes",
-                      LIST_MAX);
-    }
-    for (text += strspn(text, separators); *text != '\0'; text += strspn(text, separators)) {
-        const struct span entry = {text, strcspn(text, separators)};
-        if (list->count == REDLOCK_NODES_MAX) {
-            return refuse(error, REDLOCK_BAD_ARGUMENT, "the node list has more than %d entries",
-                          REDLOCK_NODES_MAX);
-        }
-        struct address *address = &list->addresses[list->count++];
-        *address = (struct address){0};
-        redlock_error room;
-        const char *problem = read_entry(address, entry, user, password, &room);
-        if (problem != NULL) {
-            return refuse(error, problem == no_memory ? REDLOCK_NO_MEMORY : REDLOCK_BAD_ARGUMENT,
-                          "entry %u of the node list: %s", list->count, problem);
-        }
-        text += entry.length;
-    }
-    if (list->count == 0) {
-        return refuse(error, REDLOCK_BAD_ARGUMENT, "the node list is empty");
-    }
-    return check_distinct(list, error);
-}
-
-redlock_status address_list_parse(struct address_list *list, const char *text, const char *user,
-                                  const char *password, redlock_error *error) {
-    list->count = 0;
-    const redlock_status status = read_entries(list, text, user, password, error);
-    if (status != REDLOCK_OK) {
-        address_list_destroy(list);
-    }
-    return status;
 }

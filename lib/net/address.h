@@ -1,9 +1,17 @@
-/* The node list, as people write it. */
+/* One entry of the node list. */
 #pragma once
 
 #include "base/text.h"
 
-enum { HOST_SIZE = 256, LABEL_SIZE = 300 };
+enum {
+    HOST_SIZE = 256,
+    GROUP_SIZE = 129,
+    LABEL_SIZE = 300,
+    /* uriparser recurses for each character. Longer passwords can be given outside the URL. */
+    ENTRY_MAX = 2048,
+    DEFAULT_PORT = 6379,
+    SEEDS_MAX = 16,
+};
 
 struct credentials {
     char *user;     /* NULL for the default user */
@@ -11,26 +19,46 @@ struct credentials {
     bool logs_in;
 };
 
+struct place {
+    char host[HOST_SIZE]; /* or the path of a Unix socket */
+    uint16_t port;        /* 0 for that */
+};
+
+enum setup { SETUP_SERVER, SETUP_SENTINEL, SETUP_CLUSTER };
+
+/* The sentinels or cluster nodes that are listed. */
+struct seeds {
+    char group[GROUP_SIZE]; /* the sentinels' name for it */
+    uint32_t count;
+    struct place at[SEEDS_MAX];
+};
+
 struct address {
-    bool is_path; /* of a Unix socket */
+    enum setup setup;
+    struct seeds *seeds; /* NULL for a server, and for all but the first node of a cluster */
+    struct place place;  /* in another setup, that of the primary once it has been found */
+    bool is_path;
     bool tls;
-    char host[HOST_SIZE]; /* or the path */
-    uint16_t port;
     uint32_t database;
     struct credentials credentials;
     char label[LABEL_SIZE]; /* printable, and without the credentials */
 };
 
-struct address_list {
-    uint32_t count;
-    struct address addresses[REDLOCK_NODES_MAX];
-};
+/* What address_read returns for lack of memory. */
+extern const char address_no_memory[];
 
-/* `user` and `password`, which may be NULL, serve the entries that have none. An error gives an
- * entry's position and never its text: any part of a broken one might be a password. */
-redlock_status address_list_parse(struct address_list *list, const char *text, const char *user,
-                                  const char *password, redlock_error *error);
-void address_list_destroy(struct address_list *list);
+/* Reads a server's address into one that is zeroed but for its default port. `user` and `password`,
+ * which may be NULL, serve if it has none. Returns NULL, or what is wrong, perhaps in `room`; that
+ * never quotes the entry, since any part of a broken one might be a password. */
+const char *address_read(struct address *address, struct span entry, const char *user,
+                         const char *password, redlock_error *room);
+void address_destroy(struct address *address);
+
+/* False if it does not fit, or holds an escaped NUL. */
+bool address_unescape(char *buffer, size_t size, struct span escaped);
+
+bool place_is(const struct place *a, const struct place *b);
+void place_add(struct text *text, const struct place *place);
 
 /* NULL and "" both mean none. False without memory; destroy the copy either way. */
 bool credentials_copy(struct credentials *copy, const char *user, const char *password);

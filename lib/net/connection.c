@@ -227,7 +227,7 @@ static bool dial(struct connection *connection, const struct peer *peer, struct 
     connection->poll = poll;
     connection->events = 0;
     if (connection->address->tls) {
-        connection->tls = tls_open(connection->network->tls, fd, connection->address->host);
+        connection->tls = tls_open(connection->network->tls, fd, connection->address->place.host);
         if (connection->tls == NULL) {
             connection_close(connection);
             return fault_set(fault, REDLOCK_NODE_NO_MEMORY, "no memory for TLS");
@@ -264,6 +264,7 @@ void connection_resolved(struct connection *connection) {
 
 void connection_open(struct connection *connection, const struct address *address) {
     struct resolver *resolver = connection->resolver;
+    resolver_aim(resolver, &address->place);
     const bool was_looking_up = resolver->lookup != NULL;
     connection->address = address;
     connection->first = resolver->preferred;

@@ -54,10 +54,10 @@ static void let_go(struct resolver *resolver) {
     struct lookup *lookup = resolver->lookup;
     resolver->lookup = NULL;
     pthread_mutex_lock(&lookup->mutex);
-    const bool is_done = lookup->is_done;
+    const bool has_ended = lookup->is_done;
     lookup->finished = NULL;
     pthread_mutex_unlock(&lookup->mutex);
-    if (is_done) {
+    if (has_ended) {
         resolver->problem = lookup->status != 0 ? gai_strerror(lookup->status) : NULL;
         if (lookup->status == 0) {
             resolver->peers = lookup->peers;
@@ -66,10 +66,20 @@ static void let_go(struct resolver *resolver) {
     }
 }
 
+static bool is_done(struct lookup *lookup) {
+    pthread_mutex_lock(&lookup->mutex);
+    const bool result = lookup->is_done;
+    pthread_mutex_unlock(&lookup->mutex);
+    return result;
+}
+
 static void on_finished(uv_async_t *finished) {
     struct resolver *resolver = (struct resolver *)finished;
-    let_go(resolver);
-    resolver->on_finished(resolver);
+    /* The signal may be from a lookup that was let go. */
+    if (resolver->lookup != NULL && is_done(resolver->lookup)) {
+        let_go(resolver);
+        resolver->on_finished(resolver);
+    }
 }
 
 void resolver_init(struct resolver *resolver, uv_loop_t *loop,
@@ -87,8 +97,8 @@ static void start_lookup(struct resolver *resolver, const struct address *addres
     }
     pthread_mutex_init(&lookup->mutex, NULL);
     lookup->finished = &resolver->finished;
-    memcpy(lookup->host, address->host, sizeof lookup->host);
-    (void)snprintf(lookup->port, sizeof lookup->port, "%u", address->port);
+    memcpy(lookup->host, address->place.host, sizeof lookup->host);
+    (void)snprintf(lookup->port, sizeof lookup->port, "%u", address->place.port);
     pthread_t thread;
     if (thread_start(&thread, look_up, lookup) != 0) {
         free_lookup(lookup);
@@ -98,13 +108,24 @@ static void start_lookup(struct resolver *resolver, const struct address *addres
     resolver->lookup = lookup;
 }
 
+void resolver_aim(struct resolver *resolver, const struct place *place) {
+    if (place_is(&resolver->place, place)) {
+        return;
+    }
+    if (resolver->lookup != NULL) {
+        let_go(resolver);
+    }
+    resolver->place = *place;
+    resolver->peers.count = resolver->preferred = 0;
+}
+
 void resolver_refresh(struct resolver *resolver, const struct address *address) {
     struct peer peer = {.size = sizeof peer.path, .path.sun_family = AF_UNIX};
     if (address->is_path) {
-        memcpy(peer.path.sun_path, address->host, strlen(address->host));
-    } else if (uv_ip4_addr(address->host, address->port, &peer.v4) == 0) {
+        memcpy(peer.path.sun_path, address->place.host, strlen(address->place.host));
+    } else if (uv_ip4_addr(address->place.host, address->place.port, &peer.v4) == 0) {
         peer.size = sizeof peer.v4;
-    } else if (uv_ip6_addr(address->host, address->port, &peer.v6) == 0) {
+    } else if (uv_ip6_addr(address->place.host, address->place.port, &peer.v6) == 0) {
         peer.size = sizeof peer.v6;
     } else {
         if (resolver->lookup == NULL) {

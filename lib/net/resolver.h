@@ -26,6 +26,7 @@ struct peers {
 struct resolver {
     uv_async_t finished; /* comes first; its `data` is the owner's */
     void (*on_finished)(struct resolver *resolver);
+    struct place place;
     struct lookup *lookup; /* the one that is running, or NULL */
     const char *problem;   /* of the latest lookup, or NULL */
     struct peers peers;    /* from the latest that succeeded */
@@ -34,6 +35,9 @@ struct resolver {
 
 void resolver_init(struct resolver *resolver, uv_loop_t *loop,
                    void (*on_lookup)(struct resolver *resolver));
+
+/* Forgets all that it knows of any other place. */
+void resolver_aim(struct resolver *resolver, const struct place *place);
 
 /* Brings the peers up to date, at once or by starting a lookup unless one is running. */
 void resolver_refresh(struct resolver *resolver, const struct address *address);

@@ -13,6 +13,7 @@ static const struct {
     {"MASTERDOWN ", REDLOCK_NODE_REPLICA},
     {"MOVED ", REDLOCK_NODE_CLUSTER},
     {"ASK ", REDLOCK_NODE_CLUSTER},
+    {"TRYAGAIN ", REDLOCK_NODE_CLUSTER},
     {"CROSSSLOT ", REDLOCK_NODE_CLUSTER},
     {"CLUSTERDOWN ", REDLOCK_NODE_CLUSTER},
     {"LOADING ", REDLOCK_NODE_LOADING},
@@ -53,8 +54,7 @@ void fault_from_error(struct fault *fault, struct span error) {
 }
 
 bool error_will_pass(struct span error) {
-    return classify(error) == REDLOCK_NODE_ERROR &&
-           (span_find(error, "NOREPLICAS ") != NULL || span_find(error, "TRYAGAIN ") != NULL);
+    return classify(error) == REDLOCK_NODE_ERROR && span_find(error, "NOREPLICAS ") != NULL;
 }
 
 bool error_denies_key(struct span error) {

@@ -25,35 +25,43 @@ static const char *hint_for(const char *password) {
                : "";
 }
 
+void handshake_log_in(struct output *output, const struct credentials *credentials) {
+    /* A user with no password is still that user, and not the default one. */
+    const char *password = credentials->password != NULL ? credentials->password : "";
+    if (credentials->user != NULL) {
+        OUTPUT_WORDS(output, "AUTH", credentials->user, password);
+    } else {
+        OUTPUT_WORDS(output, "AUTH", password);
+    }
+}
+
 void handshake_ask_health(struct handshake *handshake, struct output *output,
                           const struct keyspace *keyspace, const struct health_request *request) {
     struct health_request allowed = *request;
     allowed.hides_keys = handshake->hides_keys;
     allowed.reads_common_witness &= handshake->allows_common_witness;
     handshake->reads_common_witness = allowed.reads_common_witness;
-    health_ask(output, keyspace, handshake->database, &allowed);
+    health_ask(output, keyspace, handshake->address->database, &allowed);
 }
 
 void handshake_start(struct handshake *handshake, struct output *output, const struct login *login,
                      const struct keyspace *keyspace, bool subscriber) {
-    *handshake = (struct handshake){.database = login->database};
-    if (login->password != NULL) {
-        if (login->user != NULL) {
-            OUTPUT_WORDS(output, "AUTH", login->user, login->password);
-        } else {
-            OUTPUT_WORDS(output, "AUTH", login->password);
-        }
-        handshake->login_hint = hint_for(login->password);
+    const struct credentials *credentials = &login->address->credentials;
+    *handshake = (struct handshake){.address = login->address};
+    if (credentials->logs_in) {
+        handshake_log_in(output, credentials);
+        handshake->login_hint =
+            hint_for(credentials->password != NULL ? credentials->password : "");
         expect(handshake, STEP_AUTH);
     }
     if (!subscriber) {
         OUTPUT_WORDS(output, "HELLO", "2");
         expect(handshake, STEP_HELLO);
     }
-    if (!subscriber && login->database != 0) {
+    if (!subscriber && login->address->database != 0) {
         output_command(output, 2);
         output_word(output, span_of("SELECT"));
-        output_number(output, login->database);
+        output_number(output, login->address->database);
         expect(handshake, STEP_SELECT);
     }
     OUTPUT_WORDS(output, "CLIENT", "SETNAME", login->client_name);
@@ -80,41 +88,52 @@ static void keep(char *buffer, size_t size, struct span foreign) {
     text_add_escaped(&text, foreign);
 }
 
-/* Of a reply that is pairs. In HELLO's only the last nests, which is the modules. */
-static struct span value_of(struct reply reply, const char *name) {
-    for (size_t i = 1; i + 1 < reply.count && reply.values[i + 1].type != VALUE_ARRAY; i += 2) {
-        if (span_is(reply.values[i].text, name)) {
-            return reply.values[i + 1].text;
-        }
+bool hello_shows_mode(struct reply reply, const char *wanted, const struct place *place,
+                      struct fault *fault) {
+    const struct span mode = reply_field(reply, "mode");
+    char address[LABEL_SIZE];
+    if (span_is(mode, wanted)) {
+        return true;
     }
-    return span_of("");
+    struct text text = TEXT_IN(address);
+    place_add(&text, place);
+    if (span_is(mode, "cluster")) {
+        return fault_set(fault, REDLOCK_NODE_CLUSTER,
+                         "it runs in cluster mode; write redis+cluster://%s as the whole node list",
+                         address);
+    }
+    if (span_is(mode, "sentinel")) {
+        return fault_set(fault, REDLOCK_NODE_CLUSTER,
+                         "it is a sentinel; write redis+sentinel://%s/NAME, with the group's name",
+                         address);
+    }
+    return span_is(mode, "standalone")
+               ? fault_set(fault, REDLOCK_NODE_CLUSTER,
+                           "it is a standalone server, and not in %s mode; write redis://%s",
+                           wanted, address)
+               : fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent an unexpected reply to HELLO");
 }
 
-bool hello_shows_primary(struct reply reply, struct server_facts *facts, struct fault *fault) {
+bool handshake_take_hello(struct handshake *handshake, struct reply reply, struct fault *fault) {
+    struct server_facts *facts = &handshake->facts;
     char server[16];
     char version[24];
-    char mode[16];
-    keep(server, sizeof server, value_of(reply, "server"));
-    keep(version, sizeof version, value_of(reply, "version"));
-    keep(mode, sizeof mode, value_of(reply, "mode"));
-    keep(facts->role, sizeof facts->role, value_of(reply, "role"));
-    if (mode[0] == '\0') {
-        return fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent an unexpected reply to HELLO");
-    }
+    keep(server, sizeof server, reply_field(reply, "server"));
+    keep(version, sizeof version, reply_field(reply, "version"));
+    keep(facts->role, sizeof facts->role, reply_field(reply, "role"));
     (void)snprintf(facts->version, sizeof facts->version, "%s %s", server, version);
     if (version[0] != '\0' && strverscmp(version, "6.2") < 0) {
         return fault_set(fault, REDLOCK_NODE_DENIED, "it is %s, and locks need Redis 6.2 or later",
                          facts->version);
     }
-    if (strcmp(mode, "standalone") != 0) {
-        return fault_set(fault, REDLOCK_NODE_CLUSTER,
-                         "it runs in %s mode; locks need independent standalone servers", mode);
+    const struct address *address = handshake->address;
+    if (!hello_shows_mode(reply, address->setup == SETUP_CLUSTER ? "cluster" : "standalone",
+                          &address->place, fault)) {
+        return false;
     }
-    if (strcmp(facts->role, "master") != 0) {
-        return fault_set(fault, REDLOCK_NODE_REPLICA,
-                         "it is a READONLY replica; locks need independent primaries");
-    }
-    return true;
+    return strcmp(facts->role, "master") == 0 ||
+           fault_set(fault, REDLOCK_NODE_REPLICA, "it is a READONLY replica%s",
+                     address->setup == SETUP_SERVER ? "; locks need independent primaries" : "");
 }
 
 bool handshake_take_health(struct handshake *handshake, enum handshake_step step,
@@ -126,7 +145,7 @@ bool handshake_take_health(struct handshake *handshake, enum handshake_step step
         handshake->hides_keys |= handshake->must_ask_again;
         /* A script that fails as a whole shows no witness, and no denial of it either. */
         *health = (struct health){.has_witness = true, .info = health->info};
-        return is_error || health_read(health, handshake->database, reply);
+        return is_error || health_read(health, handshake->address->database, reply);
     }
     (step == STEP_INFO ? info_read : info_read_commands)(
         &health->info, is_error ? span_of("") : reply.values->text);
@@ -134,9 +153,9 @@ bool handshake_take_health(struct handshake *handshake, enum handshake_step step
 }
 
 static void read_durability(struct server_facts *facts, struct reply settings) {
-    const bool keeps = span_is(value_of(settings, "appendonly"), "yes") &&
-                       span_is(value_of(settings, "appendfsync"), "always") &&
-                       !span_is(value_of(settings, "no-appendfsync-on-rewrite"), "yes");
+    const bool keeps = span_is(reply_field(settings, "appendonly"), "yes") &&
+                       span_is(reply_field(settings, "appendfsync"), "always") &&
+                       !span_is(reply_field(settings, "no-appendfsync-on-rewrite"), "yes");
     facts->durability = keeps ? DURABILITY_KEEPS_WRITES : DURABILITY_LOSES_WRITES;
 }
 
@@ -227,7 +246,7 @@ static bool take_step(struct handshake *handshake, enum handshake_step step, str
     bool expected = value->type == VALUE_STATUS;
     switch (step) {
     case STEP_HELLO:
-        return hello_shows_primary(reply, &handshake->facts, fault);
+        return handshake_take_hello(handshake, reply, fault);
     case STEP_PROBE:
         if (reply.count == 3) {
             handshake->allows_common_witness = value[2].integer == 1;

@@ -2,15 +2,14 @@
 #pragma once
 
 #include "base/fault.h"
+#include "net/address.h"
 #include "protocol/health.h"
 
 /* Redis refuses longer words from a client that has not logged in. */
 enum { CREDENTIAL_MAX = 16384, CLIENT_NAME_MAX = 128 };
 
 struct login {
-    const char *user;     /* NULL for the default user */
-    const char *password; /* NULL to send no AUTH */
-    uint32_t database;
+    const struct address *address; /* which must outlast the handshake */
     const char *client_name;
     bool asks_durability;
     struct health_request health;
@@ -49,7 +48,7 @@ enum handshake_step {
 enum { HEALTH_STEPS = 1U << STEP_HEALTH | 1U << STEP_INFO | 1U << STEP_INFO_COMMANDS };
 
 struct handshake {
-    uint32_t database;
+    const struct address *address;
     uint32_t steps;             /* a bit for each that is still to be answered, the lowest first */
     const char *login_hint;     /* what may be wrong with the password, should it be refused */
     bool allows_common_witness; /* as far as the probe can tell */
@@ -76,7 +75,13 @@ void handshake_ask_health(struct handshake *handshake, struct output *output,
 bool handshake_take_health(struct handshake *handshake, enum handshake_step step,
                            struct reply reply);
 
-/* Whether a reply to HELLO shows a standalone primary. */
-bool hello_shows_primary(struct reply reply, struct server_facts *facts, struct fault *fault);
+/* Whether a reply to HELLO shows a primary of the sort that the address is for. */
+bool handshake_take_hello(struct handshake *handshake, struct reply reply, struct fault *fault);
+
+/* Whether it shows that mode. If not, the fault has the URL to write for that place. */
+bool hello_shows_mode(struct reply reply, const char *wanted, const struct place *place,
+                      struct fault *fault);
+
+void handshake_log_in(struct output *output, const struct credentials *credentials);
 
 bool facts_deny(const struct server_facts *facts, const char *command);

@@ -152,3 +152,19 @@ void parser_close(struct parser *parser) {
         parser->reader = NULL;
     }
 }
+
+bool parser_wants_more(const struct parser *parser, enum parse_result result, struct fault *fault) {
+    if (result == PARSE_BAD) {
+        return fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent %s", parser->problem);
+    }
+    return result == PARSE_MORE || fault_set(fault, REDLOCK_NODE_NO_MEMORY, "no memory to read");
+}
+
+struct span reply_field(struct reply reply, const char *name) {
+    for (size_t i = 1; i + 1 < reply.count && reply.values[i + 1].type != VALUE_ARRAY; i += 2) {
+        if (span_is(reply.values[i].text, name)) {
+            return reply.values[i + 1].text;
+        }
+    }
+    return SPAN("");
+}

@@ -1,7 +1,7 @@
 /* Parses replies with hiredis, in bounded memory and with no allocation for each. */
 #pragma once
 
-#include "base/text.h"
+#include "base/fault.h"
 
 enum value_type { VALUE_NIL, VALUE_INTEGER, VALUE_STRING, VALUE_STATUS, VALUE_ERROR, VALUE_ARRAY };
 
@@ -41,6 +41,12 @@ bool parser_feed(struct parser *parser, struct span bytes);
 /* The reply lasts until the next call. After PARSE_BAD, `problem` says why. */
 enum parse_result parser_next(struct parser *parser, struct reply *reply);
 void parser_close(struct parser *parser);
+
+/* Whether that is the result. If not, it says what went wrong. */
+bool parser_wants_more(const struct parser *parser, enum parse_result result, struct fault *fault);
+
+/* Of a reply that is pairs, up to the first that nests; or "". */
+struct span reply_field(struct reply reply, const char *name);
 
 /* Whether it is an array with no arrays in it, so that element i is values[1 + i]. */
 static inline bool reply_is_flat_array(struct reply reply) {

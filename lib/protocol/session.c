@@ -91,7 +91,8 @@ static bool take_check(struct session *session, struct reply reply, struct fault
         return unexpected(fault);
     }
     if (is_age) {
-        checked->age_ms = witness_ttl_ms(session->handshake.database) - later(value->integer, 0);
+        checked->age_ms =
+            witness_ttl_ms(session->handshake.address->database) - later(value->integer, 0);
     } else {
         checked->history = session->handshake.facts.health.info.history;
         info_read_stats(&checked->history, value->text);
@@ -105,7 +106,6 @@ static bool take_check(struct session *session, struct reply reply, struct fault
 }
 
 static bool take_pong(struct session *session, struct reply reply, struct fault *fault) {
-    struct server_facts *facts = &session->handshake.facts;
     const enum handshake_step step = (enum handshake_step)__builtin_ctz(session->ping_steps);
     session->ping_steps &= session->ping_steps - 1;
     if (reply.values->type == VALUE_ERROR) {
@@ -113,7 +113,7 @@ static bool take_pong(struct session *session, struct reply reply, struct fault 
         if (fault_unfits_node(fault)) {
             return false;
         }
-    } else if (step == STEP_HELLO && !hello_shows_primary(reply, facts, fault)) {
+    } else if (step == STEP_HELLO && !handshake_take_hello(&session->handshake, reply, fault)) {
         return false;
     }
     if ((HEALTH_STEPS >> step & 1) != 0 && !take_health(session, step, reply, fault)) {
@@ -286,10 +286,7 @@ bool session_receive(struct session *session, struct span bytes, struct fault *f
             return false;
         }
     }
-    if (result == PARSE_BAD) {
-        return fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent %s", session->parser.problem);
-    }
-    return result == PARSE_MORE || fault_set(fault, REDLOCK_NODE_NO_MEMORY, "no memory to read");
+    return parser_wants_more(&session->parser, result, fault);
 }
 
 void session_write(struct session *session, struct node_role role) {

@@ -10,7 +10,8 @@ const char *birth_reason(redlock_age_source source) {
     static const char *const reasons[] = {
         [REDLOCK_AGE_UPTIME] = "just restarted",
         [REDLOCK_AGE_CONNECTION] = "of unknown age: it does not give its uptime",
-        [REDLOCK_AGE_PROMOTION] = "of unknown age: it was promoted from a replica",
+        [REDLOCK_AGE_PROMOTION] =
+            "of unknown age: it was promoted from a replica, or has taken over from another server",
         [REDLOCK_AGE_DATA_LOSS] = "may have lost its keys, as by a flush",
         [REDLOCK_AGE_EVICTION] = "has evicted keys, for lack of memory",
         [REDLOCK_AGE_CLOCK] = "has a clock that jumped against ours",
@@ -50,6 +51,11 @@ static redlock_age_source source_of(const struct birth *birth, const struct heal
     const struct info *info = &health->info;
     const struct history *before = &health->witness.history;
     const bool is_same_run = health->witness.is_settled && before->run_id == info->history.run_id;
+    const bool may_have_moved =
+        birth->has_moved || (birth->can_move && !birth->is_known && health->witness.is_settled);
+    if (may_have_moved && !is_same_run) {
+        return REDLOCK_AGE_PROMOTION;
+    }
     if (is_same_run ? history_shows_promotion(before, &info->history)
                     : info->was_replica && !has_vanished(birth, health)) {
         return REDLOCK_AGE_PROMOTION;
@@ -238,9 +244,13 @@ struct birth_news birth_take_health(struct birth *birth, const struct health *he
         birth->earliest_ns =
             later(birth->earliest_ns, birth->is_known ? birth->heard_ns : LONG_AGO);
         news.is_born = true;
+    } else if (birth->has_moved && is_another && birth->shared.source != REDLOCK_AGE_PROMOTION) {
+        /* Whoever set its witness did not know that it has taken over from another server. */
+        see_for_ourselves(birth, born_now(REDLOCK_AGE_PROMOTION, exchange));
+        news.is_born = true;
     } else if (is_another || birth->was_demoted) {
         /* It may have run elsewhere for long, which says nothing of what it remembers. */
-        const bool is_promoted = birth->was_demoted || info->was_replica;
+        const bool is_promoted = birth->was_demoted || birth->has_moved || info->was_replica;
         see_for_ourselves(birth,
                           (struct dated){exchange.heard_ns,
                                          is_promoted ? REDLOCK_AGE_PROMOTION : REDLOCK_AGE_UPTIME});
@@ -269,7 +279,7 @@ struct birth_news birth_take_health(struct birth *birth, const struct health *he
     birth->heard_ns = exchange.heard_ns;
     birth->has_witness = health->has_witness;
     birth->witness = health->witness;
-    birth->was_demoted = false;
+    birth->was_demoted = birth->has_moved = false;
     return news;
 }
 

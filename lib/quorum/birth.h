@@ -45,6 +45,8 @@ struct birth {
     struct node_clock age_clock;
     struct node_clock wall_clock;
 
+    bool can_move;    /* its keys may be taken to another server, the witness among them */
+    bool has_moved;   /* it is at another address than at the latest health check */
     bool was_demoted; /* we have seen it as a replica since then */
     bool was_emptied; /* its witness has vanished, and there is no settled one yet */
     bool wants_init;

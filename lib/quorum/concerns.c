@@ -27,6 +27,9 @@ const struct concern_text concern_texts[CONCERNS] = {
     [CONCERN_MAY_LOSE_WRITES] =
         {REDLOCK_LOG_WARNING, "denies CONFIG GET, so nothing shows that it fsyncs every write, as "
                               "it must while the restart guard is off"},
+    [CONCERN_SHARES_SERVER] = {REDLOCK_LOG_WARNING,
+                               "shares its primary with another of the three votes, so they fail "
+                               "together; move this hash slot to a primary that has no vote"},
 };
 
 uint32_t concerns_of(const struct nodes *nodes, uint32_t node) {
@@ -40,6 +43,11 @@ uint32_t concerns_of(const struct nodes *nodes, uint32_t node) {
                      ? nodeset_of(other)
                      : 0;
     }
+    bool shares_server = false;
+    FOR_EACH_NODE (other, nodes->usable & (nodeset_of(node) - 1)) {
+        shares_server |=
+            entry->run_id[0] != '\0' && strcmp(entry->run_id, nodes->at[other].run_id) == 0;
+    }
     const bool concerns[CONCERNS] = {
         /* Of two that differ, the blame is on the one that differs from most. */
         [CONCERN_CLOCK_APART] = 2 * nodeset_count(apart) >= nodes->count,
@@ -49,6 +57,7 @@ uint32_t concerns_of(const struct nodes *nodes, uint32_t node) {
         [CONCERN_EVICTS_UNSEEN] = evicts && !sees_births,
         [CONCERN_LOSES_WRITES] = entry->durability == DURABILITY_LOSES_WRITES,
         [CONCERN_MAY_LOSE_WRITES] = entry->durability == DURABILITY_UNKNOWN,
+        [CONCERN_SHARES_SERVER] = shares_server,
     };
     uint32_t bits = 0;
     for (uint32_t concern = 0; concern < CONCERNS && nodeset_has(nodes->usable, node); concern++) {

@@ -62,7 +62,8 @@ void nodes_set_state(struct nodes *nodes, uint32_t node, redlock_cause state) {
 bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, uint32_t *twin) {
     struct node *entry = &nodes->at[node];
     /* An entry keeps its server's vote while disconnected: a round may have counted it already. */
-    FOR_EACH_NODE (other, run_id[0] != '\0' ? nodes->all & ~nodeset_of(node) : 0) {
+    const bool must_differ = run_id[0] != '\0' && !nodes->may_share_servers;
+    FOR_EACH_NODE (other, must_differ ? nodes->all & ~nodeset_of(node) : 0) {
         if (strcmp(nodes->at[other].run_id, run_id) == 0) {
             *twin = other;
             entry->run_id[0] = '\0';
@@ -72,7 +73,7 @@ bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, uint32_
         }
     }
     if (strcmp(entry->run_id, run_id) != 0) {
-        entry->referee = (struct referee){0};
+        referee_forget(&entry->referee);
     }
     (void)snprintf(entry->run_id, sizeof entry->run_id, "%s", run_id);
     nodes_set_state(nodes, node, REDLOCK_NODE_OK);

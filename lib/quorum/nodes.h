@@ -52,6 +52,7 @@ struct nodes {
     nodeset reborn;     /* since the locks were last told */
     uint32_t usher;     /* a usable node, and the same one for clients that can use the same */
     bool guard_off;
+    bool may_share_servers; /* their keys differ, so that is safe */
     /* No guard is shorter, so that a live holder has time to put its keys back. */
     int64_t least_guard_ns;
     bool may_have_rival; /* this and the next: see lists.h */

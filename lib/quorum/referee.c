@@ -8,7 +8,16 @@ enum { USUAL_LAG_S = 1 };
 _Static_assert(2 * ASK_INTERVAL_NS < HANDOVER_NS, "one question may fail");
 _Static_assert((USUAL_LAG_S + 2) * NS_PER_S < HANDOVER_NS, "a word lasts until the next ping");
 
+void referee_forget(struct referee *referee) {
+    if (!referee->is_outside) {
+        *referee = (struct referee){0};
+    }
+}
+
 void referee_take_health(struct referee *referee, const struct health *health, int64_t asked_ns) {
+    if (referee->is_outside) {
+        return;
+    }
     const struct info *info = &health->info;
     const uint64_t known =
         health->witness.replicas > info->replicas ? health->witness.replicas : info->replicas;
@@ -27,6 +36,9 @@ void referee_take_health(struct referee *referee, const struct health *health, i
 }
 
 void referee_take_connection(struct referee *referee, int64_t connected_ns, int64_t now_ns) {
+    if (referee->is_outside) {
+        return;
+    }
     referee->word_ns = later(referee->word_ns, connected_ns);
     referee->ask_ns = later(connected_ns + ASK_INTERVAL_NS, now_ns + NS_PER_MS);
 }

@@ -1,18 +1,23 @@
 /* A primary that has been replaced by its replica goes on granting to the clients that it still
  * has. So where a server has replicas, its votes count only while a *referee's* word that it is the
  * primary is fresh. The replicas are the referee while all of them keep up. Otherwise it is the
- * node's address, which must lead a new connection to the same server. */
+ * node's address, which must lead a new connection to the same server. Sentinels and clusters have
+ * referees of their own, whose word client/finder.c brings. */
 #pragma once
 
 #include "quorum/birth.h"
 
 struct referee {
+    bool is_outside; /* the word is brought, and neither replicas nor the address are asked */
     bool is_needed;
     bool asks_address; /* a replica has left, or lags */
     uint64_t replicas; /* the most that the server has had at once */
     int64_t word_ns;   /* it was the primary then */
     int64_t ask_ns;    /* when the address is to be asked again */
 };
+
+/* Forgets what it knows of a server, when another has taken its place. */
+void referee_forget(struct referee *referee);
 
 /* Takes a health check that was asked for at `asked_ns`. */
 void referee_take_health(struct referee *referee, const struct health *health, int64_t asked_ns);

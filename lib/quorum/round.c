@@ -157,7 +157,7 @@ void round_end(struct round *round, int64_t now_ns) {
     }
 }
 
-static bool needs_an_operator(redlock_cause cause) {
+bool cause_needs_an_operator(redlock_cause cause) {
     return cause == REDLOCK_NODE_TLS || cause == REDLOCK_NODE_AUTH ||
            cause == REDLOCK_NODE_DENIED || cause == REDLOCK_NODE_REPLICA ||
            cause == REDLOCK_NODE_CLUSTER || cause == REDLOCK_NODE_DUPLICATE;
@@ -175,7 +175,7 @@ redlock_status round_failure(const struct round *round, int64_t now_ns) {
     nodeset unasked = 0;
     FOR_EACH_NODE (node, nodes->all) {
         const redlock_cause cause = (redlock_cause)round->causes[node];
-        misconfigured |= needs_an_operator(cause) ? nodeset_of(node) : 0;
+        misconfigured |= cause_needs_an_operator(cause) ? nodeset_of(node) : 0;
         unasked |= cause == REDLOCK_NODE_NO_MEMORY ? nodeset_of(node) : 0;
     }
     if (is_quorum(nodes, present | unasked)) {

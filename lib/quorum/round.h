@@ -69,5 +69,7 @@ enum verdict round_judge(struct round *round, nodeset eligible, int64_t now_ns);
 /* Ends the round, and gives the nodes that are not waited for their cause. */
 void round_end(struct round *round, int64_t now_ns);
 
+bool cause_needs_an_operator(redlock_cause cause);
+
 /* Why a lost round was lost: REDLOCK_BUSY if a quorum of voters was there. */
 redlock_status round_failure(const struct round *round, int64_t now_ns);

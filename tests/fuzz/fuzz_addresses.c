@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "net/address.h"
+#include "net/nodelist.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -22,7 +22,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         for (uint32_t i = 0; i < list.count; i++) {
             const struct address *address = &list.addresses[i];
             assert_printable(address->label);
-            assert(address->is_path ? strlen(address->host) < 108 : address->port != 0);
+            const struct place *place = &address->place;
+            if (address->setup == SETUP_SERVER) {
+                assert(address->is_path ? strlen(place->host) < 108 : place->port != 0);
+            }
+            for (uint32_t j = 0; address->seeds != NULL && j < address->seeds->count; j++) {
+                assert(address->seeds->at[j].port != 0 && address->seeds->at[j].host[0] != '\0');
+            }
         }
         address_list_destroy(&list);
     } else {

@@ -343,7 +343,8 @@ function commands.EVAL(source, key_count, ...)
     declared = is_serving and {}
     for _, key in ipairs(declared and sandbox.KEYS or NOTHING) do declared[key] = true end
     sandbox.redis.REDIS_VERSION = has_redis_7() and '7.0.0' or nil
-    return compiled[source]()
+    local _, reply = sandbox.pcall(compiled[source])
+    return reply
 end
 
 local function encode(value)

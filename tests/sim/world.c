@@ -154,7 +154,7 @@ static void host_wake(void *context) {
 static void host_connect(void *context, uint32_t connection, const struct address *address) {
     struct sim_host *host = context;
     struct world *world = host->world;
-    const uint32_t node = world->nodes[address->host[1] - '0'].server;
+    const uint32_t node = world->nodes[address->place.host[1] - '0'].server;
     struct wire *wire = calloc(1, sizeof *wire);
     if (wire == NULL || world->wire_count == WIRES_MAX) {
         world_failed("too many connections");

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/units.h"
-#include "net/address.h"
+#include "net/nodelist.h"
 #include "protocol/keys.h"
 #include "support/testing.h"
 

@@ -1,0 +1,119 @@
+#include "client/following.h"
+
+static uint32_t votes_of(const struct endpoint *first) {
+    return first->address.setup == SETUP_CLUSTER ? CLUSTER_VOTES : 1;
+}
+
+static bool add_finder(struct endpoint *first, uint32_t first_connection) {
+    struct scheduler *scheduler = scheduler_of(first->links);
+    struct finder_setup setup = {.host = &first->shared->host,
+                                 .address = &first->address,
+                                 .sentinel_login = &first->shared->sentinel_login,
+                                 .question = {.setup = first->address.setup,
+                                              .group = first->address.seeds->group,
+                                              .votes = votes_of(first)},
+                                 .first_connection = first_connection,
+                                 .timeout_ns = scheduler->timeout_ns,
+                                 .jitter = &scheduler->jitter};
+    for (uint32_t vote = 0; vote < votes_of(first); vote++) {
+        setup.question.hash_slots[vote] = first[vote].hash_slot;
+        setup.question.keys[vote] = first[vote].keyspace.witness_key;
+    }
+    first->finder = finder_create(&setup);
+    for (uint32_t vote = 0; first->finder != NULL && vote < votes_of(first); vote++) {
+        struct node *node = node_of(first[vote].links);
+        first[vote].primary = finder_primary(first->finder, vote);
+        node->referee =
+            (struct referee){.is_outside = true, .is_needed = true, .word_ns = LONG_AGO};
+        node->birth.can_move = true;
+    }
+    scheduler->nodes.may_share_servers = votes_of(first) > 1;
+    return first->finder != NULL;
+}
+
+bool following_begin(struct endpoint *endpoints, uint32_t count) {
+    uint32_t sites = count;
+    for (struct endpoint *endpoint = endpoints; endpoint < endpoints + count; endpoint++) {
+        if (endpoint->address.seeds != NULL &&
+            !add_finder(endpoint, sites * CONNECTIONS_PER_NODE)) {
+            return false;
+        }
+        sites += address_referee_room(&endpoint->address);
+    }
+    return true;
+}
+
+void following_end(struct endpoint *endpoints, uint32_t count) {
+    for (uint32_t node = 0; node < count; node++) {
+        finder_destroy(endpoints[node].finder);
+    }
+}
+
+static void move(struct endpoint *endpoint, int64_t now_ns) {
+    struct node *node = node_of(endpoint->links);
+    struct fault fault;
+    fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "its primary is now %s", endpoint->primary->label);
+    log_add(endpoint->shared->locks->log,
+            node->birth.is_known ? REDLOCK_LOG_WARNING : REDLOCK_LOG_INFO, now_ns, "node %s: %s",
+            node->label, fault.detail);
+    for (enum link_role role = LINK_COMMANDS; role <= LINK_SPARE; role++) {
+        if (endpoint->links[role].state != LINK_DOWN) {
+            link_hang_up(&endpoint->links[role], fault.cause);
+        }
+        endpoint->links[role].failures = 0;
+    }
+    memcpy(node->details[fault.cause], fault.detail, DETAIL_SIZE);
+    node->birth.has_moved = node->birth.is_known;
+    endpoint->address.place = endpoint->primary->server.place;
+    endpoint_end_backoff(endpoint);
+}
+
+/* When a node whose primary is in doubt counts as down. It may only be that our own loop has
+ * stalled, and the referees have not been asked, so until then its commands just wait. */
+static int64_t give_up_ns(const struct endpoint *endpoint) {
+    if (endpoint->handshakes == 0) {
+        return endpoint->primary->is_settled ? endpoint->doubted_ns : NEVER;
+    }
+    return endpoint->doubted_ns + scheduler_of(endpoint->links)->timeout_ns;
+}
+
+static int64_t follow(struct endpoint *endpoint, int64_t now_ns) {
+    const struct primary *primary = endpoint->primary;
+    struct link *commands = &endpoint->links[LINK_COMMANDS];
+    struct referee *referee = &node_of(commands)->referee;
+    if (commands->state == LINK_SHUT) {
+        return NEVER;
+    }
+    if (!place_is(&primary->server.place, &endpoint->address.place)) {
+        move(endpoint, now_ns);
+    }
+    referee->word_ns = primary->word_ns;
+    if (referee_vouches(referee, now_ns)) {
+        if (endpoint->doubted_ns != NEVER) {
+            endpoint_end_backoff(endpoint);
+        }
+        endpoint->doubted_ns = NEVER;
+        return referee->word_ns + HANDOVER_NS;
+    }
+    endpoint->doubted_ns = earlier(endpoint->doubted_ns, now_ns);
+    if (now_ns < give_up_ns(endpoint)) {
+        return give_up_ns(endpoint);
+    }
+    if (commands->state != LINK_DOWN || now_ns >= commands->retry_ns) {
+        link_fail(commands, &primary->fault);
+    }
+    return commands->retry_ns;
+}
+
+int64_t following_run(struct endpoint *first, int64_t now_ns) {
+    const uint32_t votes = votes_of(first);
+    bool is_hurried = false;
+    for (uint32_t vote = 0; vote < votes; vote++) {
+        is_hurried |= node_of(first[vote].links)->state != REDLOCK_NODE_OK;
+    }
+    int64_t due_ns = finder_run(first->finder, is_hurried, now_ns);
+    for (uint32_t vote = 0; vote < votes; vote++) {
+        due_ns = earlier(due_ns, follow(&first[vote], now_ns));
+    }
+    return due_ns;
+}

@@ -1,0 +1,240 @@
+#include "protocol/inquiry.h"
+
+#include <stdlib.h>
+
+#include "protocol/errors.h"
+
+enum step { ASK_AUTH, ASK_HELLO, ASK_PRIMARY, ASK_ID = ASK_PRIMARY + CLUSTER_VOTES, ASK_CENSUS };
+
+static bool is_of_cluster(const struct inquiry *inquiry) {
+    return inquiry->question->setup == SETUP_CLUSTER;
+}
+
+static void ask(struct inquiry *inquiry, bool with_id, bool with_census) {
+    const struct question *question = inquiry->question;
+    struct output *output = &inquiry->output;
+    for (uint32_t vote = 0; vote < question->votes; vote++) {
+        if (is_of_cluster(inquiry)) {
+            OUTPUT_WORDS(output, "EXISTS", question->keys[vote]);
+        } else {
+            OUTPUT_WORDS(output, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", question->group);
+        }
+        inquiry->steps |= 1U << (ASK_PRIMARY + vote);
+    }
+    if (with_id) {
+        OUTPUT_WORDS(output, "SENTINEL", "MYID");
+        inquiry->steps |= 1U << ASK_ID;
+    }
+    if (with_census && is_of_cluster(inquiry)) {
+        OUTPUT_WORDS(output, "CLUSTER", "NODES");
+    } else if (with_census) {
+        OUTPUT_WORDS(output, "SENTINEL", "SENTINELS", question->group);
+    }
+    inquiry->steps |= with_census ? 1U << ASK_CENSUS : 0;
+    inquiry->answers_hash = 0;
+}
+
+struct inquiry *inquiry_open(const struct question *question, const struct place *place,
+                             const struct credentials *login, inquiry_member_cb on_member,
+                             void *context) {
+    /* Not zeroed: most of its buffers' pages are never touched. */
+    struct inquiry *inquiry = malloc(sizeof *inquiry);
+    if (inquiry == NULL || !parser_open(&inquiry->parser)) {
+        free(inquiry);
+        return NULL;
+    }
+    inquiry->question = question;
+    inquiry->place = place;
+    inquiry->on_member = on_member;
+    inquiry->context = context;
+    inquiry->counted_hash = 0;
+    inquiry->needs_census = true;
+    inquiry->needs_login = false;
+    inquiry->report = (struct report){0};
+    inquiry->output = (struct output){.bytes = inquiry->buffer, .size = sizeof inquiry->buffer};
+    inquiry->steps = 1U << ASK_HELLO;
+    if (login != NULL && login->logs_in) {
+        handshake_log_in(&inquiry->output, login);
+        inquiry->steps |= 1U << ASK_AUTH;
+    }
+    OUTPUT_WORDS(&inquiry->output, "HELLO", "2");
+    ask(inquiry, !is_of_cluster(inquiry), true);
+    return inquiry;
+}
+
+void inquiry_close(struct inquiry *inquiry) {
+    parser_close(&inquiry->parser);
+    free(inquiry);
+}
+
+void inquiry_poll(struct inquiry *inquiry, bool with_census) {
+    assert(inquiry->steps == 0);
+    ask(inquiry, false, with_census || inquiry->needs_census);
+}
+
+static bool unexpected(struct fault *fault) {
+    return fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent an unexpected reply");
+}
+
+static uint64_t id_of(struct span name) {
+    return name.length > 0 ? UINT64_C(1) + fnv_hash(name) : 0;
+}
+
+/* False for what no lookup could take. */
+static bool read_place(struct place *place, struct span host, uint64_t port) {
+    span_copy(place->host, sizeof place->host, host);
+    place->port = (uint16_t)port;
+    return host.length > 0 && strlen(place->host) == host.length && port != 0;
+}
+
+static bool read_place_words(struct place *place, struct span host, struct span port) {
+    uint64_t number = 0;
+    return span_to_number(port, UINT16_MAX, &number) && read_place(place, host, number);
+}
+
+static bool check_limit(const struct inquiry *inquiry, uint32_t most, const char *what,
+                        struct fault *fault) {
+    return inquiry->report.referees <= most ||
+           fault_set(fault, REDLOCK_NODE_DENIED, "it knows %u %s, and locks work with at most %u",
+                     inquiry->report.referees, what, most);
+}
+
+/* ---- Sentinel */
+
+static bool take_address(struct inquiry *inquiry, struct reply reply, struct fault *fault) {
+    struct server *primary = &inquiry->report.primaries[0];
+    if (reply.values->type == VALUE_NIL) {
+        inquiry->report.is_outsider = true;
+        return fault_set(fault, REDLOCK_NODE_DENIED, "it knows no group of that name");
+    }
+    if (reply.count != 3 ||
+        !read_place_words(&primary->place, reply.values[1].text, reply.values[2].text)) {
+        return unexpected(fault);
+    }
+    primary->id = id_of(reply.values[1].text) << 16 | primary->place.port;
+    return true;
+}
+
+static bool take_sentinels(struct inquiry *inquiry, struct reply reply, struct fault *fault) {
+    if (reply.values->type != VALUE_ARRAY) {
+        return unexpected(fault);
+    }
+    inquiry->report.is_referee = true;
+    inquiry->report.referees = 1 + (uint32_t)reply.values->integer;
+    struct reply other = {reply.values, 1};
+    for (int64_t i = 0; i < reply.values->integer; i++) {
+        other = reply_at(other.values + other.count);
+        struct server member = {.id = id_of(reply_field(other, "runid"))};
+        if (read_place_words(&member.place, reply_field(other, "ip"), reply_field(other, "port"))) {
+            inquiry->on_member(inquiry->context, &member);
+        }
+    }
+    return check_limit(inquiry, SENTINELS_MAX, "sentinels", fault);
+}
+
+/* ---- Cluster */
+
+/* Any answer but the node's own and MOVED may hide a change. */
+static void take_owner(struct inquiry *inquiry, const struct value *value) {
+    inquiry->answers_hash = inquiry->answers_hash * 31 + fnv_hash(value->text);
+    inquiry->needs_census |= value->type == VALUE_ERROR && !span_starts_with(value->text, "MOVED ");
+}
+
+static void take_primary(struct inquiry *inquiry, const struct cluster_node *node) {
+    const struct question *question = inquiry->question;
+    struct report *report = &inquiry->report;
+    struct server server = {.id = id_of(node->id), .place = *inquiry->place};
+    /* A node may not know its own address, and we do. */
+    const bool has_place = node->is_myself || read_place(&server.place, node->host, node->port);
+    report->referees++;
+    report->is_referee |= node->is_myself;
+    for (uint32_t vote = 0; vote < question->votes && has_place; vote++) {
+        if (cluster_node_has(node, question->hash_slots[vote])) {
+            report->primaries[vote] = server;
+        }
+    }
+    if (has_place && !node->is_myself) {
+        inquiry->on_member(inquiry->context, &server);
+    }
+}
+
+static bool take_table(struct inquiry *inquiry, const struct value *value, struct fault *fault) {
+    inquiry->report = (struct report){0};
+    for (struct span table = value->text; table.length > 0;) {
+        struct cluster_node node;
+        if (!cluster_take_node(&table, &node)) {
+            return unexpected(fault);
+        }
+        inquiry->report.id = node.is_myself ? id_of(node.id) : inquiry->report.id;
+        if (node.is_primary) {
+            take_primary(inquiry, &node);
+        }
+    }
+    inquiry->counted_hash = inquiry->answers_hash;
+    return (value->type == VALUE_STRING || unexpected(fault)) &&
+           check_limit(inquiry, PRIMARIES_MAX, "primaries", fault);
+}
+
+/* ---- Both */
+
+static bool take_error(struct inquiry *inquiry, enum step step, struct span error,
+                       struct fault *fault) {
+    fault_from_error(fault, error);
+    /* Refusals of AUTH are put in our own words, since the server's might repeat the password. */
+    if (step == ASK_AUTH && (fault->cause == REDLOCK_NODE_AUTH || !fault_unfits_node(fault))) {
+        return fault_set(fault, REDLOCK_NODE_AUTH, "it refused the login%s",
+                         is_of_cluster(inquiry) ? "" : "; sentinels can be given their own");
+    }
+    if (fault->cause == REDLOCK_NODE_AUTH) {
+        inquiry->needs_login = true;
+        return fault_set(fault, REDLOCK_NODE_AUTH, "NOAUTH: it wants a password");
+    }
+    /* Without its id, a sentinel counts only at the address by which the others know it. */
+    return step == ASK_ID;
+}
+
+static bool take_reply(struct inquiry *inquiry, struct reply reply, struct fault *fault) {
+    if (inquiry->steps == 0) {
+        return fault_set(fault, REDLOCK_NODE_PROTOCOL, "it sent a reply that nothing asked for");
+    }
+    const enum step step = (enum step)__builtin_ctz(inquiry->steps);
+    const bool names_primary = step >= ASK_PRIMARY && step < ASK_ID;
+    inquiry->steps &= inquiry->steps - 1;
+    if (names_primary && is_of_cluster(inquiry)) {
+        take_owner(inquiry, reply.values);
+        inquiry->needs_census |=
+            inquiry->steps == 0 && inquiry->answers_hash != inquiry->counted_hash;
+        return true;
+    }
+    if (reply.values->type == VALUE_ERROR) {
+        return take_error(inquiry, step, reply.values->text, fault);
+    }
+    switch (step) {
+    case ASK_AUTH:
+        return true;
+    case ASK_HELLO:
+        return hello_shows_mode(reply, is_of_cluster(inquiry) ? "cluster" : "sentinel",
+                                inquiry->place, fault);
+    case ASK_ID:
+        inquiry->report.id = id_of(reply.values->text);
+        return true;
+    case ASK_CENSUS:
+        inquiry->needs_census = false;
+        return is_of_cluster(inquiry) ? take_table(inquiry, reply.values, fault)
+                                      : take_sentinels(inquiry, reply, fault);
+    default:
+        return take_address(inquiry, reply, fault);
+    }
+}
+
+bool inquiry_receive(struct inquiry *inquiry, struct span bytes, struct fault *fault) {
+    struct reply reply;
+    enum parse_result result = parser_feed(&inquiry->parser, bytes) ? PARSE_REPLY : PARSE_NO_MEMORY;
+    while (result == PARSE_REPLY) {
+        result = parser_next(&inquiry->parser, &reply);
+        if (result == PARSE_REPLY && !take_reply(inquiry, reply, fault)) {
+            return false;
+        }
+    }
+    return parser_wants_more(&inquiry->parser, result, fault);
+}

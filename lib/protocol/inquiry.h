@@ -1,0 +1,68 @@
+/* The conversation with one referee: a sentinel, or a node of a cluster. It does no I/O.
+ *
+ * A *poll* asks who the primaries are. With a *census*, it also asks for all the referees that this
+ * one knows. In a cluster only a census names primaries, and the cheap poll shows whether anything
+ * has changed since. */
+#pragma once
+
+#include "base/fault.h"
+#include "protocol/cluster.h"
+#include "protocol/handshake.h"
+
+/* What is asked of all the referees of a group or a cluster. */
+struct question {
+    enum setup setup;
+    const char *group;
+    uint32_t votes;
+    uint32_t hash_slots[CLUSTER_VOTES];
+    const char *keys[CLUSTER_VOTES]; /* one in each */
+};
+
+struct server {
+    uint64_t id; /* a hash, or 0 if it is not known */
+    struct place place;
+};
+
+/* What a referee says. */
+struct report {
+    uint64_t id; /* its own, or 0 */
+    bool is_referee;
+    bool is_outsider;  /* a sentinel that does not know the group */
+    uint32_t referees; /* that it knows, itself included */
+    struct server primaries[CLUSTER_VOTES];
+};
+
+/* Gets each other referee that a census names. */
+typedef void (*inquiry_member_cb)(void *context, const struct server *member);
+
+struct inquiry {
+    const struct question *question;
+    const struct place *place;
+    inquiry_member_cb on_member;
+    void *context;
+    uint32_t steps; /* a bit for each reply that is still to come, the lowest first */
+    uint32_t answers_hash;
+    uint32_t counted_hash; /* of the poll that came with the latest census */
+    bool needs_census;     /* the report is out of date until there has been one */
+    bool needs_login;      /* it has failed for lack of one */
+    struct report report;
+    struct output output;
+    struct parser parser;
+    char buffer[2 * CREDENTIAL_MAX + 4096];
+};
+
+/* Starts with a census. `login` may be NULL. NULL without memory. */
+struct inquiry *inquiry_open(const struct question *question, const struct place *place,
+                             const struct credentials *login, inquiry_member_cb on_member,
+                             void *context);
+void inquiry_close(struct inquiry *inquiry);
+
+/* Needs the one before to have been answered. */
+void inquiry_poll(struct inquiry *inquiry, bool with_census);
+
+/* Returns false, with the reason, if the connection must be dropped. */
+bool inquiry_receive(struct inquiry *inquiry, struct span bytes, struct fault *fault);
+
+static inline bool inquiry_is_waiting(const struct inquiry *inquiry) {
+    return inquiry->steps != 0;
+}
