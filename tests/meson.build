@@ -25,9 +25,9 @@ world = declare_dependency(
   link_with: static_library('world', 'sim/node.c', 'sim/world.c', dependencies: [internals_dep, lua, paths]),
   dependencies: [internals_dep, lua, dependency('libcrypto'), paths],
 )
-timeline = static_library('timeline', 'sim/timeline.c', dependencies: [world, cmocka])
-foreach name : ['acls', 'audits', 'births', 'breaks', 'comeback', 'crowds', 'distance', 'doubt', 'failover', 'handing', 'init',
-                'kinds', 'lists', 'load', 'safety', 'sealed_readers', 'turns', 'watches']
+timeline = static_library('timeline', 'sim/setups.c', 'sim/timeline.c', dependencies: [world, cmocka])
+foreach name : ['acls', 'audits', 'births', 'breaks', 'cluster', 'comeback', 'crowds', 'distance', 'doubt', 'failover', 'handing', 'init',
+                'kinds', 'lists', 'load', 'safety', 'sealed_readers', 'sentinel', 'turns', 'upheavals', 'watches']
   test(name, executable('test_' + name, 'sim/test_' + name + '.c', link_with: timeline, dependencies: [world, cmocka]),
        suite: ['sim', 'virtual'], timeout: 300)
 endforeach

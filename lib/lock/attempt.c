@@ -58,7 +58,7 @@ void attempt_start(struct lock *lock, enum op op, enum claim claim, int64_t now_
         lock->acquiring.attempt.fence = ++locks->last_fence;
     }
     ask(lock, op, claim, now_ns);
-    lock->acquiring.attempt.accepting = claim == CLAIM_ACCEPT ? ROUND(lock)->pending : 0;
+    lock->accepting = claim == CLAIM_ACCEPT ? ROUND(lock)->pending : 0;
     if (op != lock->steps->claim) {
         lock->acquiring.plain_won = 0;
         lock->acquiring.plain_unanswered = ROUND(lock)->pending;

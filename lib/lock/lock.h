@@ -45,7 +45,6 @@ struct acquiring {
         nodeset below_fence; /* granted it with a mark below the fence */
         nodeset opposed;     /* show another's lock */
         nodeset looked_at;   /* are being asked whether they still do */
-        nodeset accepting;   /* have yet to answer a CLAIM_ACCEPT */
         uint32_t looks;
         int64_t look_ns;
         uint32_t rival_hash; /* of the refusal that has come most often */
@@ -143,7 +142,8 @@ struct lock {
 
     enum lock_state state;
     redlock_status status;
-    uint64_t token; /* of the latest attempt */
+    uint64_t token;    /* of the latest attempt */
+    nodeset accepting; /* have yet to answer its CLAIM_ACCEPT */
     validity valid_until_ns;
     struct rival *rival;   /* NULL unless it knows who is in its way */
     struct search *search; /* for a slot */

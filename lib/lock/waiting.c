@@ -142,6 +142,8 @@ static void leave_queues_on(struct lock *lock, nodeset nodes, bool is_in_line) {
 }
 
 void waiting_leave_queues(struct lock *lock) {
+    /* A node that refuses the slot late keeps its waiter in the semaphore's queue. */
+    leave_queues_on(lock, lock_is_acquiring(lock) ? 0 : lock->accepting, true);
     leave_queues_on(lock, ALL_NODES, lock_is_acquiring(lock) && lock->acquiring.in_line);
 }
 
@@ -151,9 +153,7 @@ void waiting_accepted(struct lock *lock, uint32_t node, const struct answer *ans
     } else if (!lock_is_acquiring(lock)) {
         leave_queues_on(lock, nodeset_of(node), true);
     }
-    if (lock_is_acquiring(lock)) {
-        lock->acquiring.attempt.accepting &= ~nodeset_of(node);
-    }
+    lock->accepting &= ~nodeset_of(node);
 }
 
 void waiting_win(struct lock *lock, int64_t now_ns) {
@@ -163,7 +163,7 @@ void waiting_win(struct lock *lock, int64_t now_ns) {
     if (lock->acquiring.in_line && WAITER(lock)->is_first && TOPIC(lock)->is_reader) {
         bring_readers(lock);
     }
-    leave_queues_on(lock, ~lock->acquiring.attempt.accepting, lock->acquiring.in_line);
+    leave_queues_on(lock, ~lock->accepting, lock->acquiring.in_line);
     waiting_end(lock);
 }
 

@@ -153,8 +153,12 @@ static const char *read_group(struct reader *reader, const struct scheme *scheme
     return NULL;
 }
 
-static void label_group(struct address *address) {
+static void write_label(struct address *address) {
     struct text label = TEXT_IN(address->label);
+    if (address->setup == SETUP_CLUSTER) {
+        text_add(&label, "cluster");
+        return;
+    }
     text_add_escaped(&label, span_of(address->seeds->group));
     if (address->database != 0) {
         text_add(&label, "/%u", address->database);
@@ -188,7 +192,7 @@ static const char *read_setup(struct reader *reader, const struct scheme *scheme
     address->setup = scheme->setup;
     address->tls = scheme->tls;
     address->place = (struct place){0};
-    label_group(address);
+    write_label(address);
     return problem;
 }
 

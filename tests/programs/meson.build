@@ -1,8 +1,8 @@
 # The long ones start first, so that no core waits for them at the end. One runs alone, and last.
-priorities = {'assumptions': 1, 'forgetting': 1, 'maintenance': 1, 'packaging': 1, 'supervision': 1, 'examples': -1}
+priorities = {'assumptions': 1, 'cluster': 1, 'sentinel': 1, 'forgetting': 1, 'maintenance': 1, 'packaging': 1, 'supervision': 1, 'examples': -1}
 programs_env = {'REDLOCK_BUILD': meson.project_build_root()}
-foreach name : ['assumptions', 'cli', 'examples', 'forgetting', 'jobs', 'logins', 'maintenance', 'networks', 'operators',
-                'packaging', 'receipts', 'sandbox', 'supervision']
+foreach name : ['assumptions', 'cli', 'cluster', 'examples', 'forgetting', 'jobs', 'logins', 'maintenance', 'networks', 'operators',
+                'packaging', 'receipts', 'sandbox', 'sentinel', 'supervision']
   test(name, redis_python, args: ['-B', files('test_' + name + '.py')],
        env: programs_env,
        depends: [cli, examples, bench, bench_helpers, clock_shim],

@@ -20,6 +20,7 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import redis
 
@@ -108,15 +109,30 @@ class Clock:
             file.write(struct.pack("qqq", offset_s * 10**6, fast_ppm, time.time_ns() // 1000 * bool(fast_ppm)))
 
 
+class Site(NamedTuple):
+    """Where a program runs: its address, and the words that put it there."""
+
+    host: str
+    prefix: tuple = ()
+
+
+HERE = Site("127.0.0.1")
+
+
 class Node(redis.Redis):
-    def __init__(self, test, *options, env=()):
-        self.port = reserve_port(test)
-        self.address = f"127.0.0.1:{self.port}"
+    def __init__(self, test, *options, env=(), site=HERE, port=None, sentinel=None, password=None):
+        """`sentinel` is the text of its configuration."""
+        self.site, self.port = site, port or reserve_port(test)
+        self.address = f"{site.host}:{self.port}"
         path = test.directory / f"{self.port}.sock"
-        command = ["setpriv", "--pdeathsig", "KILL", os.environ.get("REDIS_SERVER", "redis-server"), "--bind", "127.0.0.1"]
-        command += ["--port", self.port, "--unixsocket", path, "--save", "", "--logfile", f"{self.port}.log"]
-        self.launch = lambda: test.start([*command, "--dbfilename", f"{self.port}.rdb", *options], env=env)
-        super().__init__(unix_socket_path=str(path))
+        command = [*site.prefix, "setpriv", "--pdeathsig", "KILL", os.environ.get("REDIS_SERVER", "redis-server")]
+        if sentinel:
+            path.with_suffix(".conf").write_text(sentinel)
+        command += [path.with_suffix(".conf"), "--sentinel"] if sentinel else ["--save", "", "--dbfilename", f"{self.port}.rdb"]
+        command += ["--bind", site.host, "--protected-mode", "no", "--port", self.port, "--unixsocket", path, "--logfile", f"{self.port}.log"]
+        command += ["--requirepass", password] if password else []
+        self.launch = lambda: test.start([*command, *options], env=env)
+        super().__init__(unix_socket_path=str(path), password=password)
         test.addCleanup(self.connection_pool.disconnect)
         self.path = path
         self.begin()
@@ -141,6 +157,8 @@ class Node(redis.Redis):
 class Case(unittest.TestCase):
     """Each test has a scratch directory and three new nodes."""
 
+    NODES = 3
+
     def setUp(self):
         scratch = tempfile.TemporaryDirectory(prefix="redlock-test-")
         self.addCleanup(scratch.cleanup)
@@ -149,7 +167,7 @@ class Case(unittest.TestCase):
         # meson points this at its own build, which would stand in for the library under test.
         self.environment.pop("LD_LIBRARY_PATH", None)
         self.environment["REDLOCK_RESTART_GUARD"] = "off"
-        self.use([Node(self) for _ in range(3)])
+        self.use([Node(self) for _ in range(self.NODES)])
 
     def use(self, nodes):
         self.nodes = nodes
@@ -244,11 +262,11 @@ class Command(Case):
         return json.loads(self.redlock("doctor", "--json", *words, status=status)[0])
 
 
-def run_side_by_side():
+def run_side_by_side(at_once=4):
     """As unittest.main, for tests that mostly wait for nodes to grow old."""
     if len(sys.argv) > 1:
         unittest.main()
     names = [test.id().removeprefix("__main__.") for suite in unittest.defaultTestLoader.loadTestsFromName("__main__") for test in suite]
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(at_once) as pool:
         statuses = list(pool.map(lambda name: subprocess.call([sys.executable, "-B", sys.argv[0], name]), names))
     sys.exit(any(statuses) or not statuses)

@@ -23,11 +23,11 @@ class Receipts(Command):
         self.assertGreaterEqual(sum(node.pttl("k") > 300000 for node in self.nodes), 2)
         self.redlock("run", "--nodes", self.node_list, "-n", "k", "--", "true", status=75)
 
-    def assert_it_goes_on(self):
+    def assert_it_goes_on(self, stale_keys=0):
         self.assert_held()
         self.redlock("extend", "receipt")
         self.redlock("release", "receipt")
-        wait_for(lambda: self.keys() == 0)
+        wait_for(lambda: self.keys() <= stale_keys)
 
     def test_nodes_that_stall_with_the_request_in_hand(self):
         self.acquire()
@@ -56,7 +56,8 @@ class Receipts(Command):
         for timeout in ("1s", "1.5s"):
             self.assertIn(self.start([*REDLOCK, "extend", "--timeout", timeout, "receipt"]).wait(), (0, 69))
             self.assert_held()
-        self.assert_it_goes_on()
+        # A node that misses two steps in a row has a token that no receipt names.
+        self.assert_it_goes_on(stale_keys=1)
 
     def test_a_file_that_cannot_be_written(self):
         def fill_the_disk():

@@ -1,5 +1,5 @@
 -- As much of a Redis server as the library uses. EVAL runs the scripts that the client sends.
--- The host calls the global functions, and provides `publish`, `sha1hex` and `complain`.
+-- The host calls the global functions, and provides `publish`, `sha1hex`, `vote_of` and `complain`.
 -- tests/integration/test_model.c compares it with the real thing.
 
 local nodes, compiled = {}, {}
@@ -9,6 +9,7 @@ local OK = {ok = 'OK'}
 local WRONGTYPE = {err = 'WRONGTYPE Operation against a key holding the wrong kind of value'}
 local NOTES = 'redlock:fences:redlock:state'
 local WITNESS = 'redlock:fences:witness:redlock:fences'
+local STANDALONE, SENTINEL, CLUSTER = 0, 1, 2
 collectgarbage('setpause', 800)
 collectgarbage('setstepmul', 800)
 
@@ -34,7 +35,8 @@ function boot(id, run_id, at_ms, from_snapshot)
     local snapshot = nodes[id] and nodes[id].snapshot
     nodes[id] = {id = id, run_id = run_id, booted_ms = at_ms, keys = from_snapshot and copy(snapshot) or {},
                  snapshot = snapshot, other_keys = {}, denied = {}, received = 0, evictions = 0, swaps = 0, flushes = 0,
-                 evicts = 0, backlog = 0, replicas = 0, lag = 0, durable = 0}
+                 evicts = 0, backlog = 0, replicas = 0, lag = 0, durable = 0,
+                 mode = STANDALONE, is_replica = 0, hides_id = 0, moving = -1, primary0 = -1, primary1 = -1, primary2 = -1}
 end
 
 function set_fact(id, name, value)
@@ -115,8 +117,52 @@ end
 
 local commands = {}
 
-local hello = {'mode', 'standalone', 'role', 'master'}
-function commands.HELLO() return hello end
+local MODES = {[STANDALONE] = 'standalone', [SENTINEL] = 'sentinel', [CLUSTER] = 'cluster'}
+function commands.HELLO() return {'mode', MODES[node.mode], 'role', node.is_replica == 1 and 'replica' or 'master'} end
+
+-- A referee's facts primary0 to primary2 say which node it takes for the primary of each vote.
+function commands.SENTINEL(question)
+    if question == 'MYID' then
+        return node.hides_id == 1 and {err = 'NOPERM denied in the model'} or 'id' .. node.id
+    elseif question == 'GET-MASTER-ADDR-BY-NAME' then
+        return node.primary0 >= 0 and {'n' .. node.primary0, '6379'}
+    end
+    local others = {}
+    for id = 0, #nodes do
+        if nodes[id].mode == SENTINEL and id ~= node.id then
+            others[#others + 1] = {'ip', 'n' .. id, 'port', '26379', 'runid', 'id' .. id}
+        end
+    end
+    return others
+end
+
+local THIRDS = {[0] = ' 0-5460', ' 5461-10922', ' 10923-16383'}
+
+function commands.CLUSTER()
+    local lines = {}
+    for id = 0, #nodes do
+        local ranges = ''
+        for vote = 0, 2 do
+            ranges = ranges .. (node['primary' .. vote] == id and THIRDS[vote] or '')
+        end
+        lines[#lines + 1] = ('id%d n%d:6379@16379 %s%s - 0 0 0 connected%s\n'):format(
+            id, id, id == node.id and 'myself,' or '', ranges == '' and 'slave' or 'master', ranges)
+    end
+    return table.concat(lines)
+end
+
+-- The keys of a vote go to another node, or with `loses_them` nowhere.
+function move_vote(from, to, vote, loses_them)
+    for key, entry in pairs(nodes[from].keys) do
+        if vote_of(key) == vote then
+            nodes[from].keys[key], nodes[to].keys[key] = nil, not loses_them and entry or nil
+        end
+    end
+end
+
+function forget_nodes()
+    nodes = {}
+end
 
 local STATS = '\r\nevicted_keys:%d\r\ntotal_net_repl_input_bytes:%d\r\n'
 local COMMANDS = '#\r\ncmdstat_swapdb:calls=%d,\r\ncmdstat_flushdb:calls=%d,\r\n'
@@ -285,7 +331,7 @@ end)
 local DENIED = {err = 'NOPERM denied in the model'}
 
 local DENIED_KEY = {err = 'NOPERM no access to a key in the model'}
-local KEYLESS = {CLIENT = true, CONFIG = true, DBSIZE = true, FLUSHDB = true, HELLO = true, INFO = true, PING = true,
+local KEYLESS = {CLIENT = true, CLUSTER = true, SENTINEL = true, CONFIG = true, DBSIZE = true, FLUSHDB = true, HELLO = true, INFO = true, PING = true,
                  PUBLISH = true, SCAN = true, SUBSCRIBE = true, SWAPDB = true}
 
 -- The keys of the script that is running, unless it is a test's own.
@@ -295,6 +341,16 @@ local function keys_of(name, ...)
     if name == 'EVAL' then return {unpack({...}, 3, 2 + select(2, ...))} end
     if name == 'MGET' or name == 'DEL' or name == 'EXISTS' then return {...} end
     return KEYLESS[name] and NOTHING or {(...)}
+end
+
+-- What a node of a cluster says to keys that it does not serve.
+local function redirection(keys)
+    local vote = keys[1] and vote_of(keys[1])
+    for _, key in ipairs(keys) do
+        if vote_of(key) ~= vote or vote < 0 then complain('the key ' .. key .. ' is in the wrong hash slot') end
+        if node['primary' .. vote] ~= node.id then return {err = 'MOVED 1 n' .. node['primary' .. vote] .. ':6379'} end
+        if node.moving == vote and not find(key) then return {err = #keys > 1 and 'TRYAGAIN later' or 'ASK 1 n:6379'} end
+    end
 end
 
 local function run(name, ...)
@@ -370,7 +426,10 @@ end
 -- A client's command.
 function serve(id, at_ms, ...)
     written, is_serving = {}, true
-    local reply = execute(id, at_ms, ...)
+    node, now_ms = nodes[id], at_ms
+    local refusal = node.mode == CLUSTER and redirection(keys_of(...))
+        or node.is_replica == 1 and (... == 'SET' or ... == 'EVAL') and {err = 'READONLY replica'}
+    local reply = refusal and encode(refusal) or execute(id, at_ms, ...)
     is_serving = false
     for key in pairs(written) do
         local entry = find(key)

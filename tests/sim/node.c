@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "protocol/cluster.h"
 #include "protocol/operations.h"
 #include "protocol/witness.h"
 #include "scripts.h"
@@ -52,6 +53,20 @@ static int sha1hex(lua_State *state) {
     return 1;
 }
 
+/* Of a client with no prefix, or -1. */
+static int vote_of(lua_State *state) {
+    static char tags[CLUSTER_VOTES][TAG_LENGTH + 1];
+    lua_Integer found = -1;
+    for (uint32_t vote = 0; vote < CLUSTER_VOTES; vote++) {
+        if (tags[vote][0] == '\0') {
+            cluster_tag(cluster_hash_slot(SPAN(""), vote), tags[vote]);
+        }
+        found = span_starts_with(span_of(lua_tostring(state, 1)), tags[vote]) ? vote : found;
+    }
+    lua_pushinteger(state, found);
+    return 1;
+}
+
 static int complain(lua_State *state) {
     world_failed(lua_tostring(state, 1));
 }
@@ -62,6 +77,7 @@ static void begin_call(const char *function, uint32_t node) {
         luaL_openlibs(lua);
         lua_register(lua, "publish", publish);
         lua_register(lua, "sha1hex", sha1hex);
+        lua_register(lua, "vote_of", vote_of);
         lua_register(lua, "complain", complain);
         if (luaL_dofile(lua, SOURCE_DIR "/tests/sim/model.lua") != 0) {
             world_failed(lua_tostring(lua, -1));
@@ -144,6 +160,19 @@ void node_start(struct world *world, uint32_t node) {
     boot(world, node, 0, false);
 }
 
+void node_move_vote(uint32_t from, uint32_t to, uint32_t vote, bool loses_keys) {
+    begin_call("move_vote", from);
+    lua_pushinteger(lua, to);
+    lua_pushinteger(lua, vote);
+    lua_pushboolean(lua, loses_keys);
+    end_call();
+}
+
+void node_forget_all(void) {
+    begin_call("forget_nodes", 0);
+    end_call();
+}
+
 void node_save(uint32_t node) {
     begin_call("save", node);
     end_call();
@@ -177,6 +206,11 @@ void node_promote_beside(struct world *world, uint32_t replica, uint32_t primary
     world_trace(world, "n%u is promoted, and n%u goes on", replica, primary);
     node_boot(world, replica, 7200 * NS_PER_S);
     promote(world, replica, primary, has_everything, true);
+}
+
+void node_take_over(struct world *world, uint32_t replica, uint32_t primary, bool has_everything) {
+    world_trace(world, "n%u is promoted, and n%u goes on", replica, primary);
+    promote(world, replica, primary, has_everything, false);
 }
 
 void node_flush(struct world *world, uint32_t node, bool swaps) {

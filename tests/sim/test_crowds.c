@@ -130,6 +130,20 @@ TEST(a_crowd_on_a_minority_of_the_nodes_slows_no_polls) {
     assert_in_range(polls[A], 39, 81);
 }
 
+TEST(a_slot_that_is_released_before_a_slow_node_refuses_it_leaves_no_waiter) {
+    begin(3, 2);
+    struct actor *a = START(A, .slots = 1);
+    struct actor *b = START(B, .slots = 1, WAITING);
+    pass_ms(100);
+    world.hosts[A].delay_ns[2] = 100 * NS_PER_MS;
+    world.hosts[B].reply_delay_ns[2] = 20 * NS_PER_MS;
+    release(a);
+    assert_status(outcome_of(b), REDLOCK_OK);
+    release(b);
+    pass_ms(50);
+    assert_lacks(NODE_RUN(&world, 2, "ZRANGE", "k#1" POOL_SUFFIX QUEUE_SUFFIX, "0", "-1"), "+");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(only_the_front_of_a_queue_polls_often),
@@ -139,6 +153,7 @@ int main(void) {
         TIMELINE(the_last_of_a_crowd_notices_within_a_second_that_all_the_others_are_gone),
         TIMELINE(a_dead_crowd_holds_up_a_semaphore_or_a_reader_for_no_longer_than_one_waiter),
         TIMELINE(a_crowd_on_a_minority_of_the_nodes_slows_no_polls),
+        TIMELINE(a_slot_that_is_released_before_a_slow_node_refuses_it_leaves_no_waiter),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

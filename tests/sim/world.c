@@ -395,6 +395,7 @@ void world_init(struct world *world, uint64_t seed, uint32_t node_count) {
     for (uint32_t i = 0; i < WORLD_HOSTS_MAX; i++) {
         world->hosts[i] = (struct sim_host){.world = world, .index = i};
     }
+    node_forget_all();
     for (uint32_t node = 0; node < node_count; node++) {
         world->nodes[node].server = node;
         node_boot(world, node, 7200 * NS_PER_S);

@@ -139,6 +139,12 @@ void node_promote(struct world *world, uint32_t node, bool is_another);
 void node_promote_beside(struct world *world, uint32_t replica, uint32_t primary,
                          bool has_everything);
 
+/* The same for a replica that is running already. */
+void node_take_over(struct world *world, uint32_t replica, uint32_t primary, bool has_everything);
+
+/* Takes the keys of a cluster's vote to another node. */
+void node_move_vote(uint32_t from, uint32_t to, uint32_t vote, bool loses_keys);
+
 void node_save(uint32_t node);
 void node_start_from_snapshot(struct world *world, uint32_t node);
 
@@ -176,6 +182,7 @@ const char *node_leftover(struct world *world, uint32_t node);
 
 /* ---- Between world.c and node.c. */
 
+void node_forget_all(void);
 void node_boot(struct world *world, uint32_t node, int64_t age_ns);
 void node_receive(struct world *world, struct wire *wire, struct span bytes);
 void wire_reply(struct wire *wire, struct span bytes);

@@ -22,6 +22,10 @@ static const char *parse(const char *text, const char *user, const char *passwor
         const struct address *address = &list.addresses[i];
         const struct credentials *login = &address->credentials;
         text_add(&out, "%s%s", address->label, address->tls ? " tls" : "");
+        for (uint32_t j = 0; address->seeds != NULL && j < address->seeds->count; j++) {
+            text_add(&out, " ");
+            place_add(&out, &address->seeds->at[j]);
+        }
         if (login->password != NULL) {
             text_add(&out, " %s|%s", login->user != NULL ? login->user : "", login->password);
         }
@@ -50,6 +54,11 @@ TEST(reads_every_form) {
         {"redis://u%40x:p%2C%20:+q@h", "h:6379 u@x|p, :+q;"},
         {"[::1]:7,redis://[2001:db8::1]/2", "[::1]:7;[2001:db8::1]:6379/2;"},
         {"unix:///run/my%20redis.sock?db=2", "/run/my redis.sock?db=2;"},
+        {"redis+sentinel://u:p@a,b:2/g/3,c", "g/3 via a:26379 a:26379 b:2 u|p;c:6379;"},
+        {"VALKEYS+Sentinel://a:1, [::1]:2 ,/my%20g/ redis+sentinel://a:1/h,",
+         "my g via a:1 tls a:1 [::1]:2;h via a:1 a:1;"},
+        {"redis-sentinel://p@a:1,b:2/4#g", "g/4 via a:1 a:1 b:2 |p;"},
+        {"rediss-sentinel://a?sentinelMasterId=g", "g via a:26379 tls a:26379;"},
         {"unix://u:p@/run/a unix:/run/b /run/c", "/run/a u|p;/run/b;/run/c;"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -86,7 +95,25 @@ TEST(a_bad_entry_gives_its_position_and_cause_and_no_password) {
         {"a,\xc2\xa0"
          "b",
          "not ASCII"},
-        {"redis+sentinel://:secret@a/mymaster", "Sentinel"},
+        {"redis+sentinel://:secret@a", "must name the group"},
+        {"redis+sentinel://:secret@a,b/", "must name the group"},
+        {"redis+sentinel://:secret@a/g?x=secret", "database"},
+        {"redis+sentinel://:secret@a, redis://b", "ends with /NAME"},
+        {"redis+sentinel://:1,secret@a/g", "no host"},
+        {"redis+sentinel://u:1,secret@a/g", "%2C"},
+        {"redis+sentinel://a:x/g", "ports are numbers"},
+        {"redis+sentinel://a/g,redis+sentinel://a/g/1", "same server"},
+        {"redis+sentinel://a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q/g", "more than 16 hosts"},
+        {"redis-sentinel://secret@a:1,b:2/0", "redis+sentinel://HOST:PORT,HOST:PORT/NAME"},
+        {"sentinel://:secret@a:1/2;sentinel://:secret@b",
+         "redis+sentinel://:PASSWORD@a:1,b:26379/NAME/2"},
+        {"sentinel://secret:1;secret@a", "redis+sentinel://HOST:PORT,HOST:PORT/NAME"},
+        {"redis://:secret@a?master_name=g&addr=b", "redis+sentinel://"},
+        {"cluster://a", "redis+cluster://HOST:PORT"},
+        {"redis+cluster://:secret@a/1", "only database 0"},
+        {"redis+cluster://a,redis://b", "a whole node list"},
+        {"a,redis+cluster://b", "a whole node list"},
+        {"redis+cluster://", "no host"},
         {"rediss://a/0?ssl_cert_reqs=secret", "option \"ssl_cert_reqs\" is unknown"},
         {"rediss://a/0?db=1&ssl_cert_reqs=none", "--tls-skip-verify"},
         {"redis://a?socket_timeout=5", "--timeout"},
@@ -145,6 +172,13 @@ TEST(a_prefix_cannot_smuggle_in_a_reserved_key) {
     assert_false(keyspace_reserves(&keyspace, span_of("queues")));
 }
 
+TEST(a_cluster_becomes_three_nodes) {
+    assert_string_equal(parse(" rediss+cluster://:p@a, b:2,a,", NULL, NULL),
+                        "cluster tls a:6379 b:2 |p;cluster tls |p;cluster tls |p;");
+    assert_string_equal(parse("redis+cluster://a/0", NULL, NULL),
+                        "cluster a:6379;cluster;cluster;");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_every_form),
@@ -153,6 +187,7 @@ int main(void) {
         cmocka_unit_test(limits_are_refused),
         cmocka_unit_test(fence_slots_are_frozen),
         cmocka_unit_test(a_prefix_cannot_smuggle_in_a_reserved_key),
+        cmocka_unit_test(a_cluster_becomes_three_nodes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,55 @@
+#include "setups.h"
+
+enum { SENTINEL_MODE = 1, CLUSTER_MODE = 2, CLUSTER_SIZE = 2 * CLUSTER_VOTES };
+
+void convince(uint32_t referee, uint32_t vote, uint32_t primary) {
+    static const char *const facts[] = {"primary0", "primary1", "primary2"};
+    world_trace(&world, "n%u takes n%u for the primary of vote %u", referee, primary, vote);
+    node_set(&world, referee, facts[vote], primary);
+}
+
+void convince_sentinels(uint32_t primary) {
+    for (uint32_t sentinel = S1; sentinel <= S3; sentinel++) {
+        convince(sentinel, 0, primary);
+    }
+}
+
+void convince_cluster(uint32_t vote, uint32_t primary, uint32_t unaware) {
+    for (uint32_t node = 0; node < CLUSTER_SIZE; node++) {
+        if (node != unaware) {
+            convince(node, vote, primary);
+        }
+    }
+}
+
+void begin_group(void) {
+    begin(S3 + 1, 0);
+    for (uint32_t sentinel = S1; sentinel <= S3; sentinel++) {
+        node_set(&world, sentinel, "mode", SENTINEL_MODE);
+    }
+    convince_sentinels(0);
+    node_set(&world, 0, "backlog", 1);
+    node_set(&world, 0, "replicas", 1);
+    node_set(&world, 1, "is_replica", 1);
+}
+
+void begin_cluster(void) {
+    begin(CLUSTER_SIZE, 0);
+    for (uint32_t node = 0; node < CLUSTER_SIZE; node++) {
+        node_set(&world, node, "mode", CLUSTER_MODE);
+        node_set(&world, node, node < CLUSTER_VOTES ? "backlog" : "is_replica", 1);
+    }
+    for (uint32_t vote = 0; vote < CLUSTER_VOTES; vote++) {
+        convince_cluster(vote, vote, REDLOCK_NO_NODE);
+    }
+}
+
+void promote(uint32_t replica, uint32_t primary, bool has_everything) {
+    node_take_over(&world, replica, primary, has_everything);
+    node_set(&world, replica, "is_replica", 0);
+}
+
+void demote(uint32_t primary) {
+    world_trace(&world, "n%u is demoted", primary);
+    node_set(&world, primary, "is_replica", 1);
+}

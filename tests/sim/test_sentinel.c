@@ -1,0 +1,179 @@
+/* A Sentinel group as a node. */
+#include "setups.h"
+
+static redlock_node_stats stats_of(uint32_t host) {
+    redlock_node_stats stats = {.size = sizeof stats};
+    assert_status(redlock_client_node_stats(world.hosts[host].client, 0, &stats), REDLOCK_OK);
+    return stats;
+}
+
+static void isolate_with_the_old_primary(uint32_t host, int64_t end_ms) {
+    cut(host, 1, end_ms);
+    cut(host, S2, end_ms);
+    cut(host, S3, end_ms);
+}
+
+TEST(a_holder_keeps_its_lock_through_a_forced_failover) {
+    for (int run = 0; run < 20; run++) {
+        begin_group();
+        join(A, GROUP);
+        join(B, GROUP);
+        struct actor *a = START(A, .renew = true, .fence = true);
+        pass_ms(5000 + run * 331);
+        const struct actor *b = START(B, WAITING, .fence = true);
+        promote(1, 0, run % 2 == 0);
+        pass_ms_with_one_holder(1000);
+        convince_sentinels(1);
+        join(C, GROUP);
+        START(C, .wait_ms = 20000);
+        pass_ms_with_one_holder(10000);
+        demote(0);
+        pass_ms_with_one_holder(20000);
+        assert_string_equal(a->events, "A");
+        const uint64_t fence = redlock_fence(a->lock);
+        release(a);
+        assert_in_range(delay_of(b), 0, 10);
+        assert_true(redlock_fence(b->lock) > fence);
+        teardown(NULL);
+    }
+}
+
+TEST(a_holder_that_is_cut_off_with_a_minority_stops_before_another_starts) {
+    for (int run = 0; run < 10; run++) {
+        begin_group();
+        join(A, GROUP);
+        const struct actor *a = START(A, .renew = true);
+        pass_ms(5000 + run * 331);
+        isolate_with_the_old_primary(A, 99000);
+        promote(1, 0, false);
+        convince(S2, 0, 1);
+        convince(S3, 0, 1);
+        join(B, GROUP);
+        const struct actor *b = START(B, WAITING, .renew = true);
+        pass_ms_with_one_holder(10000 + HANDOVER_MS + 100);
+        assert_string_equal(a->events, "ARL");
+        assert_string_equal(b->events, "A");
+        assert_contains(stats_of(A).detail, "only 1 of 3 sentinels");
+        teardown(NULL);
+    }
+}
+
+TEST(a_client_that_lists_only_a_stale_sentinel_counts_the_others_too) {
+    begin_group();
+    isolate_with_the_old_primary(A, 9000);
+    promote(1, 0, false);
+    convince(S2, 0, 1);
+    convince(S3, 0, 1);
+    join(A, "redis+sentinel://n2/g");
+    const struct actor *a = START(A, WAITING);
+    until_ms(8000);
+    assert_string_equal(a->events, "");
+    assert_status(outcome_of(a), REDLOCK_OK);
+    assert_string_equal(stats_of(A).primary, "n1:6379");
+}
+
+TEST(a_sentinel_that_is_listed_under_several_names_counts_once) {
+    for (int hides_id = 0; hides_id <= 1; hides_id++) {
+        begin_group();
+        node_set(&world, S1, "hides_id", hides_id);
+        node_kill(&world, S2);
+        node_kill(&world, S3);
+        join(A, "redis+sentinel://n2,n2-again,n2:1/g");
+        assert_status(outcome_of(START(A)), REDLOCK_NO_QUORUM);
+        teardown(NULL);
+    }
+}
+
+TEST(sentinels_that_deny_their_id_count_by_the_others_word) {
+    begin_group();
+    for (uint32_t sentinel = S1; sentinel <= S3; sentinel++) {
+        node_set(&world, sentinel, "hides_id", 1);
+    }
+    join(A, "redis+sentinel://n2-by-name/g");
+    assert_status(outcome_of(START(A)), REDLOCK_OK);
+}
+
+TEST(a_sentinel_that_is_down_stale_slow_or_a_stranger_costs_no_time) {
+    for (int fault = 0; fault < 4; fault++) {
+        begin_group();
+        if (fault == 0) {
+            node_kill(&world, S1);
+        } else if (fault == 1) {
+            world.nodes[S1].frozen_until_ns = NEVER;
+        } else {
+            node_set(&world, S1, "primary0", fault == 2 ? 1 : -1);
+        }
+        join(A, GROUP);
+        assert_string_equal(START(A)->events, "A");
+        teardown(NULL);
+    }
+}
+
+TEST(a_group_that_no_sentinel_knows_is_a_bad_configuration) {
+    begin_group();
+    for (uint32_t sentinel = S1; sentinel <= S3; sentinel++) {
+        node_set(&world, sentinel, "primary0", -1);
+    }
+    join(A, GROUP);
+    assert_status(outcome_of(START(A)), REDLOCK_BAD_CONFIG);
+    assert_contains(stats_of(A).detail, "no group of that name");
+}
+
+TEST(a_primary_that_is_demoted_before_the_sentinels_say_so_is_only_an_outage) {
+    begin_group();
+    demote(0);
+    join(A, GROUP);
+    assert_status(outcome_of(START(A)), REDLOCK_NO_QUORUM);
+}
+
+TEST(a_loop_that_has_stalled_for_long_still_gets_its_next_lock) {
+    begin_group();
+    join(A, GROUP);
+    world.hosts[A].delay_ns[S2] = world.hosts[A].delay_ns[S3] = 20 * NS_PER_MS;
+    pass_ms(500);
+    pause_until_ms(A, 9000);
+    until_ms(8999);
+    assert_status(outcome_of(START(A)), REDLOCK_OK);
+    assert_int_equal(stats_of(A).reconnects, 0);
+}
+
+TEST(a_renewal_that_is_answered_after_the_word_has_run_out_does_not_count) {
+    begin_group();
+    host_open(&world.hosts[A], REDLOCK_CLIENT_OPTIONS(.nodes = GROUP, .timeout_ms = 20000));
+    const struct actor *a = START(A);
+    const int64_t valid_until_ms = now_ms() + (int64_t)redlock_remaining_ms(a->lock);
+    isolate_with_the_old_primary(A, 99000);
+    pass_ms(3000);
+    world.hosts[A].delay_ns[0] = NS_PER_S;
+    assert_status(redlock_extend(a->lock, 10000, NULL, NULL), REDLOCK_OK);
+    until_ms(valid_until_ms + 1);
+    assert_int_equal(redlock_remaining_ms(a->lock), 0);
+}
+
+TEST(connections_to_sentinels_that_are_dropped_cost_no_vote) {
+    begin_group();
+    join(A, GROUP);
+    const struct actor *a = START(A, .renew = true, .ttl_ms = 1000);
+    for (uint32_t sentinel = S1; sentinel <= S3; sentinel++) {
+        host_drop(&world.hosts[A], sentinel);
+    }
+    pass_ms(10000);
+    assert_string_equal(a->events, "A");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TIMELINE(a_holder_keeps_its_lock_through_a_forced_failover),
+        TIMELINE(a_holder_that_is_cut_off_with_a_minority_stops_before_another_starts),
+        TIMELINE(a_client_that_lists_only_a_stale_sentinel_counts_the_others_too),
+        TIMELINE(a_sentinel_that_is_listed_under_several_names_counts_once),
+        TIMELINE(sentinels_that_deny_their_id_count_by_the_others_word),
+        TIMELINE(a_sentinel_that_is_down_stale_slow_or_a_stranger_costs_no_time),
+        TIMELINE(a_group_that_no_sentinel_knows_is_a_bad_configuration),
+        TIMELINE(a_primary_that_is_demoted_before_the_sentinels_say_so_is_only_an_outage),
+        TIMELINE(a_loop_that_has_stalled_for_long_still_gets_its_next_lock),
+        TIMELINE(a_renewal_that_is_answered_after_the_word_has_run_out_does_not_count),
+        TIMELINE(connections_to_sentinels_that_are_dropped_cost_no_vote),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
