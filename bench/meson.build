@@ -17,3 +17,9 @@ bench_helpers = [
 foreach name : ['floor', 'plain']
   bench_helpers += executable(name, 'baselines/main.c', 'baselines' / name + '.c', dependencies: driver)
 endforeach
+
+# Pipelines came with libpq 14.
+libpq = dependency('libpq', version: '>=14', method: 'pkg-config', include_type: 'system', required: false)
+if libpq.found()
+  executable('postgresql', 'baselines/postgresql.c', dependencies: [driver, libpq])
+endif

@@ -32,14 +32,20 @@ def describe_machine() -> str:
     return f"{os.cpu_count()} cores of {model[1] if model else 'an unnamed CPU'}; {server.split(' sha=')[0]}"
 
 
+def reserve_port() -> socket.socket:
+    """The socket holds its port against other programs, and not against a server."""
+    reservation = socket.socket()
+    reservation.bind(("127.0.0.1", 0))
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return reservation
+
+
 class Server:
-    """The socket that it keeps bound holds its port across restarts, against other programs and not against a server."""
+    """It keeps its port across restarts."""
 
     def __init__(self, directory: str) -> None:
         self.directory = directory
-        self.reservation = socket.socket()
-        self.reservation.bind(("127.0.0.1", 0))
-        self.reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.reservation = reserve_port()
         self.port = str(self.reservation.getsockname()[1])
         self.start()
 

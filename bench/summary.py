@@ -18,6 +18,11 @@ RATIOS = {
     "frozen_vs_healthy": ("throughput", "cycles_per_s", "us frozen", "us", True),
     "handoffs_vs_peer": ("contention", "handoffs_per_s", "us", "peer", True),
     "wait_p99_vs_peer": ("contention", "wait_p99_ms", "us", "peer", False),
+    "throughput_vs_etcd": ("throughput", "cycles_per_s", "us fenced", "etcd", True),
+    "throughput_vs_postgresql": ("throughput", "cycles_per_s", "us fenced", "postgresql", True),
+    "throughput_vs_postgresql_pipelined": ("throughput", "cycles_per_s", "us fenced", "postgresql pipelined", True),
+    "latency_vs_etcd": ("latency", "acquire_p50_us", "us fenced", "etcd", False),
+    "latency_vs_postgresql": ("latency", "acquire_p50_us", "us fenced", "postgresql", False),
 }
 
 # The first figure of each workload is its headline.
@@ -51,7 +56,7 @@ def summarise(runs: Runs) -> Result:
     }
     ratios = {}
     for name, (workload, figure, ours, theirs, more_is_better) in RATIOS.items():
-        values = {who: [run[figure] for run in repeats] for who, repeats in runs[workload].items()}
+        values = {who: [run[figure] for run in repeats] for who, repeats in runs.get(workload, {}).items()}
         rivals = [series for who, series in values.items() if who == theirs or (theirs == "peer" and "npm" in who)]
         if rivals:
             # A machine's speed drifts, so each run is compared within its own repeat.
@@ -73,9 +78,10 @@ def table(rows: list[list[str]]) -> str:
 def markdown(result: Result) -> str:
     parts = [result["machine"]]
     for workload, clients in result.get("workloads", {}).items():
-        rows = [["Client", *COLUMNS[workload].values()]]
+        columns = {figure: title for figure, title in COLUMNS[workload].items() if all(figure in known for known in clients.values())}
+        rows = [["Client", *columns.values()]]
         for who, figures in clients.items():
-            cells = [figures[figure] for figure in COLUMNS[workload]]
+            cells = [figures[figure] for figure in columns]
             extent = f" ({number(cells[0]['min'])} to {number(cells[0]['max'])})"
             rows.append([who, number(cells[0]["median"]) + extent, *(number(cell["median"]) for cell in cells[1:])])
         parts.append(table(rows))
@@ -91,7 +97,8 @@ def markdown(result: Result) -> str:
 
 def chart(result: Result) -> str:
     """One panel of bars for each workload's headline, with a line from the worst run to the best."""
-    left, width, row_height = 90, 460, 22
+    left = max(90, *(8 * len(who) for clients in result["workloads"].values() for who in clients))
+    width, row_height = 550 - left, 22
     shapes, y = [], 0
     for workload, clients in result["workloads"].items():
         figure, title = next(iter(COLUMNS[workload].items()))
