@@ -43,15 +43,15 @@ def reserve_port() -> socket.socket:
 class Server:
     """It keeps its port across restarts."""
 
-    def __init__(self, directory: str) -> None:
-        self.directory = directory
+    def __init__(self, directory: str, options: Sequence[str] = ()) -> None:
+        self.directory, self.options = directory, options
         self.reservation = reserve_port()
         self.port = str(self.reservation.getsockname()[1])
         self.start()
 
     def start(self) -> None:
         command = ["setpriv", "--pdeathsig", "KILL", os.environ.get("REDIS_SERVER", "redis-server")]
-        command += ["--bind", "127.0.0.1", "--port", self.port, "--save", ""]
+        command += ["--bind", "127.0.0.1", "--port", self.port, "--save", "", *self.options]
         self.process = subprocess.Popen(command, cwd=self.directory, stdout=subprocess.PIPE, text=True)
         assert self.process.stdout
         if not any("Ready to accept" in line for line in self.process.stdout):

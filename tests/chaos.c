@@ -1,6 +1,6 @@
-/* Real client processes and five real nodes under random faults. Each client records when it had
- * been promised the lock; afterwards no two promises of a name may overlap, unless both are a
- * reader's, and fences must rise. */
+/* Real client processes under random faults, on five real nodes or in a sandbox's setup. Each
+ * client records when it had been promised the lock; afterwards no two promises of a name may
+ * overlap, unless both are a reader's, and fences must rise. */
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -13,8 +13,9 @@
 #include <redlock/blocking.h>
 
 #include "support/server.h"
+#include "support/upheaval.h"
 
-enum { NAMES = 3, SLOTS = 2, NODES = 5, CLIENTS = 4, TTL_MS = 400, GRANTS_MAX = 1 << 22 };
+enum { NAMES = 3, SLOTS = 2, NODES = 5, CLIENTS = 4, GRANTS_MAX = 1 << 22 };
 
 /* The last are the slots of the first one's semaphore. */
 static const char *const names[NAMES] = {"k", "k#0", "k#1"};
@@ -45,6 +46,8 @@ struct victim {
     pid_t *pid;      /* which is 0 while it is dead */
 };
 
+static uint32_t ttl_ms;
+static bool is_in_sandbox; /* whose servers then take the place of these */
 static struct server nodes[NODES];
 static char node_list[NODES * 32];
 static char node_list_by_name[NODES * 32]; /* the same nodes, spelled another way */
@@ -72,7 +75,7 @@ static struct grant *hold_for_a_while(uint32_t id, redlock_blocking_lock *lock, 
     grant->client = id;
     grant->kind = kind;
     grant->names = kind == SLOT ? 2U << redlock_blocking_slot(lock) : held;
-    const int64_t end_us = now_us + INT64_C(1000) * draw(draw(16) == 0 ? 3 * TTL_MS : 10);
+    const int64_t end_us = now_us + INT64_C(1000) * draw(draw(ttl_ms / 25) == 0 ? 3 * ttl_ms : 10);
     do {
         grant->until_us = now_us + left_us;
         sleep_ms(1);
@@ -88,7 +91,7 @@ static struct grant *hold_for_a_while(uint32_t id, redlock_blocking_lock *lock, 
 /* A receipt is a holder too, so the hold goes on until its lease ends or it is adopted. */
 static void hand_on(uint32_t id, redlock_blocking *client, redlock_blocking_lock *lock,
                     struct grant *grant) {
-    const int64_t lease_us = TTL_MS * INT64_C(1000) * 7 / 8;
+    const int64_t lease_us = ttl_ms * INT64_C(1000) * 7 / 8;
     char receipt[REDLOCK_RECEIPT_SIZE];
     int64_t asked_us = clock_us();
     const int64_t left_us = (int64_t)redlock_blocking_remaining_ms(lock) * 1000;
@@ -98,7 +101,7 @@ static void hand_on(uint32_t id, redlock_blocking *client, redlock_blocking_lock
     }
     grant->until_us = asked_us + lease_us;
     for (uint32_t steps = draw(4); steps > 0; steps--) {
-        sleep_ms(draw(draw(16) == 0 ? 2 * TTL_MS : 5));
+        sleep_ms(draw(draw(ttl_ms / 25) == 0 ? 2 * ttl_ms : 5));
         asked_us = clock_us();
         if (redlock_blocking_extend_receipt(client, receipt, sizeof receipt, 0, NULL) ==
             REDLOCK_OK) {
@@ -152,7 +155,7 @@ static void run_auditor(void) {
         redlock_client *client = NULL;
         if (redlock_client_open(uv_default_loop(),
                                 REDLOCK_CLIENT_OPTIONS(.nodes = node_list, .timeout_ms = 300,
-                                                       .restart_guard_ms = TTL_MS),
+                                                       .restart_guard_ms = ttl_ms),
                                 &client, NULL) != REDLOCK_OK ||
             redlock_audit(client, on_advice, client) != REDLOCK_OK) {
             die("auditing");
@@ -173,7 +176,7 @@ static void take_a_turn(uint32_t id, redlock_blocking *client) {
         count += held >> name & 1;
     }
     const redlock_options *options =
-        REDLOCK_OPTIONS(.ttl_ms = TTL_MS, .wait_ms = (uint64_t)draw(3) * 500, .renew = draw(3) != 0,
+        REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .wait_ms = (uint64_t)draw(3) * 500, .renew = draw(3) != 0,
                         .fence = kind != READER && draw(4) != 0, .shared = kind == READER,
                         .slots = kind == SLOT ? SLOTS : 0, .owner = id % 2 == 0 ? "chaos" : NULL);
     redlock_blocking_lock *lock = NULL;
@@ -223,8 +226,15 @@ static void require_clients_alive(void) {
 
 static bool strike(void) {
     const uint32_t index = draw(CLIENTS + NODES);
+    if (is_in_sandbox && index >= CLIENTS) {
+        return upheaval_strike(draw);
+    }
+    /* A client that is killed keeps the others waiting for its TTL. */
+    if (is_in_sandbox && draw(ttl_ms / 100) != 0) {
+        return false;
+    }
     const uint32_t kind = draw(3);
-    const int64_t span_us = INT64_C(1000) * draw(2 * TTL_MS);
+    const int64_t span_us = INT64_C(1000) * draw(2 * ttl_ms);
     struct victim *victim = &victims[index];
     require_clients_alive();
     if (victim->back_us != 0) {
@@ -247,6 +257,9 @@ static bool strike(void) {
 }
 
 static void recover_those_due(int64_t now_us) {
+    if (is_in_sandbox) {
+        upheaval_recover(now_us);
+    }
     for (uint32_t i = 0; i < CLIENTS + NODES; i++) {
         if (victims[i].back_us != 0 && victims[i].back_us <= now_us) {
             recover(i);
@@ -319,28 +332,43 @@ static void remove_nodes(void) {
     }
 }
 
-int main(int argc, char **argv) {
-    static const struct option options[] = {
-        {"seed", required_argument, NULL, 0}, {"seconds", required_argument, NULL, 1}, {0}};
-    int64_t values[] = {1, 30};
-    for (int option = 0; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        if (option == '?' || (values[option] = strtoll(optarg, NULL, 10)) <= 0) {
-            puts("usage: chaos [--seed N] [--seconds N]");
-            return 2;
-        }
-    }
-    random_state = (unsigned int)values[0];
-    history = shared_memory(sizeof *history);
+static void create_nodes(void) {
     for (size_t i = 0, length = 0; i < NODES; i++) {
         server_create(&nodes[i]);
         length += (size_t)snprintf(node_list + length, sizeof node_list - length, "%s,",
                                    nodes[i].address);
         (void)snprintf(node_list_by_name + strlen(node_list_by_name), 32, "localhost:%u ",
                        nodes[i].port);
+        victims[CLIENTS + i] = (struct victim){1, &nodes[i].pid};
     }
     (void)atexit(remove_nodes);
-    for (uint32_t i = 0; i < CLIENTS + NODES; i++) {
-        victims[i] = (struct victim){1, i < CLIENTS ? &clients[i] : &nodes[i - CLIENTS].pid};
+}
+
+int main(int argc, char **argv) {
+    static const struct option options[] = {{"seed", required_argument, NULL, 0},
+                                            {"seconds", required_argument, NULL, 1},
+                                            {"ttl-ms", required_argument, NULL, 2},
+                                            {0}};
+    int64_t values[] = {1, 30, 400};
+    for (int option = 0; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        if (option == '?' || (values[option] = strtoll(optarg, NULL, 10)) <= 0) {
+            puts("usage: [redlock sandbox --sentinel|--cluster --] chaos [--seed N] [--seconds N] "
+                 "[--ttl-ms N]");
+            return 2;
+        }
+    }
+    random_state = (unsigned int)values[0];
+    ttl_ms = (uint32_t)values[2];
+    history = shared_memory(sizeof *history);
+    is_in_sandbox = upheaval_begin();
+    if (is_in_sandbox) {
+        (void)snprintf(node_list, sizeof node_list, "%s", getenv("REDLOCK_NODES"));
+        memcpy(node_list_by_name, node_list, sizeof node_list);
+    } else {
+        create_nodes();
+    }
+    for (uint32_t i = 0; i < CLIENTS; i++) {
+        victims[i] = (struct victim){1, &clients[i]};
     }
 
     pid_t auditor = fork_child();
@@ -365,5 +393,8 @@ int main(int argc, char **argv) {
            " audits, %" PRIu64 " breaks\n",
            values[0], values[1], count, faults, (uint64_t)history->audits,
            (uint64_t)history->breaks);
+    if (is_in_sandbox) {
+        upheaval_report();
+    }
     return served && history->alarms == 0 && history_is_sound(count) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

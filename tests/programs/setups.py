@@ -144,7 +144,7 @@ class Setups(Command):
         self.assertGreater(int(rival.stdout.readline()), fence)
         self.assertEqual(holder.poll(), 70)
 
-    def try_everything(self, *options):
+    def try_everything(self, server, *options):
         """Each action and each kind, with a name that looks like a hash tag."""
         def redlock(*words, status=0):
             return self.redlock(words[0], "--timeout", "30s", *options, *words[1:], status=status)[0]
@@ -154,7 +154,7 @@ class Setups(Command):
         self.assertEqual(json.loads(watcher.stdout.readline())["verdict"], "free")
         for kind in (["--fence"], ["--shared"], ["--slots", "3", "--permits", "2"], ["{b}"]):
             holder = self.hold(*both, *kind, name)
-            listed = [lock["name"] for lock in json.loads(redlock("list", "--json"))]
+            listed = [lock["name"] for lock in json.loads(redlock("list", "--json"))["locks"]]
             self.assertIn(name, [each.split("#")[0] for each in listed])
             rival = kind if "--slots" in kind else []
             redlock("run", "-n", *rival, name, "--", "true", status=75)
@@ -166,11 +166,14 @@ class Setups(Command):
         while json.loads(watcher.stdout.readline()).get("owner") != "us":
             pass
         redlock("extend", "receipt")
-        self.assertIn('"us"', redlock("status", name, status=75))
+        self.assertIn('"us"', redlock("status", name))
         redlock("break", "--force", name)
         redlock("release", "receipt", status=70)
         redlock("copy-marks")
-        self.assertEqual(json.loads(redlock("sweep", "--json", "x*")), [])
+        endless = server.keys("*witness*")[0].split(b"redlock:")[0] + b"x{y}"
+        server.set(endless, "left by another library")
+        self.assertIn("x{y}", redlock("sweep", "--expire", "1h", "x*"))
+        self.assertGreater(server.pttl(endless), 0)
 
     def two_sites(self):
         """Returns the sites, and a function that cuts them apart. The test runs anew in namespaces of its own, and

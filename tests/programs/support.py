@@ -149,7 +149,9 @@ class Node(redis.Redis):
 
     def answers(self):
         try:
-            return self.ping()
+            # The client would leave its socket open if the server did not listen yet.
+            with socket.socket(socket.AF_UNIX) as probe:
+                return probe.connect_ex(str(self.path)) == 0 and self.ping()
         except redis.ConnectionError:
             return False
 

@@ -20,7 +20,7 @@ class Clusters(Setups):
             ask(node, *rules.split(), "+cluster|nodes", "+scan", "+zcard", "+strlen")
         self.environment |= {"REDLOCK_USER": "locker", "REDLOCK_PASSWORD": "PASSWORD", "REDLOCK_PREFIX": "locks:"}
         self.begin(cluster)
-        self.try_everything()
+        self.try_everything(cluster.nodes[0])
         for node in cluster.nodes:
             self.assertEqual(ask(node, "ACL", "LOG"), [])
             self.assertEqual(len({ask(node, "CLUSTER", "KEYSLOT", key) for key in node.keys()}), 1)
@@ -50,8 +50,7 @@ class Clusters(Setups):
         first, second, third = cluster.primaries
         contest = self.hold_beside_a_rival()
         for slot, source in zip(SLOTS[1:], (second, third)):
-            refusals = sum(line["count"] for line in source.info("errorstats").values())
-            cluster.move(slot, source, first, lambda: wait_for(lambda: sum(line["count"] for line in source.info("errorstats").values()) > refusals + 20))
+            cluster.move(slot, source, first, lambda: wait_for(lambda: b"TRYAGAIN" in (errors := ask(source, "INFO", "errorstats")) or b"ASK" in errors))
         self.await_votes(first)
         self.assert_kept(*contest)
         errors = self.redlock("doctor")[1]

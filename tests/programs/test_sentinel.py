@@ -12,8 +12,7 @@ CALM = {"down_after_ms": 60000}
 
 class Sentinel(Setups):
     def test_everything_works(self):
-        self.begin(Group(self, **CALM))
-        self.try_everything()
+        self.try_everything(self.begin(Group(self, **CALM)).primary)
 
     def test_a_holder_keeps_its_lock_through_a_forced_failover(self):
         group = self.begin(Group(self, **CALM))
@@ -98,7 +97,7 @@ class Sentinel(Setups):
         (self.directory / "password").write_text("of-finder\n")
         self.environment |= {"REDLOCK_SENTINEL_USER": "finder", "REDLOCK_SENTINEL_PASSWORD_FILE": "password"}
         self.begin(group)
-        self.try_everything()
+        self.try_everything(group.primary)
         self.assertEqual(ask(group.primary, "ACL", "LOG"), [])
 
     def test_tls(self):
