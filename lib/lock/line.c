@@ -42,17 +42,3 @@ struct lock *line_leave(struct lock *lock) {
     list_remove(&WAITER(lock)->link);
     return *first;
 }
-
-struct visitor {
-    void (*visit)(struct lock *first);
-};
-
-static void visit_entry(const void *entry, VISIT order, void *visitor) {
-    if (order == postorder || order == leaf) {
-        ((struct visitor *)visitor)->visit(*(struct lock *const *)entry);
-    }
-}
-
-void line_visit_firsts(const struct locks *locks, void (*visit)(struct lock *first)) {
-    twalk_r(locks->lines, visit_entry, &(struct visitor){visit});
-}

@@ -1,6 +1,7 @@
 #include "lock/waiting.h"
 
 #include <assert.h>
+#include <search.h>
 
 #include "base/jitter.h"
 #include "lock/line.h"
@@ -347,14 +348,19 @@ static struct lock *next_at_front(const struct lock *lock) {
     return WAITER(next)->is_first || next->state == LOCK_BEHIND ? NULL : next;
 }
 
-static void rejoin_front(struct lock *first) {
-    for (struct lock *lock = first; lock != NULL; lock = next_at_front(lock)) {
+static void rejoin_front(const void *first, VISIT order, int depth) {
+    (void)depth;
+    if (order != postorder && order != leaf) {
+        return;
+    }
+    for (struct lock *lock = *(struct lock *const *)first; lock != NULL;
+         lock = next_at_front(lock)) {
         rejoin(lock);
     }
 }
 
 void waiting_rejoin_all(struct locks *locks) {
-    line_visit_firsts(locks, rejoin_front);
+    twalk(locks->lines, rejoin_front);
 }
 
 /* It is a key, or else "NEWS SLOT WAITER" and a queue's key: see parts/message.lua. */

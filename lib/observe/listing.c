@@ -12,6 +12,7 @@ enum { IN_FLIGHT_MAX = 1024 };
 struct found {
     struct span name; /* comes first */
     struct found *next;
+    struct listing *listing; /* twalk passes no context */
     char bytes[];
 };
 
@@ -47,7 +48,7 @@ static bool add_name(struct listing *listing, struct span name) {
     }
     struct found *found = malloc(sizeof *found + name.length);
     if (found != NULL) {
-        *found = (struct found){.name = {found->bytes, name.length}};
+        *found = (struct found){.name = {found->bytes, name.length}, .listing = listing};
         memcpy(found->bytes, name.bytes, name.length);
     }
     if (found == NULL || tsearch(found, &listing->names, compare) == NULL) {
@@ -92,11 +93,12 @@ static void on_summed_up(const redlock_summary *summary, redlock_status status, 
     }
 }
 
-static void line_up(const void *entry, VISIT visit, void *data) {
-    struct listing *listing = data;
+static void line_up(const void *entry, VISIT visit, int depth) {
+    (void)depth;
+    struct found *found = *(struct found *const *)entry;
     if (visit == postorder || visit == leaf) {
-        *listing->last = *(struct found *const *)entry;
-        listing->last = &(*listing->last)->next;
+        *found->listing->last = found;
+        found->listing->last = &found->next;
     }
 }
 
@@ -115,7 +117,7 @@ static void on_found(const redlock_finding *finding, redlock_status status, void
             listing->result = is_quorum(nodes, scanned | listing->denying) ? REDLOCK_BAD_CONFIG
                                                                            : REDLOCK_NO_QUORUM;
         }
-        twalk_r(listing->names, line_up, listing);
+        twalk(listing->names, line_up);
         tdestroy(listing->names, keep);
         go_on(listing);
     } else if (finding->state == REDLOCK_KEY_UNKNOWN) {
