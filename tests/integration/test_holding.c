@@ -1,5 +1,6 @@
 /* Renewal, loss, healing, the restart guard and fences. */
 #include <signal.h>
+#include <unistd.h>
 
 #include "support/harness.h"
 

@@ -1,7 +1,6 @@
 /* Runs a range of seeds. A seed that fails is run again in a new process, with its timeline. */
 #include <getopt.h>
 #include <inttypes.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,9 +53,6 @@ int main(int argc, char **argv) {
     }
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     (void)signal(SIGABRT, on_abort);
-    /* Sessions are large and short-lived here: keep them off mmap. */
-    mallopt(M_MMAP_THRESHOLD, 16 << 20);
-    mallopt(M_TRIM_THRESHOLD, 256 << 20);
 
     struct tally tally = {0};
     for (uint64_t seed = first; seed < first + seeds; seed++) {
