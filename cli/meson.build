@@ -18,8 +18,8 @@ endforeach
 cli = executable(
   'redlock', cli_sources,
   dependencies: redlock_dep,
-  # So that it finds the library under any prefix.
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  # So that it finds the library under any prefix. Distributions forbid that under their own.
+  install_rpath: get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir'),
   install: true,
 )
 install_man('redlock.1')
