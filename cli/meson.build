@@ -2,7 +2,7 @@
 cli_layers = {
   'base': ['duration', 'exits', 'logins', 'print', 'title'],
   'settings': ['environment', 'help', 'options', 'password', 'usage'],
-  'job': ['family', 'keeper', 'nesting', 'signals', 'tripwires'],
+  'job': ['check', 'family', 'keeper', 'nesting', 'signals', 'tripwires'],
   'client': ['calls', 'initialising', 'login', 'prospects', 'taking'],
   'doctor': ['doctor', 'report', 'trial'],
   'sandbox': ['layout', 'sandbox', 'servers'],

@@ -16,10 +16,11 @@ _redlock() {
         [[ -n $action || " $actions " != *" $each "* ]] || action=$each
     done
     case $action in
-    run) choices="$taking --shared --slots --permits --max-hold --grace --wait-children --close" ;;
+    run) choices="$taking --shared --slots --permits --check --max-hold --grace --wait-children --close" ;;
     acquire) choices="$taking --save" ;;
     extend) choices=--ttl ;;
-    status | list) choices=--json ;;
+    status) choices=--json ;;
+    list) choices='--json --sort' ;;
     watch) choices='--json --slots' ;;
     break) choices='--owner --force' ;;
     doctor) choices='--json --ttl --wait --ready --strict' ;;
@@ -31,6 +32,8 @@ _redlock() {
     # Where nothing is offered, the shell offers files.
     if [[ $word == -* ]]; then
         _redlock_offer -W "$choices $common"
+    elif [[ $previous == --sort ]]; then
+        _redlock_offer -W 'name waiters'
     elif [[ -z $action && ($previous != --* || $previous == --verbose) ]]; then
         _redlock_offer -W "$actions"
     fi

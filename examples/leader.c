@@ -17,6 +17,7 @@
 
 static redlock_client *client;
 static uv_timer_t work;
+static bool is_paused;
 static int store;
 
 /* The store's side: comparing the fence and writing must be one atomic step. */
@@ -30,9 +31,11 @@ static bool write_fenced(uint64_t fence) {
 }
 
 static void do_work(uv_timer_t *timer) {
-    if (!write_fenced(redlock_fence(timer->data))) {
+    if (!is_paused && !write_fenced(redlock_fence(timer->data))) {
         puts("the store refused a stale write");
     }
+    /* Whichever thread does the work says so. If that hangs, the lock is no longer renewed. */
+    redlock_heartbeat(timer->data);
 }
 
 /* A watch is for routing and display. Only the lock itself says who may write. */
@@ -55,7 +58,8 @@ static void on_lock(redlock_lock *lock, redlock_event event, void *data);
 
 static bool stand_for_election(void) {
     const redlock_options *options =
-        REDLOCK_OPTIONS(.ttl_ms = 2000, .wait_ms = REDLOCK_FOREVER, .renew = true, .fence = true);
+        REDLOCK_OPTIONS(.ttl_ms = 2000, .wait_ms = REDLOCK_FOREVER, .renew = true,
+                        .heartbeat_ms = 1000, .fence = true);
     return redlock_acquire(client, "leader", options, on_lock, NULL, NULL) == REDLOCK_OK;
 }
 
@@ -64,13 +68,14 @@ static void on_lock(redlock_lock *lock, redlock_event event, void *data) {
     switch (event) {
     case REDLOCK_ACQUIRED:
     case REDLOCK_RECOVERED:
+        is_paused = false;
         work.data = lock;
         do_work(&work);
         printf("leading with fence %" PRIu64 "\n", redlock_fence(lock));
         uv_timer_start(&work, do_work, 100, 100);
         break;
     case REDLOCK_AT_RISK:
-        uv_timer_stop(&work);
+        is_paused = true;
         break;
     case REDLOCK_LOST:
     case REDLOCK_FAILED:

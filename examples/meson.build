@@ -1,5 +1,5 @@
 examples = []
-foreach name : ['bank', 'epoll', 'leader', 'metrics', 'minimal', 'threads']
+foreach name : ['bank', 'epoll', 'leader', 'metrics', 'minimal', 'partitions', 'threads']
   examples += executable(name, name + '.c', dependencies: redlock_dep)
 endforeach
 

@@ -1,11 +1,37 @@
-/* Takes a few locks, and prints the client's metrics in Prometheus's text format.
+/* Takes a few locks, and prints the client's metrics in Prometheus's text format. It also logs
+ * each lock as it ends, on standard error.
  *
  * usage: metrics NODES
  */
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include <redlock/blocking.h>
+
+/* Names and owners may be anyone's text. */
+static void log_text(const char *field, const char *bytes, size_t length) {
+    (void)fprintf(stderr, "%s=\"", field);
+    for (size_t i = 0; i < length; i++) {
+        const unsigned char byte = (unsigned char)bytes[i];
+        (void)fprintf(stderr, isprint(byte) && byte != '"' && byte != '\\' ? "%c" : "\\x%02x",
+                      byte);
+    }
+    (void)fprintf(stderr, "\" ");
+}
+
+/* This runs on the client's thread, so it must be quick. */
+static void on_ending(const redlock_ending *ending, void *data) {
+    (void)data;
+    log_text("lock", ending->name, ending->name_length);
+    log_text("owner", ending->owner, strlen(ending->owner));
+    (void)fprintf(stderr,
+                  "fence=%" PRIu64 " wait_us=%" PRIu64 " hold_us=%" PRIu64
+                  " outcome=%s status=\"%s\"\n",
+                  ending->fence, ending->wait_us, ending->hold_us,
+                  redlock_outcome_name(ending->outcome), redlock_status_name(ending->status));
+}
 
 static void print_heading(const char *name, const char *type, const char *help) {
     printf("# HELP redlock_%s %s\n# TYPE redlock_%s %s\n", name, help, name, type);
@@ -64,11 +90,14 @@ int main(int argc, char **argv) {
     redlock_blocking *client = NULL;
     redlock_error error;
     redlock_status status = redlock_blocking_open(
-        REDLOCK_CLIENT_OPTIONS(.nodes = argc > 1 ? argv[1] : ""), &client, &error);
+        REDLOCK_CLIENT_OPTIONS(.nodes = argc > 1 ? argv[1] : "", .owner = "the example",
+                               .on_ending = on_ending),
+        &client, &error);
     for (int i = 0; i < 10 && status == REDLOCK_OK; i++) {
         redlock_blocking_lock *lock = NULL;
         status = redlock_blocking_acquire(
-            client, "measured", REDLOCK_OPTIONS(.ttl_ms = 2000, .wait_ms = 10000), &lock, &error);
+            client, "measured", REDLOCK_OPTIONS(.ttl_ms = 2000, .wait_ms = 10000, .fence = true),
+            &lock, &error);
         status = status == REDLOCK_OK ? redlock_blocking_release(lock, &error) : status;
     }
     status = status == REDLOCK_OK ? print_metrics(client, &error) : status;

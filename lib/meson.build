@@ -12,13 +12,13 @@ layers = {
   'net': ['address', 'connection', 'nodelist', 'resolver', 'socket', openssl.found() ? 'tls_openssl' : 'tls_none'],
   'protocol': ['cluster', 'encode', 'errors', 'handshake', 'health', 'info', 'inquiry', 'keys', 'operations', 'output', 'pipeline', 'reply', 'session', 'witness'],
   'quorum': ['birth', 'clock', 'concerns', 'lists', 'nodes', 'referee', 'round', 'scheduler'],
-  'lock': ['acquiring', 'attempt', 'broken', 'describe', 'detaching', 'handle', 'healing', 'holding', 'line', 'lock', 'locks', 'opposition', 'plain', 'receipt', 'releasing', 'restoring', 'rival', 'saving', 'settling', 'slots', 'turns', 'waiting'],
-  'kinds': ['compound', 'group', 'permits'],
-  'observe': ['audit', 'breaks', 'init', 'inspect', 'listing', 'marks', 'observer', 'queue', 'scan', 'sealing', 'sights', 'summary', 'watch'],
+  'lock': ['acquiring', 'attempt', 'broken', 'cards', 'describe', 'detaching', 'handle', 'healing', 'holding', 'line', 'lock', 'locks', 'opposition', 'plain', 'receipt', 'releasing', 'restoring', 'rival', 'saving', 'settling', 'slots', 'turns', 'waiting'],
+  'kinds': ['compound', 'group', 'member', 'permits', 'roster', 'shares'],
+  'observe': ['audit', 'breaks', 'init', 'listing', 'marks', 'observer', 'queue', 'scan', 'sealing', 'sights', 'summary', 'watch'],
   'client': ['alarms', 'client', 'endpoint', 'finder', 'following', 'link', 'members', 'noting', 'repair', 'warnings'],
   'host': ['loop'],
-  'api': ['clients', 'locks', 'observers', 'options', 'sized'],
-  'blocking': ['clients', 'handle', 'locks', 'observers', 'reentry', 'relay', 'thread'],
+  'api': ['clients', 'copies', 'locks', 'members', 'observers', 'options', 'sized'],
+  'blocking': ['clients', 'handle', 'locks', 'members', 'observers', 'reentry', 'relay', 'thread'],
 }
 sources = []
 foreach layer, names : layers

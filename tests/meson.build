@@ -27,7 +27,7 @@ world = declare_dependency(
 )
 timeline = static_library('timeline', 'sim/setups.c', 'sim/timeline.c', dependencies: [world, cmocka])
 foreach name : ['acls', 'audits', 'births', 'breaks', 'cluster', 'comeback', 'crowds', 'distance', 'doubt', 'failover', 'handing', 'init',
-                'kinds', 'lists', 'load', 'safety', 'sealed_readers', 'sentinel', 'turns', 'upheavals', 'watches']
+                'kinds', 'lists', 'load', 'partitions', 'safety', 'sealed_readers', 'sentinel', 'services', 'turns', 'upheavals', 'watches']
   test(name, executable('test_' + name, 'sim/test_' + name + '.c', link_with: timeline, dependencies: [world, cmocka]),
        suite: ['sim', 'virtual'], timeout: 300)
 endforeach

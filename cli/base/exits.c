@@ -26,3 +26,11 @@ int exit_status_of(redlock_status status) {
         return EX_UNAVAILABLE;
     }
 }
+
+void *or_exit(void *allocation) {
+    if (allocation == NULL) {
+        say("out of memory");
+        exit(EX_OSERR);
+    }
+    return allocation;
+}

@@ -14,3 +14,6 @@
 
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 int exit_status_of(redlock_status status);
+
+/* Returns an allocation, and exits if it has failed. */
+void *or_exit(void *allocation);

@@ -10,6 +10,7 @@
 #include "client/login.h"
 #include "client/taking.h"
 #include "commands/commands.h"
+#include "job/check.h"
 #include "job/family.h"
 #include "job/keeper.h"
 
@@ -29,11 +30,13 @@ struct job {
     uv_poll_t keeper_poll;
     uv_poll_t signal_poll;
     uv_timer_t ticker;
+    struct check check;
 
     bool started;
     bool keeper_is_dead;
     int64_t stop_ms; /* the command is to be gone from then on, whatever the lock does */
     bool in_danger;  /* the lock was at risk before stop_ms */
+    bool is_unwell;  /* and that was for want of a check that passed */
     struct order order;
     int exit_status;
 };
@@ -52,6 +55,7 @@ static void on_released(redlock_lock *lock, redlock_status status, void *data) {
 
 static void finish(struct job *job, int exit_status) {
     job->exit_status = exit_status;
+    check_stop(&job->check);
     taking_end(&job->taking);
     uv_close((uv_handle_t *)&job->keeper_poll, NULL);
     uv_close((uv_handle_t *)&job->signal_poll, NULL);
@@ -88,6 +92,7 @@ static void on_event(redlock_lock *lock, redlock_event event, void *data) {
     const uint64_t max_hold_ms = job->taking.settings->max_hold_ms;
     if (event == REDLOCK_ACQUIRED) {
         job->started = true;
+        check_begin(&job->check, now_ms);
         job->order.fence = redlock_fence(lock);
         for (uint32_t i = 0; redlock_permit_slot(lock, i) != REDLOCK_NO_SLOT; i++) {
             job->order.slots[i] = (uint16_t)redlock_permit_slot(lock, i);
@@ -100,7 +105,9 @@ static void on_event(redlock_lock *lock, redlock_event event, void *data) {
         send_order(job, (struct signal){0});
         if (is_news) {
             job->in_danger = true;
-            say("stopping the command: %s", redlock_describe(lock));
+            job->is_unwell = redlock_lock_status(lock) == REDLOCK_NO_HEARTBEAT;
+            say("stopping the command: %s",
+                job->is_unwell ? "its check keeps failing" : redlock_describe(lock));
         } else if (event == REDLOCK_LOST && job->outcome.resists) {
             say("the command runs on without the lock: %s", redlock_describe(lock));
         }
@@ -130,8 +137,23 @@ static void kill_orphans(struct job *job) {
     }
 }
 
+/* A job that is shutting down need not be well, and one that cannot be stopped needs its lock. */
+static void check_health(struct job *job) {
+    const int64_t now_ms = clock_ms();
+    const bool is_stopping = now_ms >= job->stop_ms || job->keeper_is_dead;
+    if (is_stopping) {
+        check_stop(&job->check);
+    }
+    if (is_stopping ? !job->is_unwell || job->outcome.resists : check_poll(&job->check, now_ms)) {
+        redlock_heartbeat(job->taking.lock);
+    }
+}
+
 static void on_tick(uv_timer_t *ticker) {
     struct job *job = ticker->data;
+    if (job->started && job->check.command != NULL) {
+        check_health(job);
+    }
     if (job->keeper_is_dead) {
         kill_orphans(job);
     } else if (job->started) {
@@ -163,7 +185,9 @@ static void on_keeper(uv_poll_t *poll, int status, int events) {
         const bool held_too_long = !job->in_danger && clock_ms() >= job->stop_ms;
         say("the command %s: %s",
             outcome->resists ? "could not be stopped, and has now ended" : "was stopped",
-            held_too_long ? "it ran for longer than --max-hold" : "the lock was being lost");
+            held_too_long    ? "it ran for longer than --max-hold"
+            : job->is_unwell ? "its check kept failing"
+                             : "the lock was being lost");
         finish(job, EXIT_LOST);
     } else if (outcome->is_over) {
         finish(job, outcome->exit_status);
@@ -178,7 +202,7 @@ static void on_keeper(uv_poll_t *poll, int status, int events) {
 static void watch_job(struct job *job) {
     uv_loop_t *loop = uv_default_loop();
     const uint64_t tick_ms =
-        (uint64_t)earlier((int64_t)job->taking.settings->lock.ttl_ms / 10, TICK_MAX_MS);
+        (uint64_t)earlier((int64_t)job->taking.settings->lock.ttl_ms / 20 + 1, TICK_MAX_MS);
     uv_poll_init(loop, &job->keeper_poll, job->keeper);
     uv_poll_init(loop, &job->signal_poll, job->signals.descriptor);
     uv_timer_init(loop, &job->ticker);
@@ -188,9 +212,15 @@ static void watch_job(struct job *job) {
     uv_timer_start(&job->ticker, on_tick, tick_ms, tick_ms);
 }
 
-int run(const struct settings *settings) {
+int run(const struct settings *given) {
+    struct settings copy = *given;
+    const struct settings *settings = &copy;
+    copy.lock.heartbeat_ms = given->check != NULL ? check_heartbeat_ms(given->lock.ttl_ms) : 0;
     struct job job = {
-        .taking = {.settings = settings, .on_event = on_event, .on_failed = on_failed}};
+        .taking = {.settings = settings, .on_event = on_event, .on_failed = on_failed},
+        .check = {.command = settings->check,
+                  .ttl_ms = (int64_t)settings->lock.ttl_ms,
+                  .mask = &job.signals.before}};
     taking_begin(&job.taking);
 
     /* The loop has not run yet, so the keeper inherits no connection. */

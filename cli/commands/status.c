@@ -14,33 +14,20 @@ struct report {
     uint32_t slots_taken;
     uint64_t soonest_ms; /* until one of those is free */
 
-    /* The name's own summary comes first, and is printed last. */
-    redlock_summary summary;
-    char owner[REDLOCK_OWNER_MAX + 1];
-    redlock_finding findings[REDLOCK_NODES_MAX];
-    const redlock_finding *pointers[REDLOCK_NODES_MAX];
-    char details[REDLOCK_NODES_MAX][256];
+    redlock_summary *whole;   /* the name's own comes first, and is printed last */
+    redlock_summary *busiest; /* the slot whose waiters stand for the semaphore's, or NULL */
 };
 
-static void keep(struct report *report, const redlock_summary *summary) {
-    report->summary = *summary;
-    report->summary.name = report->settings->operands[0];
-    report->summary.owner = report->owner;
-    report->summary.findings = report->pointers;
-    (void)snprintf(report->owner, sizeof report->owner, "%s", summary->owner);
-    for (uint32_t node = 0; node < summary->nodes; node++) {
-        report->findings[node] = *summary->findings[node];
-        report->findings[node].detail = report->details[node];
-        report->pointers[node] = &report->findings[node];
-        (void)snprintf(report->details[node], sizeof report->details[0], "%s",
-                       summary->findings[node]->detail);
-    }
-}
-
 static void print_slot(struct report *report, const redlock_summary *slot) {
-    redlock_summary *whole = &report->summary;
+    redlock_summary *whole = report->whole;
     whole->slots = slot->slots > whole->slots ? slot->slots : whole->slots;
-    whole->waiters = slot->waiters > whole->waiters ? slot->waiters : whole->waiters;
+    if (slot->waiters > whole->waiters) {
+        free(report->busiest);
+        report->busiest = or_exit(redlock_summary_copy(slot));
+        whole->waiters = slot->waiters;
+        whole->first_waiter_count = slot->first_waiter_count;
+        whole->first_waiters = report->busiest->first_waiters;
+    }
     if (report->settings->json) {
         printf("%s{", report->slots_taken == 0 ? "{\"taken_slots\":[" : ",");
         summary_print_json(report->client, slot);
@@ -61,18 +48,19 @@ static void on_summary(const redlock_summary *summary, redlock_status result, vo
     struct report *report = data;
     if (summary == NULL) {
         end_call(result);
-    } else if (report->summary.nodes == 0) {
-        keep(report, summary);
+    } else if (report->whole == NULL) {
+        report->whole = or_exit(redlock_summary_copy(summary));
     } else if (summary->slots != 0) {
         print_slot(report, summary);
     }
 }
 
 static void print_text(const struct report *report, bool is_semaphore) {
-    const redlock_summary *summary = &report->summary;
+    const redlock_summary *summary = report->whole;
     if (!is_semaphore) {
         summary_print_nodes(report->client, summary);
     }
+    summary_print_waiters(summary);
     if (summary->owner[0] != '\0' || summary->readers > 0) {
         printf("owner: ");
         summary_print_holder(summary);
@@ -86,31 +74,35 @@ static void print_text(const struct report *report, bool is_semaphore) {
     printf(": %s\n", redlock_verdict_name(summary->verdict));
 }
 
-int status(const struct settings *settings) {
-    static struct report report;
-    redlock_client *client = open_client(&settings->client);
-    report = (struct report){.settings = settings, .client = client};
-    const redlock_status result =
-        await_call(client, redlock_who(client, settings->operands[0], 0, on_summary, &report));
-    const bool is_semaphore =
-        report.slots_taken > 0 && report.summary.verdict == REDLOCK_VERDICT_FREE;
+static void print_whole(const struct report *report) {
+    redlock_summary *whole = report->whole;
+    const bool is_semaphore = report->slots_taken > 0 && whole->verdict == REDLOCK_VERDICT_FREE;
     if (is_semaphore) {
-        report.summary.verdict = REDLOCK_VERDICT_HELD;
-        report.summary.free_in_ms =
-            report.slots_taken >= report.summary.slots ? report.soonest_ms : 0;
+        whole->verdict = REDLOCK_VERDICT_HELD;
+        whole->free_in_ms = report->slots_taken >= whole->slots ? report->soonest_ms : 0;
     }
-    if (report.summary.nodes == 0) {
-        say("%s", redlock_status_name(result));
-    } else if (settings->json) {
-        printf("%s", report.slots_taken > 0 ? "]," : "{");
-        summary_print_json(client, &report.summary);
+    if (report->settings->json) {
+        printf("%s", report->slots_taken > 0 ? "]," : "{");
+        summary_print_json(report->client, whole);
         puts("}");
     } else {
-        print_text(&report, is_semaphore);
+        print_text(report, is_semaphore);
     }
-    if (result == REDLOCK_OK) {
-        summary_mention_pattern(settings->operands[0], report.summary.verdict);
+}
+
+int status(const struct settings *settings) {
+    redlock_client *client = open_client(&settings->client);
+    struct report report = {.settings = settings, .client = client};
+    const redlock_status result =
+        await_call(client, redlock_who(client, settings->operands[0], 0, on_summary, &report));
+    if (report.whole == NULL) {
+        say("%s", redlock_status_name(result));
+    } else {
+        print_whole(&report);
+        summary_mention_pattern(settings->operands[0], report.whole->verdict);
     }
+    free(report.whole);
+    free(report.busiest);
     close_client(client);
     return exit_status_of(result);
 }

@@ -56,20 +56,33 @@ static void print_json_number(const char *name, uint64_t number, bool is_known) 
     }
 }
 
+static void print_json_owner(const char *before, const char *owner) {
+    if (owner[0] != '\0') {
+        print_json(before, owner);
+    } else {
+        printf("%snull", before);
+    }
+}
+
 void summary_print_json(redlock_client *client, const redlock_summary *summary) {
     printf("\"name\":");
     print_json_bytes(summary->name, summary->name_length);
     print_json(",\"verdict\":", redlock_verdict_name(summary->verdict));
-    if (summary->owner[0] != '\0') {
-        print_json(",\"owner\":", summary->owner);
-    } else {
-        printf(",\"owner\":null");
-    }
+    print_json_owner(",\"owner\":", summary->owner);
+    print_json_number("fence", summary->fence, summary->fence != 0);
     print_json_number("held_ms", summary->held_ms, summary->held_ms != 0);
     print_json_number("free_in_ms", summary->free_in_ms, summary->free_in_ms != REDLOCK_FOREVER);
     printf(",\"waiters\":%" PRIu64 ",\"readers\":%" PRIu64 ",\"slots\":%" PRIu32
            ",\"group_size\":%" PRIu32,
            summary->waiters, summary->readers, summary->slots, summary->group_size);
+    printf(",\"first_waiters\":[");
+    for (uint32_t i = 0; i < summary->first_waiter_count; i++) {
+        const redlock_waiter *waiter = summary->first_waiters[i];
+        print_json_owner(i == 0 ? "{\"owner\":" : ",{\"owner\":", waiter->owner);
+        print_json_number("waited_ms", waiter->waited_ms, waiter->waited_ms != 0);
+        printf("}");
+    }
+    printf("]");
     for (uint32_t node = 0; node < summary->nodes; node++) {
         const redlock_finding *finding = summary->findings[node];
         print_json(node == 0 ? ",\"nodes\":[{\"address\":" : ",{\"address\":",
@@ -125,6 +138,23 @@ void summary_print_holder(const redlock_summary *summary) {
     }
     if (summary->group_size != 0) {
         printf(" in a group of %" PRIu32 " names", summary->group_size);
+    }
+}
+
+void summary_print_waiters(const redlock_summary *summary) {
+    if (summary->first_waiter_count == 0) {
+        return;
+    }
+    printf("%5s  %-*s  %10s\n", "PLACE", OWNER_COLUMNS, "WAITER", "WAITED FOR");
+    for (uint32_t i = 0; i < summary->first_waiter_count; i++) {
+        const redlock_waiter *waiter = summary->first_waiters[i];
+        const char *owner = waiter->owner[0] != '\0' ? waiter->owner : "-";
+        printf("%5" PRIu32 "  ", i + 1);
+        print_column(owner, strlen(owner), OWNER_COLUMNS);
+        printf("%10s\n", time_or_dash(waiter->waited_ms).text);
+    }
+    if (summary->waiters > summary->first_waiter_count) {
+        printf("%5s  and %" PRIu64 " more\n", "", summary->waiters - summary->first_waiter_count);
     }
 }
 

@@ -198,6 +198,10 @@ static void apply_to_job(struct settings *settings, const char *const *given) {
         settings->grace_ms =
             is_forever(grace) ? REDLOCK_FOREVER : duration_of("--grace", grace, true);
     }
+    settings->check = given[OPTION_CHECK];
+    if (settings->check != NULL && is_word(settings->check, "")) {
+        REFUSE("--check needs a shell command: an empty one would always pass");
+    }
     if (given[OPTION_CLOSE] != NULL && given[OPTION_WAIT_CHILDREN] != NULL) {
         REFUSE("give only one of --close (-o) and --wait-children");
     }
@@ -243,6 +247,11 @@ void settings_apply(struct settings *settings, const char *const given[OPTIONS])
     settings->quiet = given[OPTION_QUIET] != NULL;
     settings->force = given[OPTION_FORCE] != NULL;
     settings->save = given[OPTION_SAVE];
+    const char *order = given[OPTION_SORT] != NULL ? given[OPTION_SORT] : "name";
+    settings->sorts_by_waiters = is_word(order, "waiters");
+    if (!settings->sorts_by_waiters && !is_word(order, "name")) {
+        REFUSE("--sort takes name or waiters, not \"%s\"", order);
+    }
     settings->expire_ms = optional_duration("--expire", given[OPTION_EXPIRE]);
     settings->busy_exit = given[OPTION_BUSY_EXIT] != NULL
                               ? (int)number_of("--busy-exit", given[OPTION_BUSY_EXIT], 0, 255)

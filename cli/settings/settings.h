@@ -49,9 +49,11 @@ struct settings {
     bool strict;
     bool force;
     bool forgets_lists;
+    bool sorts_by_waiters;
     enum leftovers leftovers;
     bool mentions_leftovers;
     const char *password_file;               /* or NULL */
+    const char *check;                       /* a shell command, or NULL */
     const char *save;                        /* the file for a receipt */
     const char *operands[REDLOCK_GROUP_MAX]; /* names, a pattern or a file */
     size_t operand_count;

@@ -19,6 +19,7 @@ static const struct option options[] = {
     {"fence", no_argument, NULL, OPTION_FENCE},
     {"max-hold", required_argument, NULL, OPTION_MAX_HOLD},
     {"grace", required_argument, NULL, OPTION_GRACE},
+    {"check", required_argument, NULL, OPTION_CHECK},
     {"close", no_argument, NULL, OPTION_CLOSE},
     {"min-hold", required_argument, NULL, OPTION_MIN_HOLD},
     {"owner", required_argument, NULL, OPTION_OWNER},
@@ -32,6 +33,7 @@ static const struct option options[] = {
     {"force", no_argument, NULL, OPTION_FORCE},
     {"expire", required_argument, NULL, OPTION_EXPIRE},
     {"json", no_argument, NULL, OPTION_JSON},
+    {"sort", required_argument, NULL, OPTION_SORT},
     {"ready", no_argument, NULL, OPTION_READY},
     {"strict", no_argument, NULL, OPTION_STRICT},
     {"forget-lists", no_argument, NULL, OPTION_FORGET_LISTS},
@@ -76,18 +78,18 @@ static const struct syntax {
     const char *name;
     enum action id;
     const char *operand;
-    enum option_id takes[20]; /* besides those that all take */
+    enum option_id takes[24]; /* besides those that all take */
 } actions[] = {
     {"run",
      ACTION_RUN,
      "NAME",
      {TAKING, OPTION_SHARED, OPTION_SLOTS, OPTION_PERMITS, OPTION_MAX_HOLD, OPTION_GRACE,
-      OPTION_WAIT_CHILDREN, OPTION_CLOSE, OPTION_COMMAND, OPTION_NO_FORK}},
+      OPTION_CHECK, OPTION_WAIT_CHILDREN, OPTION_CLOSE, OPTION_COMMAND, OPTION_NO_FORK}},
     {"acquire", ACTION_ACQUIRE, "NAME", {TAKING, OPTION_SAVE}},
     {"extend", ACTION_EXTEND, "FILE", {OPTION_TTL}},
     {"release", ACTION_RELEASE, "FILE", {0}},
     {"status", ACTION_STATUS, "NAME", {OPTION_JSON}},
-    {"list", ACTION_LIST, "PATTERN", {OPTION_JSON}},
+    {"list", ACTION_LIST, "PATTERN", {OPTION_JSON, OPTION_SORT}},
     {"watch", ACTION_WATCH, "NAME", {OPTION_JSON, OPTION_SLOTS}},
     {"break", ACTION_BREAK, "NAME", {OPTION_OWNER, OPTION_FORCE}},
     {"doctor",

@@ -22,6 +22,7 @@ extern "C" {
 
 typedef struct redlock_blocking redlock_blocking;
 typedef struct redlock_blocking_lock redlock_blocking_lock;
+typedef struct redlock_blocking_member redlock_blocking_member;
 
 /* Does not wait for the nodes. The caller owns the client, and frees it with
  * redlock_blocking_free. On failure `*client` is NULL. */
@@ -138,6 +139,13 @@ REDLOCK_API redlock_status redlock_blocking_extend(redlock_blocking_lock *lock, 
 REDLOCK_API redlock_status redlock_blocking_downgrade(redlock_blocking_lock *lock,
                                                       redlock_error *error);
 
+/* Since 1.2. As redlock_heartbeat. It never waits. */
+REDLOCK_API void redlock_blocking_heartbeat(redlock_blocking_lock *lock);
+
+/* Since 1.2. As redlock_set_owner, and returns its result. */
+REDLOCK_API redlock_status redlock_blocking_set_owner(redlock_blocking_lock *lock,
+                                                      const char *owner, redlock_error *error);
+
 /* As redlock_release, and returns its result. It frees the handle, so other threads must have
  * finished with the lock. */
 REDLOCK_API redlock_status redlock_blocking_release(redlock_blocking_lock *lock,
@@ -160,6 +168,50 @@ REDLOCK_API redlock_status redlock_blocking_detach(redlock_blocking_lock *lock, 
 REDLOCK_API redlock_status redlock_blocking_extend_receipt(redlock_blocking *client, char *receipt,
                                                            size_t receipt_size, uint64_t ttl_ms,
                                                            redlock_error *error);
+
+/* ---- Partitions, since 1.2 -------------------------------------------------------------- */
+
+/* As redlock_join: it does not wait for the nodes. On REDLOCK_OK the caller owns `*member`, and
+ * frees it with redlock_blocking_member_free; otherwise `*member` is NULL. */
+REDLOCK_API redlock_status redlock_blocking_join(redlock_blocking *client, const char *name,
+                                                 uint32_t count,
+                                                 const redlock_member_options *options,
+                                                 redlock_blocking_member **member,
+                                                 redlock_error *error);
+
+/* It is no member of the enum, so that a switch over the events stays complete. */
+#define REDLOCK_NO_MEMBER_EVENT ((redlock_member_event)255)
+
+/* Waits for the member's next event, for at most `timeout_ms`, which may be 0 or REDLOCK_FOREVER.
+ * Returns REDLOCK_OK with the event and its partition's lock, or REDLOCK_PENDING with
+ * REDLOCK_NO_MEMBER_EVENT and NULL. An event that is out of date is left out, but never a GAINED.
+ * No event of a lock comes after its release, so a program in which one thread may release what
+ * another is being told of must order the two. Once the member has ended, each call sets
+ * REDLOCK_MEMBER_ENDED and NULL, and returns what redlock_member_status gives. */
+REDLOCK_API redlock_status redlock_blocking_member_next(redlock_blocking_member *member,
+                                                        uint64_t timeout_ms,
+                                                        redlock_member_event *event,
+                                                        redlock_blocking_lock **partition,
+                                                        redlock_error *error);
+
+/* As redlock_leave and redlock_member_heartbeat. After the member's end they do nothing. */
+REDLOCK_API void redlock_blocking_leave(redlock_blocking_member *member);
+REDLOCK_API void redlock_blocking_member_heartbeat(redlock_blocking_member *member);
+
+/* As redlock_member_owner_of. `owner` gets as much of the text as fits in `owner_size` bytes, which
+ * is at least 1. Returns false, with "", if no member is known to have the partition. */
+REDLOCK_API bool redlock_blocking_member_owner_of(redlock_blocking_member *member,
+                                                  uint32_t partition, char *owner,
+                                                  size_t owner_size);
+
+/* As redlock_member_status. */
+REDLOCK_API redlock_status redlock_blocking_member_status(redlock_blocking_member *member,
+                                                          redlock_error *error);
+
+/* Leaves, and frees the member, which no other thread may be using. Locks that the caller has been
+ * given stay valid, and must still be released. NULL is ignored. From a callback of the client's
+ * own it does nothing. */
+REDLOCK_API void redlock_blocking_member_free(redlock_blocking_member *member);
 
 /* ---- Looking and mending, since 1.1 ------------------------------------------------------
  *

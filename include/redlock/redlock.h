@@ -62,11 +62,15 @@ extern "C++" template <typename T> constexpr T redlock_sized_() { return T{sizeo
 #define REDLOCK_SLOTS_MAX 1024
 #define REDLOCK_RECEIPT_SIZE 4096
 #define REDLOCK_NO_SLOT UINT32_MAX
+#define REDLOCK_FIRST_WAITERS_MAX 16 /* this and the next two: since 1.2 */
+#define REDLOCK_PARTITIONS_MAX 4096
+#define REDLOCK_MEMBERS_MAX 1024
 
 struct uv_loop_s; /* uv_loop_t */
 typedef struct redlock_client redlock_client;
 typedef struct redlock_lock redlock_lock;
 typedef struct redlock_watcher redlock_watcher;
+typedef struct redlock_member redlock_member;
 
 /* ---- Results ---------------------------------------------------------------------------- */
 
@@ -83,9 +87,11 @@ typedef enum redlock_status REDLOCK_OPEN_ENUM {
     REDLOCK_NO_MEMORY = 9,    /* this process is out of memory or descriptors */
     REDLOCK_CLOSED = 10,
     /* Since 1.1: */
-    REDLOCK_BROKEN = 11,   /* someone took the lock away, with redlock_break */
-    REDLOCK_PENDING = 12,  /* a blocking call's timeout is over, and nothing has happened yet */
-    REDLOCK_CANCELLED = 13 /* by redlock_blocking_cancel */
+    REDLOCK_BROKEN = 11,    /* someone took the lock away, with redlock_break */
+    REDLOCK_PENDING = 12,   /* a blocking call's timeout is over, and nothing has happened yet */
+    REDLOCK_CANCELLED = 13, /* by redlock_blocking_cancel */
+    /* Since 1.2: */
+    REDLOCK_NO_HEARTBEAT = 14 /* it is not renewed, because its heartbeats have stopped */
 } redlock_status;
 
 /* What one node answered, or why it did not. */
@@ -138,6 +144,33 @@ typedef void (*redlock_quorum_cb)(bool has_quorum, void *data);
 typedef void (*redlock_ready_cb)(bool ready, void *data);
 typedef void (*redlock_close_cb)(void *data);
 
+/* Since 1.2. */
+typedef enum redlock_outcome REDLOCK_OPEN_ENUM {
+    REDLOCK_OUTCOME_RELEASED = 0,
+    REDLOCK_OUTCOME_DETACHED = 1,
+    REDLOCK_OUTCOME_LOST = 2,
+    REDLOCK_OUTCOME_FAILED = 3,
+    REDLOCK_OUTCOME_CANCELLED = 4 /* released before it was granted */
+} redlock_outcome;
+
+/* Any thread. A static string, such as "released". */
+REDLOCK_API const char *redlock_outcome_name(redlock_outcome outcome);
+
+/* Since 1.2. A lock that has ended. The library owns it, and it lasts for the callback. */
+typedef struct redlock_ending {
+    size_t size;      /* as the running library has it; read no field beyond that */
+    const char *name; /* any bytes, with no final NUL; for a group, the first of its names */
+    size_t name_length;
+    const char *owner; /* "" for none */
+    uint64_t fence;    /* 0 for none */
+    uint64_t wait_us;  /* from the call to the grant, or to its end if there was none */
+    uint64_t hold_us;
+    redlock_outcome outcome;
+    redlock_status status; /* why it failed or was lost, or how its release or detach went */
+} redlock_ending;
+
+typedef void (*redlock_ending_cb)(const redlock_ending *ending, void *data);
+
 /* Zero or NULL means the default. Only `nodes` is required. */
 typedef struct redlock_client_options {
     size_t size; /* set by the macros below */
@@ -174,7 +207,7 @@ typedef struct redlock_client_options {
 
     redlock_log_cb on_log;       /* default: silence */
     redlock_quorum_cb on_quorum; /* a quorum of usable nodes was gained or lost; none at first */
-    void *data;                  /* passed to these two, and to on_ready */
+    void *data;                  /* passed to these two, to on_ready and to on_ending */
 
     /* Since 1.1. The client has become ready, or ceased to be; it is not at first. Ready means that
      * a quorum of usable nodes is past the restart guard, so a free name can be had. Unless
@@ -191,6 +224,10 @@ typedef struct redlock_client_options {
      * the login of its group's servers. */
     const char *sentinel_user;
     const char *sentinel_password;
+
+    /* Since 1.2. Called once for each lock: after its FAILED or LOST, or else when the nodes have
+     * answered its release or detach. */
+    redlock_ending_cb on_ending;
 } redlock_client_options;
 
 /* The first is for C alone: redlock_client_open(loop, REDLOCK_CLIENT_OPTIONS(.nodes = "a,b,c"),
@@ -270,6 +307,10 @@ typedef struct redlock_options {
     /* Since 1.2. Take so many of the semaphore's slots, all or none; default: one. As for a group,
      * one handle stands for all. */
     uint32_t permits;
+    /* Since 1.2. With `renew`: renew only while the grant or the latest redlock_heartbeat is at
+     * most this old. So a holder that hangs gets AT_RISK and then LOST, with REDLOCK_NO_HEARTBEAT.
+     */
+    uint64_t heartbeat_ms;
 } redlock_options;
 
 /* The first is for C alone: redlock_acquire(client, name, REDLOCK_OPTIONS(.ttl_ms = 5000), ...)
@@ -306,9 +347,21 @@ REDLOCK_API redlock_status redlock_extend(redlock_lock *lock, uint64_t ttl_ms,
  * can enter. Readers may enter from the call on, so finish writing first. It also extends the lock
  * by its TTL and ends any minimum hold, and it completes and is refused as redlock_extend is. If
  * `on_done` gets a failure, the lock is a reader all the same, and its next extension lets the
- * others in. Returns REDLOCK_BAD_ARGUMENT for a semaphore. */
+ * others in. Returns REDLOCK_BAD_ARGUMENT for a semaphore or a partition. */
 REDLOCK_API redlock_status redlock_downgrade(redlock_lock *lock, redlock_done_cb on_done,
                                              void *data);
+
+/* Since 1.2. Any thread, until the release. Says that the holder's work is going on, for a lock
+ * with `heartbeat_ms`. It only reads the clock and stores the time, so call it as often as you
+ * like. */
+REDLOCK_API void redlock_heartbeat(redlock_lock *lock);
+
+/* Since 1.2. Changes the owner of a held lock, as to announce a new address, and watchers are told.
+ * It also extends the lock by its TTL, and completes and is refused as redlock_extend is. If
+ * `on_done` gets a failure, the next extension passes the new owner on. Returns
+ * REDLOCK_BAD_ARGUMENT for a reader. */
+REDLOCK_API redlock_status redlock_set_owner(redlock_lock *lock, const char *owner,
+                                             redlock_done_cb on_done, void *data);
 
 /* The one way out of every state: it cancels an acquire or gives the lock up, needs no memory,
  * and takes the handle from the caller. No other callback of the lock fires afterwards, not even
@@ -327,14 +380,15 @@ typedef void (*redlock_receipt_cb)(const char *receipt, redlock_status status, v
  * which any process may adopt it. On REDLOCK_OK this takes the handle, as a release does. If
  * `on_receipt` then gets another status, nobody can adopt the lock, and its keys stay until their
  * TTL: a failure never frees the name early.
- * Returns REDLOCK_EXPIRED if the lock is not held, and REDLOCK_BAD_ARGUMENT for a group, a slot or
- * a reader. The caller then keeps the handle. */
+ * Returns REDLOCK_EXPIRED if the lock is not held, and REDLOCK_BAD_ARGUMENT for a group, a slot, a
+ * partition or a reader. The caller then keeps the handle. */
 REDLOCK_API redlock_status redlock_detach(redlock_lock *lock, redlock_receipt_cb on_receipt,
                                           void *data);
 
 /* Since 1.1. As redlock_acquire, for the lock of a receipt. It has then been held throughout, and
  * keeps its name, TTL, fence, owner and minimum hold. Of `options`, which may be NULL, only
- * `renew`, `max_hold_ms` and `margin_ms` may be set. A receipt works once, with the same prefix and
+ * `renew`, `max_hold_ms`, `margin_ms`, `heartbeat_ms` and a new `owner` may be set. Watchers see no
+ * change unless the owner has one. A receipt works once, with the same prefix and
  * spelling of the nodes. A stale one FAILS with REDLOCK_EXPIRED or REDLOCK_BROKEN and harms nobody,
  * and a damaged one returns REDLOCK_BAD_ARGUMENT. An adoption that fails in another way, or is
  * cancelled, is undone on each node that the client reaches before it closes, so try again. */
@@ -361,7 +415,7 @@ REDLOCK_API uint64_t redlock_remaining_ms(const redlock_lock *lock);
 REDLOCK_API uint64_t redlock_fence(const redlock_lock *lock);
 
 /* Since 1.1. Any thread, from ACQUIRED until the release. Which slot of its semaphore the lock has,
- * counted from 0. REDLOCK_NO_SLOT for a lock of another kind. */
+ * or which partition it is, counted from 0. REDLOCK_NO_SLOT for a lock of another kind. */
 REDLOCK_API uint32_t redlock_slot(const redlock_lock *lock);
 
 /* Since 1.2. The same for each of several permits, counted from 0, in rising order. The first is
@@ -369,7 +423,8 @@ REDLOCK_API uint32_t redlock_slot(const redlock_lock *lock);
 REDLOCK_API uint32_t redlock_permit_slot(const redlock_lock *lock, uint32_t permit);
 
 /* Why the lock FAILED, was LOST or is still waiting, or how its latest extension went. Only this
- * gives REDLOCK_BROKEN: to redlock_extend and redlock_release, a broken lock has expired. */
+ * gives REDLOCK_BROKEN and REDLOCK_NO_HEARTBEAT: to redlock_extend and redlock_release, such a lock
+ * has expired. */
 REDLOCK_API redlock_status redlock_lock_status(const redlock_lock *lock);
 
 /* What node number `node`, counted from 0, answered in the lock's latest round. Unless `detail`
@@ -381,6 +436,72 @@ REDLOCK_API redlock_cause redlock_lock_cause(const redlock_lock *lock, uint32_t 
 /* The lock's state and each node's cause, as one printable line with no password or token. The
  * client owns the text, and the next call for any of its locks replaces it. */
 REDLOCK_API const char *redlock_describe(const redlock_lock *lock);
+
+/* ---- Partitions, since 1.2 ----------------------------------------------------------------
+ *
+ * Members share out a named set of partitions evenly. Partition N is the fenced, renewing lock
+ * NAME#N, so exclusion never depends on the sharing. */
+
+/* A partition's lock gets GAINED, then AT_RISK and RECOVERED in turns and WANTED at most once, then
+ * LOST at most once. From GAINED on the caller owns the lock, and must release it once. */
+typedef enum redlock_member_event REDLOCK_OPEN_ENUM {
+    REDLOCK_PARTITION_GAINED = 0, /* redlock_slot says which, and redlock_fence gives its fence */
+    REDLOCK_PARTITION_WANTED = 1, /* stop working on it, and then release it */
+    REDLOCK_PARTITION_AT_RISK = 2,
+    REDLOCK_PARTITION_RECOVERED = 3,
+    REDLOCK_PARTITION_LOST = 4,
+    /* The last callback, with no lock. The member has left and has no partition, and must not be
+     * used afterwards. redlock_member_status says why. */
+    REDLOCK_MEMBER_ENDED = 5
+} redlock_member_event;
+
+typedef void (*redlock_member_cb)(redlock_member *member, redlock_member_event event,
+                                  redlock_lock *partition, void *data);
+
+/* Zero or NULL means the default. */
+typedef struct redlock_member_options {
+    size_t size;        /* set by the macros below */
+    size_t name_length; /* this and the next three are as in redlock_options */
+    uint64_t ttl_ms;
+    uint64_t margin_ms;
+    const char *owner;
+    /* Act as if it had crashed while the latest redlock_member_heartbeat is older than this. */
+    uint64_t heartbeat_ms;
+    /* How long a partition is still renewed after WANTED; default 30,000. */
+    uint64_t handover_ms;
+    bool takes_none; /* for a member that only asks who has which partition */
+} redlock_member_options;
+
+/* As for the other options, the first is for C alone. */
+#define REDLOCK_MEMBER_OPTIONS(...)                                                                \
+    (&(redlock_member_options){.size = sizeof(redlock_member_options), __VA_ARGS__})
+#define REDLOCK_MEMBER_OPTIONS_INIT REDLOCK_SIZED_(redlock_member_options)
+
+/* Joins the set `name` of 1 to 4,096 partitions, which has up to 1,024 members. `options` may be
+ * NULL. `*member`, unless `member` is NULL, lasts until REDLOCK_MEMBER_ENDED. That comes after
+ * redlock_leave, when the client closes, or if the set is full or its members have another `count`.
+ * Through any other trouble the member keeps trying. */
+REDLOCK_API redlock_status redlock_join(redlock_client *client, const char *name, uint32_t count,
+                                        const redlock_member_options *options,
+                                        redlock_member_cb on_event, void *data,
+                                        redlock_member **member);
+
+/* It gains no more, and all its partitions are WANTED. It ends when each is released or lost. */
+REDLOCK_API void redlock_leave(redlock_member *member);
+
+/* Any thread. As redlock_heartbeat, for a member and all its partitions. */
+REDLOCK_API void redlock_member_heartbeat(redlock_member *member);
+
+/* The owner of the member that has the partition, or NULL if none is known to. It asks no node, and
+ * is for routing, never for exclusion: it lags by about 200 ms, and after a crash by up to a TTL.
+ * It is anyone's text, and lasts until control returns to the loop. */
+REDLOCK_API const char *redlock_member_owner_of(const redlock_member *member, uint32_t partition);
+
+/* What keeps the member from its share, or REDLOCK_OK. At its end this is REDLOCK_OK if it was told
+ * to leave, REDLOCK_CLOSED, REDLOCK_BAD_CONFIG for another count, or REDLOCK_OVERLOADED for a full
+ * set. Unless `detail` is NULL it gets that as one printable line, which lasts as the owner does.
+ */
+REDLOCK_API redlock_status redlock_member_status(const redlock_member *member, const char **detail);
 
 /* ---- Monitoring ------------------------------------------------------------------------- */
 
@@ -491,7 +612,7 @@ typedef struct redlock_finding {
     const char *name; /* any bytes, without the client's prefix and with no final NUL */
     size_t name_length;
     uint64_t ttl_ms;  /* the key's time left */
-    uint64_t waiters; /* in the node's queue: one for each client that waits */
+    uint64_t waiters; /* in the node's queue */
     uint64_t holder;  /* equal on nodes that have the same value */
 } redlock_finding;
 
@@ -534,6 +655,13 @@ typedef enum redlock_verdict REDLOCK_OPEN_ENUM {
 /* Any thread. A static string, such as "held". */
 REDLOCK_API const char *redlock_verdict_name(redlock_verdict verdict);
 
+/* Since 1.2. A waiter gives these once it has waited for a second at most. Until then, and for one
+ * of an earlier release, they are "" and 0. */
+typedef struct redlock_waiter {
+    const char *owner;
+    uint64_t waited_ms; /* by its wall clock and ours */
+} redlock_waiter;
+
 /* One name, as the nodes show it together. It is for routing and display, never for exclusion: it
  * may be out of date already. The library owns it, and it lasts for the callback. */
 typedef struct redlock_summary {
@@ -541,21 +669,30 @@ typedef struct redlock_summary {
     const char *name; /* any bytes, without the client's prefix and with no final NUL */
     size_t name_length;
     redlock_verdict verdict;
-    uint64_t change_id; /* never 0; it changes when the verdict or the holder does */
+    uint64_t change_id; /* never 0; it changes with the verdict, the holder or its owner */
 
     /* Anyone's text, so escape it before you show it. "" if the holder gave none. For a shared lock
      * it has the owners of the first few readers, separated by ", ". */
     const char *owner;
     uint64_t held_ms;    /* by the holder's wall clock and ours; 0 if the holder did not say */
     uint64_t free_in_ms; /* unless it is renewed; REDLOCK_FOREVER if never, or unknown */
-    uint64_t waiters;    /* one for each client that waits */
+    uint64_t waiters;    /* a client that has given no owner and time counts as one */
     uint64_t readers;
     uint32_t slots;      /* of the semaphore of which the name is a slot, or 0 */
     uint32_t group_size; /* in the group that holds it, or 0; known only if that has an owner */
 
     uint32_t nodes;
     const redlock_finding *const *findings; /* one for each node */
+
+    /* Since 1.2. */
+    uint64_t fence;              /* the holder's, or 0; known only if that has an owner or a slot */
+    uint32_t first_waiter_count; /* up to REDLOCK_FIRST_WAITERS_MAX */
+    const redlock_waiter *const *first_waiters; /* in the order of their turns */
 } redlock_summary;
+
+/* Since 1.2. Any thread. Copies a summary and all that it points to into one block, which the
+ * caller passes to free. NULL without memory. */
+REDLOCK_API redlock_summary *redlock_summary_copy(const redlock_summary *summary);
 
 /* Gets each summary with REDLOCK_OK, and last of all NULL with the result, which is REDLOCK_CLOSED
  * if the client closes first. The calls that take one share the limit of redlock_finding_cb. */

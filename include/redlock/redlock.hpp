@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -16,7 +17,7 @@
 namespace redlock {
 
 /* Objects that were built against different releases must not share these classes' code. */
-inline namespace v1_1 {
+inline namespace v1_2 {
 
 class error : public std::runtime_error {
   public:
@@ -73,6 +74,9 @@ class options {
     }
     template <typename Duration> options &min_hold(Duration time) {
         return set(raw_.min_hold_ms, detail::to_ms(time));
+    }
+    template <typename Duration> options &heartbeat(Duration time) {
+        return set(raw_.heartbeat_ms, detail::to_positive_ms(time));
     }
     options &wait_forever() {
         return set(raw_.wait_ms, std::uint64_t{REDLOCK_FOREVER});
@@ -149,8 +153,7 @@ class lock {
         return handle_.get();
     }
 
-    /* Leaves it empty, and the handle to the caller. To detach, pass get() to
-     * redlock_blocking_detach, and then disown unless that gave REDLOCK_BAD_ARGUMENT. */
+    /* Leaves it empty, and the handle to the caller. */
     redlock_blocking_lock *disown() noexcept {
         return handle_.release();
     }
@@ -167,6 +170,33 @@ class lock {
         detail::check(handle_ ? redlock_blocking_downgrade(get(), &text) : REDLOCK_EXPIRED, text);
     }
 
+    void heartbeat() noexcept {
+        if (handle_) {
+            redlock_blocking_heartbeat(get());
+        }
+    }
+
+    void set_owner(const std::string &owner) {
+        redlock_error text = {"the lock is empty"};
+        detail::check(handle_ ? redlock_blocking_set_owner(get(), owner.c_str(), &text)
+                              : REDLOCK_EXPIRED,
+                      text);
+    }
+
+    /* Returns the receipt. It is left empty, unless it is of a kind that cannot be detached. */
+    std::string detach() {
+        char receipt[REDLOCK_RECEIPT_SIZE];
+        redlock_error text = {"the lock is empty"};
+        const redlock_status status =
+            handle_ ? redlock_blocking_detach(get(), receipt, sizeof receipt, &text)
+                    : REDLOCK_EXPIRED;
+        if (status != REDLOCK_BAD_ARGUMENT) {
+            disown();
+        }
+        detail::check(status, text);
+        return receipt;
+    }
+
     /* Leaves it empty. Unlike the destructor, it tells whether the lock had been lost. */
     redlock_status release() noexcept {
         return handle_ ? redlock_blocking_release(handle_.release(), nullptr) : REDLOCK_OK;
@@ -179,6 +209,60 @@ class lock {
         }
     };
     std::unique_ptr<redlock_blocking_lock, releaser> handle_;
+};
+
+/* A copy of a redlock_summary, or null. */
+using summary = std::shared_ptr<const redlock_summary>;
+
+/* Move-only. A member of a set of partitions. It leaves when it goes out of scope. */
+class member {
+  public:
+    struct news {
+        redlock_member_event event; /* REDLOCK_NO_MEMBER_EVENT after a timeout */
+        std::uint32_t partition;
+        lock gained; /* with REDLOCK_PARTITION_GAINED. Release it when it is wanted or lost */
+    };
+
+    /* Takes the handle over. */
+    explicit member(redlock_blocking_member *handle) noexcept : handle_(handle) {
+    }
+
+    /* It throws if the member has ended for any reason but leave(). */
+    template <typename Duration> news next(Duration timeout) {
+        redlock_member_event event = REDLOCK_NO_MEMBER_EVENT;
+        redlock_blocking_lock *partition = nullptr;
+        redlock_error text;
+        const redlock_status status =
+            redlock_blocking_member_next(get(), detail::to_ms(timeout), &event, &partition, &text);
+        detail::check(status == REDLOCK_PENDING ? REDLOCK_OK : status, text);
+        return {event, partition != nullptr ? redlock_blocking_slot(partition) : REDLOCK_NO_SLOT,
+                lock(event == REDLOCK_PARTITION_GAINED ? partition : nullptr)};
+    }
+
+    /* "" if no member is known to have it. */
+    std::string owner_of(std::uint32_t partition) {
+        char owner[REDLOCK_OWNER_MAX + 1];
+        redlock_blocking_member_owner_of(get(), partition, owner, sizeof owner);
+        return owner;
+    }
+
+    void heartbeat() noexcept {
+        redlock_blocking_member_heartbeat(get());
+    }
+    void leave() noexcept {
+        redlock_blocking_leave(get());
+    }
+    redlock_blocking_member *get() const noexcept {
+        return handle_.get();
+    }
+
+  private:
+    struct freer {
+        void operator()(redlock_blocking_member *handle) const noexcept {
+            redlock_blocking_member_free(handle);
+        }
+    };
+    std::unique_ptr<redlock_blocking_member, freer> handle_;
 };
 
 /* Move-only. Any thread may acquire through it. */
@@ -215,11 +299,70 @@ class client {
         return take_all(names, wanted, true);
     }
 
+    __attribute__((warn_unused_result)) lock adopt(const std::string &receipt,
+                                                   const options &wanted = options()) {
+        const redlock_options raw = wanted.get();
+        redlock_blocking_lock *handle = nullptr;
+        redlock_error text;
+        detail::check(redlock_blocking_adopt(get(), receipt.c_str(), &raw, &handle, &text), text);
+        return lock(handle);
+    }
+
+    __attribute__((warn_unused_result)) member
+    join(const std::string &name, std::uint32_t count,
+         redlock_member_options settings = REDLOCK_MEMBER_OPTIONS_INIT) {
+        settings.name_length = name.size();
+        redlock_blocking_member *handle = nullptr;
+        redlock_error text;
+        detail::check(redlock_blocking_join(get(), name.c_str(), count, &settings, &handle, &text),
+                      text);
+        return member(handle);
+    }
+
+    /* The name's own summary. */
+    summary who(const std::string &name) {
+        redlock_summary *copy = nullptr;
+        redlock_error text;
+        const redlock_status status =
+            redlock_blocking_who(get(), name.c_str(), name.size(), keep_first, &copy, &text);
+        return own(copy, status, text);
+    }
+
+    /* Waits until the name differs from `seen`, which may be null. Returns `seen` after a timeout.
+     */
+    template <typename Duration>
+    summary watch_holder(const std::string &name, const summary &seen, Duration timeout) {
+        redlock_summary *copy = nullptr;
+        redlock_error text;
+        const redlock_status status = redlock_blocking_watch_holder(
+            get(), name.c_str(), name.size(), seen ? seen->change_id : 0, detail::to_ms(timeout),
+            keep_first, &copy, &text);
+        return status == REDLOCK_PENDING ? seen : own(copy, status, text);
+    }
+
+    void reload_tls() {
+        redlock_error text;
+        detail::check(redlock_blocking_reload_tls(get(), &text), text);
+    }
+
     redlock_blocking *get() const noexcept {
         return handle_.get();
     }
 
   private:
+    static void keep_first(const redlock_summary *found, redlock_status, void *data) noexcept {
+        redlock_summary *&copy = *static_cast<redlock_summary **>(data);
+        if (found != nullptr && copy == nullptr) {
+            copy = redlock_summary_copy(found);
+        }
+    }
+
+    static summary own(redlock_summary *copy, redlock_status status, const redlock_error &text) {
+        const summary owned(copy, std::free);
+        detail::check(status, text);
+        return owned ? owned : throw error(REDLOCK_NO_MEMORY, "no memory for a summary");
+    }
+
     lock take(const std::string &name, const options &wanted, bool may_be_busy) {
         redlock_options raw = wanted.get();
         raw.name_length = name.size();
@@ -263,7 +406,7 @@ class client {
     std::unique_ptr<redlock_blocking, closer> handle_;
 };
 
-} // namespace v1_1
+} // namespace v1_2
 } // namespace redlock
 
 #endif

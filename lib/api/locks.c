@@ -1,5 +1,6 @@
 /* The public calls on locks. They check, tell the lock, and leave the rest to the next turn. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/options.h"
 #include "kinds/group.h"
@@ -26,7 +27,6 @@ static redlock_status read_request(redlock_client *client, const redlock_options
                       client->max_locks);
     }
     request->locks = &client->locks;
-    request->prefix = client->links.keyspace.prefix;
     request->options = options;
     request->now_ns = client_now_ns(client);
     return REDLOCK_OK;
@@ -40,12 +40,7 @@ static redlock_status hand_out(redlock_client *client, const redlock_options *op
     if (lock != NULL) {
         *lock = created;
     }
-    noting_begin(&client->links.noting, &client->scheduler);
-    client->links.repair.is_offered |= options->fence;
-    if (options->ttl_ms > client->alarms.longest_ttl_ms) {
-        client->alarms.longest_ttl_ms = options->ttl_ms;
-    }
-    client_wake(client);
+    client_expect_locks(client, options);
     return REDLOCK_OK;
 }
 
@@ -137,7 +132,10 @@ redlock_status redlock_adopt(redlock_client *client, const char *receipt,
     wanted.min_hold_ms = read.rest_ms > passed_ms ? read.rest_ms - passed_ms : 0;
     RETURN_UNLESS_OK(read_request(client, &wanted, &checked, &request));
     RETURN_UNLESS_OK(options_read_name(&name, read.name, read.name_length, client));
-    checked.owner = read.owner[0] != '\0' ? read.owner : NULL;
+    request.changes_owner = wanted.owner != NULL && strcmp(wanted.owner, read.owner) != 0;
+    checked.owner = request.changes_owner   ? wanted.owner
+                    : read.owner[0] != '\0' ? read.owner
+                                            : NULL;
     return hand_out(client, &checked, plain_acquire(&request, name), lock);
 }
 
@@ -207,6 +205,26 @@ redlock_status redlock_downgrade(redlock_lock *lock, redlock_done_cb on_done, vo
     lock->done_data = data;
     client_wake(client);
     return REDLOCK_OK;
+}
+
+redlock_status redlock_set_owner(redlock_lock *lock, const char *owner, redlock_done_cb on_done,
+                                 void *data) {
+    redlock_client *client = client_of(lock);
+    const struct host *host = &client->links.host;
+    RETURN_UNLESS_OK(check_open(client));
+    RETURN_UNLESS_OK(check_owner(owner, &client->error));
+    RETURN_UNLESS_OK(lock->kind->set_owner(lock, span_of(owner != NULL ? owner : ""),
+                                           client_now_ns(client), host->ops->wall_us(host->context),
+                                           &client->error));
+    lock->on_done = on_done;
+    lock->done_data = data;
+    client_wake(client);
+    return REDLOCK_OK;
+}
+
+void redlock_heartbeat(redlock_lock *lock) {
+    atomic_store_explicit(&lock->heartbeat_ns, client_now_ns(client_of(lock)),
+                          memory_order_relaxed);
 }
 
 redlock_status redlock_release(redlock_lock *lock, redlock_done_cb on_done, void *data) {

@@ -3,10 +3,10 @@
 #include "observe/audit.h"
 #include "observe/breaks.h"
 #include "observe/init.h"
-#include "observe/inspect.h"
 #include "observe/listing.h"
 #include "observe/marks.h"
 #include "observe/scan.h"
+#include "observe/summary.h"
 #include "observe/watch.h"
 
 static redlock_status check_observer(redlock_client *client, bool has_callback) {
@@ -33,7 +33,9 @@ redlock_status redlock_inspect(redlock_client *client, const char *name, size_t 
     struct span checked;
     RETURN_UNLESS_OK(check_observer(client, on_finding != NULL));
     RETURN_UNLESS_OK(options_read_name(&checked, name, name_length, client));
-    return started(client, inspect_begin(&client->observers, checked, on_finding, data));
+    const struct summary_request request = {
+        .name = checked, .on_finding = on_finding, .data = data};
+    return started(client, summary_begin(&client->observers, &request));
 }
 
 static redlock_status check_pattern(const char *pattern, redlock_error *error) {

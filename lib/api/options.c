@@ -9,18 +9,21 @@ enum {
     TIMEOUT_MIN_MS = 10,
     TIMEOUT_MAX_MS = 3600 * 1000,
     DRIFT_MAX_PPM = 250000,
+    DEFAULT_HANDOVER_MS = 30000,
 };
 
 static const struct sized client_options = {_Alignof(redlock_client_options),
                                             {END_OF(redlock_client_options, data),
                                              END_OF(redlock_client_options, owner),
-                                             END_OF(redlock_client_options, sentinel_password)}};
+                                             END_OF(redlock_client_options, on_ending)}};
 static const struct sized lock_options = {_Alignof(redlock_options),
                                           {END_OF(redlock_options, name_length),
                                            END_OF(redlock_options, reentrant),
-                                           END_OF(redlock_options, permits)}};
+                                           END_OF(redlock_options, heartbeat_ms)}};
 static const struct sized break_options = {_Alignof(redlock_break_options),
                                            {END_OF(redlock_break_options, force)}};
+static const struct sized member_options = {_Alignof(redlock_member_options),
+                                            {END_OF(redlock_member_options, takes_none)}};
 
 redlock_status check_open(redlock_client *client) {
     return client->state == CLIENT_OPEN
@@ -40,7 +43,7 @@ redlock_status check_credentials(const char *user, const char *password, redlock
     return REDLOCK_OK;
 }
 
-static redlock_status check_owner(const char *owner, redlock_error *error) {
+redlock_status check_owner(const char *owner, redlock_error *error) {
     return is_longer(owner, REDLOCK_OWNER_MAX)
                ? refuse(error, REDLOCK_BAD_ARGUMENT, "the owner is longer than %d bytes",
                         REDLOCK_OWNER_MAX)
@@ -158,11 +161,11 @@ redlock_status options_read_adoption(redlock_options *options, const redlock_opt
     *options = (redlock_options){.size = sizeof *options};
     RETURN_UNLESS_OK(given != NULL ? sized_read(&lock_options, options, given, error) : REDLOCK_OK);
     const bool asks_for_more = options->ttl_ms != 0 || options->wait_ms != 0 || options->fence ||
-                               options->name_length != 0 || options->owner != NULL ||
-                               options->min_hold_ms != 0 || options->slots != 0 ||
-                               options->shared || options->permits != 0;
+                               options->name_length != 0 || options->min_hold_ms != 0 ||
+                               options->slots != 0 || options->shared || options->permits != 0;
     return asks_for_more ? refuse(error, REDLOCK_BAD_ARGUMENT,
-                                  "an adoption takes only renew, max_hold_ms and margin_ms; the "
+                                  "an adoption takes only renew, max_hold_ms, margin_ms, "
+                                  "heartbeat_ms and owner; the "
                                   "receipt has the rest")
                          : REDLOCK_OK;
 }
@@ -182,6 +185,12 @@ redlock_status options_read_lock(redlock_options *options, const redlock_options
     if (options->max_hold_ms != 0 && !options->renew) {
         return refuse(error, REDLOCK_BAD_ARGUMENT, "max_hold_ms limits renewal, and renew is off");
     }
+    if (options->heartbeat_ms != 0 && !options->renew) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "heartbeat_ms limits renewal, and renew is off");
+    }
+    RETURN_UNLESS_OK(options->heartbeat_ms != 0
+                         ? check_ttl("heartbeat", options->heartbeat_ms, error)
+                         : REDLOCK_OK);
     options->owner = or_else(options->owner != NULL ? options->owner : owner, NULL);
     return check_kind(options, error);
 }
@@ -198,6 +207,21 @@ redlock_status options_read_break(redlock_break_options *options,
     }
     options->owner = or_else(options->owner, "");
     return check_owner(options->owner, error);
+}
+
+redlock_status options_read_member(redlock_member_options *options, redlock_options *of_locks,
+                                   const redlock_member_options *given, const char *owner,
+                                   redlock_error *error) {
+    *options = (redlock_member_options){0};
+    RETURN_UNLESS_OK(given != NULL ? sized_read(&member_options, options, given, error)
+                                   : REDLOCK_OK);
+    options->handover_ms = options->handover_ms != 0 ? options->handover_ms : DEFAULT_HANDOVER_MS;
+    return options_read_lock(of_locks,
+                             REDLOCK_OPTIONS(.ttl_ms = options->ttl_ms, .renew = true,
+                                             .fence = true, .margin_ms = options->margin_ms,
+                                             .owner = options->owner,
+                                             .heartbeat_ms = options->heartbeat_ms),
+                             owner, error);
 }
 
 redlock_status options_read_name(struct span *name, const char *given, size_t length,

@@ -26,8 +26,18 @@ const char *redlock_status_name(redlock_status status) {
         [REDLOCK_BROKEN] = "broken",
         [REDLOCK_PENDING] = "pending",
         [REDLOCK_CANCELLED] = "cancelled",
+        [REDLOCK_NO_HEARTBEAT] = "no heartbeat",
     };
     return (size_t)status < COUNT_OF(names) ? names[status] : "unknown";
+}
+
+const char *redlock_outcome_name(redlock_outcome outcome) {
+    static const char *const names[] = {
+        [REDLOCK_OUTCOME_RELEASED] = "released",   [REDLOCK_OUTCOME_DETACHED] = "detached",
+        [REDLOCK_OUTCOME_LOST] = "lost",           [REDLOCK_OUTCOME_FAILED] = "failed",
+        [REDLOCK_OUTCOME_CANCELLED] = "cancelled",
+    };
+    return (size_t)outcome < COUNT_OF(names) ? names[outcome] : "unknown";
 }
 
 const char *redlock_verdict_name(redlock_verdict verdict) {
@@ -55,7 +65,7 @@ const char *redlock_cause_name(redlock_cause cause) {
         [REDLOCK_NODE_AUTH] = "login failed",
         [REDLOCK_NODE_DENIED] = "denied",
         [REDLOCK_NODE_REPLICA] = "replica",
-        [REDLOCK_NODE_CLUSTER] = "not standalone",
+        [REDLOCK_NODE_CLUSTER] = "wrong mode",
         [REDLOCK_NODE_DUPLICATE] = "duplicate",
         [REDLOCK_NODE_LOADING] = "loading",
         [REDLOCK_NODE_SCRIPT_BUSY] = "running a script",

@@ -11,6 +11,7 @@ redlock_blocking_lock *blocking_lock_create(redlock_blocking *client) {
     if (lock != NULL) {
         lock->client = client;
         lock->fd = -1;
+        list_init(&lock->in_news);
         thread_init_condition(&lock->event_changed);
     }
     return lock;
@@ -20,6 +21,7 @@ void blocking_lock_destroy(redlock_blocking_lock *lock) {
     if (lock->fd >= 0) {
         close(lock->fd);
     }
+    list_remove(&lock->in_news);
     pthread_cond_destroy(&lock->event_changed);
     free(lock);
 }
@@ -40,18 +42,22 @@ static void announce(redlock_blocking_lock *lock, redlock_event event, redlock_s
     pthread_cond_broadcast(&lock->event_changed);
 }
 
-void blocking_lock_on_event(redlock_lock *inner, redlock_event event, void *data) {
-    redlock_blocking_lock *lock = data;
-    redlock_blocking *client = lock->client;
-    const redlock_status status = redlock_lock_status(inner);
-    pthread_mutex_lock(&client->mutex);
+void blocking_lock_note_event(redlock_blocking_lock *lock, redlock_lock *inner,
+                              redlock_event event) {
     if (event == REDLOCK_ACQUIRED) {
         lock->held = inner;
     }
-    announce(lock, event, status);
+    announce(lock, event, redlock_lock_status(inner));
+}
+
+void blocking_lock_on_event(redlock_lock *inner, redlock_event event, void *data) {
+    redlock_blocking_lock *lock = data;
+    redlock_blocking *client = lock->client;
+    pthread_mutex_lock(&client->mutex);
+    blocking_lock_note_event(lock, inner, event);
     if (lock->acquire != NULL) {
         const bool failed = event == REDLOCK_FAILED;
-        call_finish(lock->acquire, failed ? status : REDLOCK_OK,
+        call_finish(lock->acquire, failed ? lock->status : REDLOCK_OK,
                     failed ? redlock_describe(inner) : "");
         lock->acquire = NULL;
         if (failed) {
@@ -66,6 +72,13 @@ uint64_t redlock_blocking_remaining_ms(const redlock_blocking_lock *lock) {
     return held != NULL && thread_check_process(lock->client, NULL) == REDLOCK_OK
                ? redlock_remaining_ms(held)
                : 0;
+}
+
+void redlock_blocking_heartbeat(redlock_blocking_lock *lock) {
+    redlock_lock *held = lock->held;
+    if (held != NULL) {
+        redlock_heartbeat(held);
+    }
 }
 
 uint64_t redlock_blocking_fence(const redlock_blocking_lock *lock) {

@@ -17,11 +17,25 @@ struct redlock_blocking_lock {
     bool is_unseen;        /* no wait or watch has returned since the event */
     struct call *acquire;  /* until it is answered; NULL for a lock that was merely started */
     struct reentry *entry; /* NULL unless it is re-entrant */
+
+    /* For a partition: */
+    struct list in_news; /* of its member, while the program has not been told all */
+    bool is_wanted;
+    bool is_parting; /* its release has begun */
+    struct {
+        bool gain;
+        bool want;
+        redlock_event event;
+    } told;
 };
 
 /* NULL without memory. */
 redlock_blocking_lock *blocking_lock_create(redlock_blocking *client);
 void blocking_lock_destroy(redlock_blocking_lock *lock);
+
+/* Needs the mutex. */
+void blocking_lock_note_event(redlock_blocking_lock *lock, redlock_lock *inner,
+                              redlock_event event);
 
 /* The callback for its inner lock, whose data it is. */
 void blocking_lock_on_event(redlock_lock *inner, redlock_event event, void *data);

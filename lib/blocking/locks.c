@@ -171,6 +171,28 @@ redlock_status redlock_blocking_downgrade(redlock_blocking_lock *lock, redlock_e
                                     .arguments = lock});
 }
 
+struct renaming {
+    redlock_blocking_lock *lock;
+    const char *owner;
+};
+
+static redlock_status run_set_owner(struct call *call) {
+    const struct renaming *renaming = call->arguments;
+    if (renaming->lock->inner == NULL) {
+        return refuse(&call->client->inner->error, REDLOCK_EXPIRED, "the lock is not held");
+    }
+    return redlock_set_owner(renaming->lock->inner, renaming->owner, on_done, call);
+}
+
+redlock_status redlock_blocking_set_owner(redlock_blocking_lock *lock, const char *owner,
+                                          redlock_error *error) {
+    return call_make(&(struct call){.client = lock->client,
+                                    .run = run_set_owner,
+                                    .finishes_later = true,
+                                    .error = error,
+                                    .arguments = &(struct renaming){lock, owner}});
+}
+
 struct parting {
     redlock_blocking_lock *lock;
     char *receipt; /* NULL unless it is a detach */
@@ -215,6 +237,7 @@ static redlock_status part_for_good(struct parting parting, bool waits, redlock_
     redlock_blocking *client = lock->client;
     /* The call lets go of the mutex, and the thread that took the lock may be another one. */
     reentry_end(lock);
+    lock->is_parting = parting.receipt == NULL;
     const redlock_status status = call_submit(&(struct call){.client = client,
                                                              .run = run_parting,
                                                              .finishes_later = waits,

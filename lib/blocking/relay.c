@@ -6,12 +6,13 @@
 /* A copy, with all that it points to behind it. */
 struct report {
     struct report *next;
+    bool is_summary;
     union {
         redlock_finding finding;
-        redlock_summary summary;
+        redlock_summary *summary; /* with an allocation of its own */
         redlock_advice advice;
     };
-    redlock_finding findings[]; /* of a summary; and then pointers to those, and the text */
+    char text[];
 };
 
 static const char *keep_bytes(char **room, const char *bytes, size_t length) {
@@ -54,7 +55,8 @@ void relay_finding(const redlock_finding *finding, redlock_status status, void *
     struct report *report =
         malloc(sizeof *report + finding->name_length + strlen(finding->detail) + 1);
     if (report != NULL) {
-        char *room = (char *)report->findings;
+        char *room = report->text;
+        report->is_summary = false;
         report->finding = *finding;
         report->finding.name = keep_bytes(&room, finding->name, finding->name_length);
         report->finding.detail = keep_string(&room, finding->detail);
@@ -67,27 +69,15 @@ void relay_summary(const redlock_summary *summary, redlock_status status, void *
         finish(relay, status);
         return;
     }
-    size_t size = sizeof(struct report) + summary->name_length + strlen(summary->owner) + 1;
-    for (uint32_t node = 0; node < summary->nodes; node++) {
-        size +=
-            sizeof(redlock_finding) + sizeof(void *) + strlen(summary->findings[node]->detail) + 1;
+    struct report *report = malloc(sizeof *report);
+    redlock_summary *copy = report != NULL ? redlock_summary_copy(summary) : NULL;
+    if (copy == NULL) {
+        free(report);
+        pass_on(relay, NULL);
+        return;
     }
-    struct report *report = malloc(size);
-    if (report != NULL) {
-        const redlock_finding **pointers = (void *)(report->findings + summary->nodes);
-        char *room = (char *)(pointers + summary->nodes);
-        report->summary = *summary;
-        report->summary.name = keep_bytes(&room, summary->name, summary->name_length);
-        report->summary.owner = keep_string(&room, summary->owner);
-        report->summary.findings = pointers;
-        for (uint32_t node = 0; node < summary->nodes; node++) {
-            redlock_finding *finding = &report->findings[node];
-            *finding = *summary->findings[node];
-            finding->name = report->summary.name;
-            finding->detail = keep_string(&room, finding->detail);
-            pointers[node] = finding;
-        }
-    }
+    report->is_summary = true;
+    report->summary = copy;
     pass_on(relay, report);
 }
 
@@ -98,7 +88,8 @@ void relay_advice(const redlock_advice *advice, redlock_status status, void *rel
     }
     struct report *report = malloc(sizeof *report + strlen(advice->line) + 1);
     if (report != NULL) {
-        char *room = (char *)report->findings;
+        char *room = report->text;
+        report->is_summary = false;
         report->advice = *advice;
         report->advice.line = keep_string(&room, advice->line);
     }
@@ -113,10 +104,11 @@ static void deliver_one(struct relay *relay) {
     if (relay->on_finding != NULL) {
         relay->on_finding(&report->finding, REDLOCK_OK, relay->data);
     } else if (relay->on_summary != NULL) {
-        relay->on_summary(&report->summary, REDLOCK_OK, relay->data);
+        relay->on_summary(report->summary, REDLOCK_OK, relay->data);
     } else if (relay->on_advice != NULL) {
         relay->on_advice(&report->advice, REDLOCK_OK, relay->data);
     }
+    free(report->is_summary ? report->summary : NULL);
     free(report);
     pthread_mutex_lock(mutex);
 }

@@ -34,6 +34,9 @@ redlock_client *client_create(const redlock_client_options *options,
     (void)snprintf(links->client_name, sizeof links->client_name, "%s", options->client_name);
     client->locks = (struct locks){.scheduler = scheduler,
                                    .log = &client->log,
+                                   .prefix = links->keyspace.prefix,
+                                   .on_ending = options->on_ending,
+                                   .ending_data = options->data,
                                    .drift_ppm = options->drift_ppm,
                                    .guard_ms = options->restart_guard_ms,
                                    .beat_phase_ns = (int64_t)(host->random.seed % NS_PER_S)};
@@ -57,6 +60,15 @@ redlock_client *client_create(const redlock_client_options *options,
         return NULL;
     }
     return client;
+}
+
+void client_expect_locks(redlock_client *client, const redlock_options *options) {
+    noting_begin(&client->links.noting, &client->scheduler);
+    client->links.repair.is_offered |= options->fence;
+    if (options->ttl_ms > client->alarms.longest_ttl_ms) {
+        client->alarms.longest_ttl_ms = options->ttl_ms;
+    }
+    client_wake(client);
 }
 
 void client_close(redlock_client *client, redlock_close_cb on_closed, void *data) {

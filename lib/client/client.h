@@ -36,6 +36,9 @@ struct redlock_client {
     struct endpoint endpoints[];
 };
 
+/* After a call that has asked for locks with these options. */
+void client_expect_locks(redlock_client *client, const redlock_options *options);
+
 void client_close(redlock_client *client, redlock_close_cb on_closed, void *data);
 
 /* Frees an orphaned client once its last handle is gone. */

@@ -16,7 +16,6 @@ static void on_part_event(redlock_lock *part, redlock_event event, void *compoun
 redlock_lock *compound_acquire(struct compound *compound, struct span name,
                                const redlock_options *options, int64_t now_ns) {
     const struct lock_request request = {.locks = compound->locks,
-                                         .prefix = compound->prefix,
                                          .options = options,
                                          .on_event = on_part_event,
                                          .data = compound,
@@ -173,6 +172,11 @@ static void become_held(struct compound *compound, int64_t now_ns) {
     const int64_t limit_ns =
         compound->max_hold_ms != 0 ? now_ns + ms_to_ns(compound->max_hold_ms) : NEVER;
     set_terms(compound, compound->renews ? limit_ns : 0, now_ns + ms_to_ns(compound->min_hold_ms));
+    compound->handle.heartbeat_ns = now_ns;
+    for (uint32_t i = 0; i < compound->count; i++) {
+        holding_expect_heartbeats((struct lock *)compound->parts[i], compound->heartbeat_ms,
+                                  &compound->handle.heartbeat_ns);
+    }
     atomic_store(&compound->is_valid, true);
 }
 
@@ -181,9 +185,12 @@ static void become_lost(struct compound *compound) {
     compound->state = COMPOUND_LOST;
     compound->status = OWN_TASK(compound)->scheduler->closing ? REDLOCK_CLOSED : REDLOCK_EXPIRED;
     for (uint32_t i = 0; i < compound->count; i++) {
+        const struct lock *part = (const struct lock *)compound->parts[i];
         compound->parts[i]->on_done = NULL;
-        if (((const struct lock *)compound->parts[i])->is_broken) {
+        if (part->is_broken) {
             compound->status = REDLOCK_BROKEN;
+        } else if (part->status == REDLOCK_NO_HEARTBEAT && compound->status == REDLOCK_EXPIRED) {
+            compound->status = REDLOCK_NO_HEARTBEAT;
         }
     }
     compound->awaited = 0;
@@ -265,9 +272,28 @@ static int64_t left_ns(const redlock_lock *handle, int64_t now_ns) {
     return atomic_load(&compound->is_valid) ? least_left_ns(compound, now_ns) : 0;
 }
 
-/* With a `ttl_ms` of 0, it is a downgrade. */
-static redlock_status extend(redlock_lock *handle, uint32_t ttl_ms, int64_t now_ns,
-                             redlock_error *error) {
+/* What is asked of every part. */
+struct change {
+    enum { CHANGE_EXTEND, CHANGE_DOWNGRADE, CHANGE_OWNER } kind;
+    uint32_t ttl_ms;
+    struct span owner;
+    uint64_t wall_us;
+};
+
+static redlock_status change_part(redlock_lock *part, const struct change *change, int64_t now_ns,
+                                  redlock_error *error) {
+    switch (change->kind) {
+    case CHANGE_EXTEND:
+        return part->kind->extend(part, change->ttl_ms, now_ns, error);
+    case CHANGE_DOWNGRADE:
+        return part->kind->downgrade(part, now_ns, error);
+    default:
+        return part->kind->set_owner(part, change->owner, now_ns, change->wall_us, error);
+    }
+}
+
+static redlock_status change_parts(redlock_lock *handle, const struct change *change,
+                                   int64_t now_ns, redlock_error *error) {
     struct compound *compound = (struct compound *)handle;
     if (left_ns(handle, now_ns) == 0) {
         return refuse(error, REDLOCK_EXPIRED, "the lock is not held");
@@ -277,19 +303,39 @@ static redlock_status extend(redlock_lock *handle, uint32_t ttl_ms, int64_t now_
     }
     compound->result = REDLOCK_OK;
     for (uint32_t i = 0; i < compound->count; i++) {
-        redlock_lock *part = compound->parts[i];
-        const redlock_status started = ttl_ms != 0 ? part->kind->extend(part, ttl_ms, now_ns, error)
-                                                   : part->kind->downgrade(part, now_ns, error);
+        const redlock_status started = change_part(compound->parts[i], change, now_ns, error);
         /* The parts are alike, so the first finds whatever is wrong with the call. */
         RETURN_UNLESS_OK(i == 0 ? started : REDLOCK_OK);
-        await_part(compound, part, started);
+        await_part(compound, compound->parts[i], started);
     }
     compound->is_extending = true;
     return REDLOCK_OK;
 }
 
+static redlock_status extend(redlock_lock *handle, uint32_t ttl_ms, int64_t now_ns,
+                             redlock_error *error) {
+    return change_parts(handle, &(struct change){.kind = CHANGE_EXTEND, .ttl_ms = ttl_ms}, now_ns,
+                        error);
+}
+
 static redlock_status downgrade(redlock_lock *handle, int64_t now_ns, redlock_error *error) {
-    return extend(handle, 0, now_ns, error);
+    return change_parts(handle, &(struct change){.kind = CHANGE_DOWNGRADE}, now_ns, error);
+}
+
+static redlock_status set_owner(redlock_lock *handle, struct span owner, int64_t now_ns,
+                                uint64_t wall_us, redlock_error *error) {
+    struct compound *compound = (struct compound *)handle;
+    const struct change change = {.kind = CHANGE_OWNER, .owner = owner, .wall_us = wall_us};
+    RETURN_UNLESS_OK(change_parts(handle, &change, now_ns, error));
+    span_copy(compound->owner, sizeof compound->owner, owner);
+    return REDLOCK_OK;
+}
+
+static void identify(const redlock_lock *handle, redlock_ending *ending) {
+    const struct compound *compound = (const struct compound *)handle;
+    ending->name = compound->name.bytes;
+    ending->name_length = compound->name.length;
+    ending->owner = compound->owner;
 }
 
 static uint32_t slot_of(const redlock_lock *handle, uint32_t permit) {
@@ -342,21 +388,23 @@ static void describe(const redlock_lock *handle, int64_t now_ns, struct text *te
 bool compound_begin(struct compound *compound, const struct seeker *seeker,
                     const struct lock_request *request) {
     static const struct task_type type = {.decide = decide, .tell = tell};
-    static const struct lock_kind kind = {extend,    downgrade, release, forget,  left_ns,
-                                          status_of, round_of,  slot_of, describe};
+    static const struct lock_kind kind = {extend,  downgrade, set_owner, release,
+                                          forget,  left_ns,   status_of, round_of,
+                                          slot_of, describe,  identify};
     const redlock_options *options = request->options;
     compound->seeker = seeker;
     compound->locks = request->locks;
-    compound->prefix = request->prefix;
     compound->give_up_ns = request->now_ns + ms_to_ns(options->wait_ms);
     compound->renews = options->renew;
     compound->max_hold_ms = options->max_hold_ms;
     compound->min_hold_ms = options->min_hold_ms;
+    compound->heartbeat_ms = (uint32_t)options->heartbeat_ms;
 
     /* A part that is in hand must last while the others are sought. */
     compound->options = *options;
     compound->options.renew = true;
-    compound->options.max_hold_ms = compound->options.min_hold_ms = 0;
+    compound->options.max_hold_ms = compound->options.min_hold_ms = compound->options.heartbeat_ms =
+        0;
     if (options->owner != NULL) {
         span_copy(compound->owner, sizeof compound->owner, span_of(options->owner));
         compound->options.owner = compound->owner;

@@ -16,13 +16,14 @@ struct compound {
     redlock_lock handle; /* comes first */
     const struct seeker *seeker;
     struct locks *locks;
-    struct span prefix;      /* of its parts' names */
+    struct span name;        /* for a group, the first */
     redlock_options options; /* of its parts */
     char owner[REDLOCK_OWNER_MAX + 1];
     int64_t give_up_ns;
     bool renews;
     uint64_t max_hold_ms;
     uint64_t min_hold_ms;
+    uint32_t heartbeat_ms;
 
     enum compound_state state;
     enum { STAGE_TAKING, STAGE_RAISING, STAGE_REFRESHING } stage; /* of seeking */

@@ -80,7 +80,7 @@ static int64_t seek(struct compound *compound, int64_t now_ns) {
 }
 
 static void add_name(const struct compound *compound, struct text *text) {
-    add_key(text, "group of", ((const struct group *)compound)->names[0]);
+    add_key(text, "group of", compound->name);
     text_add(text, "and %u more ", compound->count - 1);
 }
 
@@ -103,5 +103,6 @@ redlock_lock *group_acquire(const struct lock_request *request, const struct spa
         group->names[i] = (struct span){bytes, names[i].length};
         bytes = mempcpy(bytes, names[i].bytes, names[i].length);
     }
+    compound->name = group->names[0];
     return compound_begin(compound, &seeker, request) ? &compound->handle : NULL;
 }

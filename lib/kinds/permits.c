@@ -12,7 +12,6 @@ struct permits {
     struct compound compound; /* comes first */
     redlock_lock *gate;
     bool has_waited_at_gate;
-    struct span name;
     struct span gate_name;
     redlock_lock *slots[]; /* and then the gate's name, which starts with the semaphore's */
 };
@@ -75,7 +74,7 @@ static int64_t seek(struct compound *compound, int64_t now_ns) {
     for (uint32_t i = 0; i < compound->count; i++) {
         const redlock_lock *slot = permits->slots[i];
         if (slot == NULL &&
-            !compound_request(compound, i, permits->name,
+            !compound_request(compound, i, compound->name,
                               wait_ms_until(compound->give_up_ns, now_ns), now_ns)) {
             return compound_fail(compound, REDLOCK_NO_MEMORY, now_ns);
         }
@@ -97,7 +96,7 @@ static int64_t seek(struct compound *compound, int64_t now_ns) {
 }
 
 static void add_name(const struct compound *compound, struct text *text) {
-    add_key(text, "semaphore", ((const struct permits *)compound)->name);
+    add_key(text, "semaphore", compound->name);
     text_add(text, "of %u slots, %u at once, ", compound->options.slots, compound->count);
 }
 
@@ -113,7 +112,7 @@ redlock_lock *permits_acquire(const struct lock_request *request, struct span na
     char *bytes = (char *)(permits->slots + count);
     struct text tail = text_in(mempcpy(bytes, name.bytes, name.length), tail_size);
     text_add(&tail, "#%u" GATE_SUFFIX, request->options->slots);
-    permits->name = (struct span){bytes, name.length};
+    permits->compound.name = (struct span){bytes, name.length};
     permits->gate_name = (struct span){bytes, name.length + tail.length};
     permits->compound.count = count;
     permits->compound.parts = permits->slots;

@@ -61,7 +61,7 @@ void acquiring_confirm(struct lock *lock, int64_t now_ns) {
         waiting_win(lock, now_ns);
         settling_end(lock);
         rival_forget(lock);
-        holding_begin(lock, lock->acquiring.attempt.fence, valid_until_ns);
+        holding_begin(lock, lock->acquiring.attempt.fence, valid_until_ns, now_ns);
     } else {
         become_paused(lock, REDLOCK_EXPIRED, now_ns);
     }

@@ -44,12 +44,16 @@ void attempt_start(struct lock *lock, enum op op, enum claim claim, int64_t now_
     struct locks *locks = lock->locks;
     assert(ROUND(lock)->residue[RESIDUE_TOKEN] == 0);
     lock_enter(lock, LOCK_ATTEMPTING);
-    lock->token = ++locks->serial;
+    const struct span key = TOPIC(lock)->key;
+    lock->token = op == OP_ADOPT ? token_successor(key.bytes + key.length, ++locks->successors)
+                                 : ++locks->serial;
     lock->acquiring.attempt = (struct attempt){.start_ns = now_ns, .wall_ms = wall_us / 1000};
     if (lock->steps->first == OP_ADOPT) {
         lock->acquiring.attempt.fence = lock->handle.fence;
-    } else if (TOPIC(lock)->label != NULL) {
-        TOPIC(lock)->label->since_ms = wall_us / 1000;
+    }
+    struct label *label = TOPIC(lock)->label;
+    if (label != NULL && (op != OP_ADOPT || label->since_ms == 0)) {
+        label->since_ms = wall_us / 1000;
     }
     const struct nodes *nodes = ROUND(lock)->nodes;
     /* With no quorum nothing is sent, and our own clock would stand in for the nodes'. */

@@ -62,6 +62,8 @@ void describe_status(redlock_status status, const struct lock *lock, int64_t now
         describe_guard(leader, now_ns, text);
     } else if (status == REDLOCK_BROKEN || (leader != NULL && leader->is_broken)) {
         text_add(text, ": it was broken, as with redlock break");
+    } else if (status == REDLOCK_NO_HEARTBEAT) {
+        text_add(text, ": its heartbeats stopped");
     } else if (status != REDLOCK_OK) {
         text_add(text, ": %s", redlock_status_name(status));
     }

@@ -26,14 +26,13 @@ static void fill_in(struct receipt *receipt, struct lock *lock, const struct key
     receipt->fence = lock->handle.fence;
     receipt->confirmed = ROUND(lock)->nodes->all;
     keyspace_token(keyspace, lock->token, receipt->token);
-    keyspace_token(keyspace, ++lock->locks->serial, receipt->next_token);
+    keyspace_token(keyspace, token_successor(receipt->token, ++lock->locks->successors),
+                   receipt->next_token);
     receipt->name_length = topic->key.length - keyspace->prefix.length;
     memcpy(receipt->name, topic->key.bytes + keyspace->prefix.length, receipt->name_length);
     if (topic->label != NULL) {
-        const size_t skipped = strlen("0:0:");
         receipt->since_ms = topic->label->since_ms;
-        span_copy(receipt->owner, sizeof receipt->owner,
-                  (struct span){topic->label->text + skipped, topic->label->length - skipped});
+        span_copy(receipt->owner, sizeof receipt->owner, span_of(topic->label->text));
     }
 }
 
@@ -53,6 +52,7 @@ redlock_status detaching_begin(struct lock *lock, const struct keyspace *keyspac
     task_drop_round(TASK(lock));
     waiting_leave_queues(lock);
     lock->handle.on_done = NULL;
+    lock->handle.is_detached = true;
     lock->detaching = (struct detaching){.on_receipt = on_receipt};
     lock->detaching.has_begun =
         saving_begin(&(struct saving_request){.locks = lock->locks,

@@ -23,12 +23,31 @@ void handle_end(redlock_lock *handle, struct locks *locks) {
 }
 
 /* The wait or the hold is over. */
-static void count_time(const redlock_lock *handle, redlock_stats *stats, int64_t now_ns) {
+static void count_time(redlock_lock *handle, redlock_stats *stats, int64_t now_ns) {
     if (handle_is_held(handle)) {
-        histogram_add(&stats->hold_time, now_ns - handle->since_ns);
-    } else if (!handle->told_anything && handle->has_waited) {
-        histogram_add(&stats->wait_time, now_ns - handle->since_ns);
+        handle->held_ns = now_ns - handle->since_ns;
+        histogram_add(&stats->hold_time, handle->held_ns);
+    } else if (!handle->told_anything) {
+        handle->waited_ns = now_ns - handle->since_ns;
+        if (handle->has_waited) {
+            histogram_add(&stats->wait_time, handle->waited_ns);
+        }
     }
+}
+
+static void report_ending(const redlock_lock *handle, const struct locks *locks,
+                          redlock_outcome outcome, redlock_status status) {
+    if (locks->on_ending == NULL || handle->is_part) {
+        return;
+    }
+    redlock_ending ending = {.size = sizeof ending,
+                             .fence = outcome < REDLOCK_OUTCOME_FAILED ? handle->fence : 0,
+                             .wait_us = (uint64_t)(handle->waited_ns / NS_PER_US),
+                             .hold_us = (uint64_t)(handle->held_ns / NS_PER_US),
+                             .outcome = outcome,
+                             .status = status};
+    handle->kind->identify(handle, &ending);
+    locks->on_ending(&ending, locks->ending_data);
 }
 
 static void count_failure(redlock_stats *stats, redlock_status status) {
@@ -48,6 +67,19 @@ static void log_loss(const redlock_lock *handle, struct log *log, int64_t now_ns
     }
 }
 
+static void count_grant(redlock_lock *handle, redlock_stats *stats, int64_t now_ns) {
+    stats->acquired++;
+    histogram_add(&stats->acquire_time, now_ns - handle->since_ns);
+    handle->waited_ns = now_ns - handle->since_ns;
+    handle->since_ns = now_ns;
+}
+
+void handle_hand_over(redlock_lock *handle, struct locks *locks, int64_t now_ns) {
+    handle->is_part = false;
+    locks->stats.live_locks++;
+    count_grant(handle, &locks->stats, now_ns);
+}
+
 static void count_event(redlock_lock *handle, struct locks *locks, redlock_event event,
                         int64_t now_ns) {
     redlock_stats *stats = &locks->stats;
@@ -56,9 +88,7 @@ static void count_event(redlock_lock *handle, struct locks *locks, redlock_event
         count_time(handle, stats, now_ns);
     }
     if (event == REDLOCK_ACQUIRED) {
-        stats->acquired++;
-        histogram_add(&stats->acquire_time, now_ns - handle->since_ns);
-        handle->since_ns = now_ns;
+        count_grant(handle, stats, now_ns);
     } else if (event == REDLOCK_FAILED) {
         count_failure(stats, handle->kind->status(handle));
     } else if (event == REDLOCK_LOST) {
@@ -76,7 +106,15 @@ void handle_tell(redlock_lock *handle, struct locks *locks, redlock_event event,
     }
     handle->told_anything = true;
     handle->told = event;
+    /* The callback may release the handle, which then lasts until a later one. */
+    const redlock_status status =
+        handle_has_ended(handle) ? handle->kind->status(handle) : REDLOCK_OK;
     handle->on_event(handle, event, handle->event_data);
+    if (handle_has_ended(handle)) {
+        report_ending(handle, locks,
+                      event == REDLOCK_LOST ? REDLOCK_OUTCOME_LOST : REDLOCK_OUTCOME_FAILED,
+                      status);
+    }
 }
 
 void handle_give_up(redlock_lock *handle, struct locks *locks, void *data, int64_t now_ns) {
@@ -85,6 +123,9 @@ void handle_give_up(redlock_lock *handle, struct locks *locks, void *data, int64
     }
     handle->released = true;
     handle->done_data = data;
+    if (handle->on_given_up != NULL) {
+        handle->on_given_up(handle);
+    }
 }
 
 void handle_release(redlock_lock *handle, struct locks *locks, redlock_done_cb on_done, void *data,
@@ -98,6 +139,14 @@ void handle_released(redlock_lock *handle, struct locks *locks, redlock_status s
     if (!handle->is_part && handle_is_held(handle)) {
         locks->stats.released += status == REDLOCK_OK;
         locks->stats.releases_unconfirmed += status == REDLOCK_UNCONFIRMED;
+    }
+    if (!handle->told_anything) {
+        report_ending(handle, locks, REDLOCK_OUTCOME_CANCELLED, status);
+    } else if (handle_is_held(handle)) {
+        const redlock_outcome parting =
+            handle->is_detached ? REDLOCK_OUTCOME_DETACHED : REDLOCK_OUTCOME_RELEASED;
+        report_ending(handle, locks, status == REDLOCK_EXPIRED ? REDLOCK_OUTCOME_LOST : parting,
+                      status);
     }
     handle_complete(handle, status);
 }

@@ -1,6 +1,8 @@
 /* What a lock of any kind is to its owner, and so to the public API. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "lock/locks.h"
 
 struct redlock_lock {
@@ -11,20 +13,27 @@ struct redlock_lock {
     bool is_part; /* of a lock of another kind, which stands for it in the counts and the log */
     bool has_waited;
     bool released;
+    bool is_detached;
     bool told_anything;
     redlock_event told; /* the latest event */
     int64_t since_ns;   /* the call, and then ACQUIRED */
+    int64_t waited_ns;  /* this and the next are set when that time is over */
+    int64_t held_ns;
+    _Atomic int64_t heartbeat_ns; /* the latest */
     redlock_event_cb on_event;
     void *event_data;
     redlock_done_cb on_done; /* of the extend or the release */
     void *done_data;
+    void (*on_given_up)(redlock_lock *handle); /* or NULL; tells a partition's member */
 };
 
 struct lock_kind {
     redlock_status (*extend)(redlock_lock *handle, uint32_t ttl_ms, int64_t now_ns,
                              redlock_error *error);
-    /* It completes as an extend does. */
+    /* These two complete as an extend does. */
     redlock_status (*downgrade)(redlock_lock *handle, int64_t now_ns, redlock_error *error);
+    redlock_status (*set_owner)(redlock_lock *handle, struct span owner, int64_t now_ns,
+                                uint64_t wall_us, redlock_error *error);
     void (*release)(redlock_lock *handle, int64_t now_ns);
     /* Frees the handle of a lock that has failed or is lost, and tells nobody. */
     void (*forget)(redlock_lock *handle);
@@ -36,12 +45,13 @@ struct lock_kind {
     /* Any thread. */
     uint32_t (*slot)(const redlock_lock *handle, uint32_t permit);
     void (*describe)(const redlock_lock *handle, int64_t now_ns, struct text *text);
+    /* Fills in the name and the owner. */
+    void (*identify)(const redlock_lock *handle, redlock_ending *ending);
 };
 
 /* A call for a lock. The options have been checked, and their defaults filled in. */
 struct lock_request {
     struct locks *locks;
-    struct span prefix;
     const redlock_options *options;
     redlock_event_cb on_event;
     void *data;
@@ -49,6 +59,7 @@ struct lock_request {
     bool is_part;
     uint32_t group_size;           /* for its label */
     const struct receipt *receipt; /* of the lock to adopt, or NULL */
+    bool changes_owner;            /* of that lock */
 };
 
 /* `handle` is the start of an allocation, which it takes over. False without memory. */
@@ -58,6 +69,9 @@ void handle_end(redlock_lock *handle, struct locks *locks);
 
 /* Counts the event and calls back. Does nothing if it is the owner's latest event already. */
 void handle_tell(redlock_lock *handle, struct locks *locks, redlock_event event, int64_t now_ns);
+
+/* Turns a part that has just been granted into a lock of the program's own. */
+void handle_hand_over(redlock_lock *handle, struct locks *locks, int64_t now_ns);
 
 /* The owner has given the handle up, and gets no more events. */
 void handle_give_up(redlock_lock *handle, struct locks *locks, void *data, int64_t now_ns);

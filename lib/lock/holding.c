@@ -17,7 +17,7 @@ static void plan_renewal(struct lock *lock, int64_t valid_until_ns) {
     lock->holding.renew_ns = lock->renews ? valid_until_ns - lead_ns : NEVER;
 }
 
-void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns) {
+void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns, int64_t now_ns) {
     const int64_t start_ns = valid_until_ns - lock_validity_ns(lock, lock->ttl_ms);
     const nodeset granted = lock->acquiring.attempt.below_fence & ROUND(lock)->voters;
     lock_enter(lock, LOCK_HELD);
@@ -28,12 +28,14 @@ void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns) {
         .rests_until_ns = start_ns + ms_to_ns(lock->min_hold_ms),
         .granted = granted};
     atomic_store(&lock->valid_until_ns, valid_until_ns);
+    atomic_store_explicit(&lock->handle.heartbeat_ns, now_ns, memory_order_relaxed);
+    lock->holding.must_look = lock->steps->extend == OP_RELABEL;
     plan_renewal(lock, valid_until_ns);
     restoring_note_lease(lock, start_ns);
 }
 
-redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns,
-                              redlock_error *error) {
+redlock_status holding_check_extend(const struct lock *lock, uint32_t ttl_ms, int64_t now_ns,
+                                    redlock_error *error) {
     RETURN_UNLESS_OK(locks_check_extension(lock->locks, lock->ttl_ms, ttl_ms, error));
     if (left_ns(lock, now_ns) == 0) {
         return refuse(error, REDLOCK_EXPIRED, "the lock is not held");
@@ -41,6 +43,12 @@ redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns
     if (lock->holding.extend != EXTEND_NONE) {
         return refuse(error, REDLOCK_OVERLOADED, "the lock is being extended already");
     }
+    return REDLOCK_OK;
+}
+
+redlock_status holding_extend(struct lock *lock, uint32_t ttl_ms, int64_t now_ns,
+                              redlock_error *error) {
+    RETURN_UNLESS_OK(holding_check_extend(lock, ttl_ms, now_ns, error));
     lock->holding.extend = EXTEND_WANTED;
     lock->holding.extend_ttl_ms = ttl_ms;
     /* It takes the place of a renewal in progress, whose start is too early to count from. */
@@ -61,6 +69,18 @@ void holding_set_terms(struct lock *lock, int64_t renews_until_ns, int64_t rests
     task_changed(TASK(lock));
 }
 
+void holding_expect_heartbeats(struct lock *lock, uint32_t heartbeat_ms,
+                               const _Atomic int64_t *whole_heartbeat_ns) {
+    lock->heartbeat_ms = heartbeat_ms;
+    lock->holding.whole_heartbeat_ns = whole_heartbeat_ns;
+}
+
+static bool has_heartbeat(const struct lock *lock, int64_t now_ns) {
+    const _Atomic int64_t *whole_ns = lock->holding.whole_heartbeat_ns;
+    const int64_t latest_ns = later(lock->handle.heartbeat_ns, whole_ns != NULL ? *whole_ns : 0);
+    return lock->heartbeat_ms == 0 || now_ns - latest_ns <= ms_to_ns(lock->heartbeat_ms);
+}
+
 static void finish_extension(struct lock *lock, redlock_status status) {
     lock->status = status;
     if (lock->holding.extend == EXTEND_WANTED) {
@@ -74,7 +94,8 @@ static void finish_extension(struct lock *lock, redlock_status status) {
 void holding_start_round(struct lock *lock, int64_t now_ns) {
     struct holding *holding = &lock->holding;
     uint32_t ttl_ms = holding->extend == EXTEND_WANTED ? holding->extend_ttl_ms : 0;
-    if (now_ns >= holding->renew_ns && now_ns <= holding->renews_until_ns) {
+    if (now_ns >= holding->renew_ns && now_ns <= holding->renews_until_ns &&
+        has_heartbeat(lock, now_ns)) {
         ttl_ms = ttl_ms > lock->ttl_ms ? ttl_ms : lock->ttl_ms;
     }
     /* An extension by 1 ms only shows where the key is. */
@@ -95,7 +116,9 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
                                 .born_before_ns = lock_born_before_ns(lock, now_ns),
                                 .carried = restoring_carried(lock),
                                 .carried_until_ns = now_ns + remaining_ns});
-    round_send(ROUND(lock), ALL_NODES, lock_command(lock, op, ttl_ms, holding->wanted_fence));
+    round_send(ROUND(lock), ALL_NODES,
+               lock_command(lock, op, ttl_ms,
+                            op == OP_RAISE ? holding->wanted_fence : lock->handle.fence));
 }
 
 /* A renewal that waits out an outage has no round to say which nodes are away. */
@@ -184,6 +207,12 @@ static int64_t renew(struct lock *lock, int64_t now_ns) {
     if (now_ns < holding->renew_ns) {
         return holding->renew_ns;
     }
+    if (!has_heartbeat(lock, now_ns)) {
+        lock->status = REDLOCK_NO_HEARTBEAT;
+        /* A heartbeat wakes nobody, which keeps it cheap. */
+        return now_ns + earlier(ms_to_ns(lock->ttl_ms) / 32, 100 * NS_PER_MS);
+    }
+    lock->status = lock->status == REDLOCK_NO_HEARTBEAT ? REDLOCK_OK : lock->status;
     task_queue(TASK(lock), PRIORITY_RENEWAL);
     return NEVER;
 }
@@ -202,7 +231,9 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns) {
     const int64_t remaining_ns = left_ns(lock, now_ns);
     if (lock->is_broken || remaining_ns <= LOSS_LEAD_NS || !quorum_may_hold_token(lock)) {
         broken_blame_seal(lock);
-        become_lost(lock, lock->is_broken ? REDLOCK_BROKEN : REDLOCK_EXPIRED);
+        const redlock_status cause =
+            lock->status == REDLOCK_NO_HEARTBEAT ? REDLOCK_NO_HEARTBEAT : REDLOCK_EXPIRED;
+        become_lost(lock, lock->is_broken ? REDLOCK_BROKEN : cause);
         return NEVER;
     }
     const int64_t heal_ns = healing_decide(lock, now_ns);

@@ -3,7 +3,7 @@
 
 #include "lock/lock.h"
 
-void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns);
+void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns, int64_t now_ns);
 void holding_start_round(struct lock *lock, int64_t now_ns);
 int64_t holding_decide(struct lock *lock, int64_t now_ns);
 
@@ -21,3 +21,11 @@ void holding_set_terms(struct lock *lock, int64_t renews_until_ns, int64_t rests
 static inline int64_t holding_margin_ns(const struct lock *lock) {
     return later(ms_to_ns(lock->margin_ms), LOSS_LEAD_NS + NS_PER_MS);
 }
+
+/* For a part, which until then is renewed in any case. */
+void holding_expect_heartbeats(struct lock *lock, uint32_t heartbeat_ms,
+                               const _Atomic int64_t *whole_heartbeat_ns);
+
+/* Whether holding_extend would start. */
+redlock_status holding_check_extend(const struct lock *lock, uint32_t ttl_ms, int64_t now_ns,
+                                    redlock_error *error);

@@ -21,6 +21,8 @@ struct lock *line_join(struct lock *lock) {
     list_init(&waiting->link);
     waiting->is_first = *first == lock;
     lock->locks->line_count += waiting->is_first;
+    WAITER(*first)->line.length++;
+    WAITER(*first)->line.has_changed = true;
     if (!waiting->is_first) {
         list_append(&WAITER(*first)->link, &waiting->link);
     }
@@ -38,7 +40,10 @@ struct lock *line_leave(struct lock *lock) {
     if (*first == lock) {
         *first = line_next(lock);
         WAITER(*first)->is_first = true;
+        WAITER(*first)->line = WAITER(lock)->line;
     }
+    WAITER(*first)->line.length--;
+    WAITER(*first)->line.has_changed = true;
     list_remove(&WAITER(lock)->link);
     return *first;
 }

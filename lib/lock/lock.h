@@ -52,6 +52,12 @@ struct acquiring {
     } attempt;
     struct waiting {
         struct list link; /* in its line */
+        struct line {     /* kept by the first */
+            uint32_t length;
+            nodeset carded; /* may have its card */
+            int64_t carded_ns;
+            bool has_changed; /* since then */
+        } line;
         bool is_first;
         bool has_newcomers; /* the end of its line may need tickets */
         bool wants_ticket;
@@ -82,6 +88,7 @@ struct holding {
     int64_t renew_ns;
     int64_t renews_until_ns;
     int64_t rests_until_ns;
+    const _Atomic int64_t *whole_heartbeat_ns; /* of what it is part of, or NULL */
     int64_t round_start_ns;
     uint32_t round_ttl_ms;
     struct healing { /* after the latest round */
@@ -135,7 +142,8 @@ struct lock {
     uint32_t margin_ms;
     uint64_t max_hold_ms;
     uint32_t min_hold_ms;
-    uint16_t slots; /* of its semaphore, or 0 */
+    uint32_t heartbeat_ms; /* or 0 */
+    uint16_t slots;        /* of its semaphore, or 0 */
     bool renews;
     bool fenced;
     bool is_broken;

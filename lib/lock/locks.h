@@ -7,12 +7,16 @@
 struct locks {
     struct scheduler *scheduler;
     struct log *log;
+    struct span prefix;
+    redlock_ending_cb on_ending; /* or NULL */
+    void *ending_data;
     uint32_t drift_ppm;
     uint64_t guard_ms; /* 0 for each lock's own TTL */
 
     void *lines; /* a tsearch tree of each key's first local waiter */
     int64_t line_count;
     uint64_t serial;               /* of the latest token or waiter */
+    uint32_t successors;           /* tokens that it has made for receipts */
     uint64_t last_fence;           /* the highest that this client has proposed or seen */
     uint64_t highest_mark;         /* that a node has shown it */
     char uncovered[LOG_LINE_SIZE]; /* the first lock seen to outlast its guard, in words, or "" */

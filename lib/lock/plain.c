@@ -99,8 +99,8 @@ static void tell_holder(struct lock *lock, int64_t now_ns) {
         task_notify(TASK(lock));
         const redlock_status status =
             lock->state == LOCK_LOST ? lock->status : holding->extend_status;
-        /* Programs of release 1.0 know a lost lock by this one status. */
-        handle_complete(&lock->handle, status == REDLOCK_BROKEN ? REDLOCK_EXPIRED : status);
+        const bool has_expired = status == REDLOCK_BROKEN || status == REDLOCK_NO_HEARTBEAT;
+        handle_complete(&lock->handle, has_expired ? REDLOCK_EXPIRED : status);
     } else if (lock->state == LOCK_LOST) {
         handle_tell(&lock->handle, lock->locks, REDLOCK_LOST, now_ns);
     } else if (holding->at_risk || lock->handle.told == REDLOCK_AT_RISK) {
@@ -136,7 +136,7 @@ static void reborn(struct task *task, nodeset nodes) {
     if (lock->state == LOCK_HELD) {
         restoring_note_births(lock, nodes);
     } else if (lock_is_acquiring(lock)) {
-        WAITER(lock)->must_claim = true;
+        WAITER(lock)->must_claim = WAITER(lock)->line.has_changed = true;
     }
 }
 
@@ -166,9 +166,7 @@ static uint32_t slot_of(const redlock_lock *handle, uint32_t permit) {
 }
 
 static void add_semaphore(const struct lock *lock, struct text *text) {
-    const struct span key = TOPIC(lock)->key;
-    const char *end = memrchr(key.bytes, '#', key.length);
-    add_key(text, "semaphore", (struct span){key.bytes, (size_t)(end - key.bytes)});
+    add_key(text, "semaphore", topic_stem(TOPIC(lock)));
     text_add(text, "of %u slot%s ", lock->slots, lock->slots == 1 ? "" : "s");
 }
 
@@ -181,7 +179,7 @@ static void describe(const redlock_lock *handle, int64_t now_ns, struct text *te
         lock_add_key(lock, TOPIC(lock)->is_reader ? "shared lock" : "lock", text);
     }
     describe_state(handle, lock->state == LOCK_FAILED ? failure : NULL, now_ns, text);
-    if (handle->slot != REDLOCK_NO_SLOT && status_of(handle) != REDLOCK_OK) {
+    if (lock->slots != 0 && handle->slot != REDLOCK_NO_SLOT && status_of(handle) != REDLOCK_OK) {
         describe_key(lock, text);
     }
     describe_status(status_of(handle), lock, now_ns, text);
@@ -196,13 +194,49 @@ static const struct steps adopter       = {&turns_rule, OP_ADOPT,  OP_CLAIM, OP_
 static const struct steps slot_taker    = {&slots_rule, OP_TAKE,   OP_CLAIM, OP_EXTEND, OP_HEAL, OP_REST};
 static const struct steps reader        = {&turns_rule, OP_SHARE,  OP_SHARE_CLAIM, OP_SHARE_EXTEND, OP_SHARE_HEAL,
                                            OP_SHARE_RELEASE};
+/* Once its owner has changed, any node may have the old label. */
+static const struct steps renamed       = {&turns_rule, OP_ADOPT,  OP_CLAIM, OP_RELABEL, OP_HEAL, OP_RELEASE};
+static const struct steps renamed_slot  = {&slots_rule, OP_TAKE,   OP_CLAIM, OP_RELABEL, OP_HEAL, OP_REST};
 /* clang-format on */
+
+static redlock_status set_owner(redlock_lock *handle, struct span owner, int64_t now_ns,
+                                uint64_t wall_us, redlock_error *error) {
+    struct lock *lock = (struct lock *)handle;
+    struct topic *topic = TOPIC(lock);
+    if (topic->is_reader) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT, "a reader cannot change its owner");
+    }
+    RETURN_UNLESS_OK(holding_check_extend(lock, lock->ttl_ms, now_ns, error));
+    if (!topic_set_owner(topic, owner)) {
+        return refuse(error, REDLOCK_NO_MEMORY, "no memory for the owner");
+    }
+    if (topic->label->since_ms == 0) {
+        topic->label->since_ms =
+            wall_us / 1000 - (uint64_t)((now_ns - handle->since_ns) / NS_PER_MS);
+    }
+    lock->steps = lock->slots != 0 ? &renamed_slot : &renamed;
+    return holding_extend(lock, lock->ttl_ms, now_ns, error);
+}
+
+static void identify(const redlock_lock *handle, redlock_ending *ending) {
+    const struct lock *lock = (const struct lock *)handle;
+    const struct span key = topic_stem(TOPIC(lock));
+    ending->name = key.bytes + lock->locks->prefix.length;
+    ending->name_length = key.length - lock->locks->prefix.length;
+    ending->owner = TOPIC(lock)->label != NULL ? TOPIC(lock)->label->text : "";
+}
+
+/* A slot or a partition. */
+static bool is_numbered(const struct lock *lock) {
+    return lock->slots != 0 || lock->handle.slot != REDLOCK_NO_SLOT;
+}
 
 /* A reader's commands know a key that is still its writer's, so any node may take part late. */
 static redlock_status downgrade(redlock_lock *handle, int64_t now_ns, redlock_error *error) {
     struct lock *lock = (struct lock *)handle;
-    if (lock->slots != 0) {
-        return refuse(error, REDLOCK_BAD_ARGUMENT, "a semaphore's slot cannot be shared");
+    if (is_numbered(lock)) {
+        return refuse(error, REDLOCK_BAD_ARGUMENT,
+                      "a semaphore's slot or a partition cannot be shared");
     }
     RETURN_UNLESS_OK(holding_extend(lock, lock->ttl_ms, now_ns, error));
     TOPIC(lock)->is_reader = true;
@@ -212,13 +246,15 @@ static redlock_status downgrade(redlock_lock *handle, int64_t now_ns, redlock_er
 }
 
 static const struct task_type task_type = {start, answered, decide, tell, reborn};
-static const struct lock_kind kind = {extend,    downgrade, release, forget,  left_ns,
-                                      status_of, round_of,  slot_of, describe};
+static const struct lock_kind kind = {extend,    downgrade, set_owner, release,  forget,  left_ns,
+                                      status_of, round_of,  slot_of,   describe, identify};
 
 static const struct steps *steps_for(const struct lock_request *request) {
     const redlock_options *options = request->options;
-    return request->receipt != NULL ? &adopter
-           : options->slots != 0    ? &slot_taker
+    if (request->receipt != NULL) {
+        return request->changes_owner ? &renamed : &adopter;
+    }
+    return options->slots != 0      ? &slot_taker
            : options->shared        ? &reader
            : options->owner != NULL ? &named_writer
            : options->fence         ? &fenced_writer
@@ -239,22 +275,18 @@ redlock_status plain_detach(redlock_lock *handle, const struct keyspace *keyspac
                             redlock_receipt_cb on_receipt, int64_t now_ns, uint64_t wall_us,
                             redlock_error *error) {
     struct lock *lock = (struct lock *)handle;
-    return handle->kind == &kind && !TOPIC(lock)->is_reader && lock->slots == 0
+    return handle->kind == &kind && !TOPIC(lock)->is_reader && !is_numbered(lock)
                ? detaching_begin(lock, keyspace, on_receipt, now_ns, wall_us, error)
                : refuse(error, REDLOCK_BAD_ARGUMENT,
                         "only an exclusive lock of one name can be detached, and not a group, a "
-                        "slot or a reader");
+                        "slot, a partition or a reader");
 }
 
 redlock_lock *plain_acquire(const struct lock_request *request, struct span name) {
     const redlock_options *options = request->options;
-    const struct span prefix = request->prefix;
-    char label[VALUE_MAX];
-    struct text text = TEXT_IN(label);
-    if (options->owner != NULL || options->slots != 0) {
-        text_add(&text, "%u:%u:%s", options->slots, request->group_size,
-                 options->owner != NULL ? options->owner : "");
-    }
+    const struct span prefix = request->locks->prefix;
+    const struct span owner = span_of(options->owner != NULL ? options->owner : "");
+    const bool has_label = options->owner != NULL || options->slots != 0;
     char suffix[sizeof "#1024" POOL_SUFFIX];
     struct text pool = TEXT_IN(suffix);
     if (options->slots != 0) {
@@ -263,9 +295,9 @@ redlock_lock *plain_acquire(const struct lock_request *request, struct span name
     const size_t key_length = prefix.length + name.length + pool.length;
     const size_t size =
         sizeof(struct lock) + key_length + (request->receipt != NULL ? RECEIPT_TOKENS_SIZE : 0);
-    const size_t label_size = text.length > 0 ? label_end(size, text.length) : size;
+    const size_t label_size = has_label ? label_end(size, owner.length) : size;
     /* The search follows the label, and is aligned as one is. */
-    const size_t search_at = label_end(label_size, 0);
+    const size_t search_at = label_start(label_size);
     struct lock *lock =
         malloc(options->slots != 0 ? search_at + slots_search_size(options->slots) : label_size);
     if (lock == NULL) {
@@ -278,6 +310,7 @@ redlock_lock *plain_acquire(const struct lock_request *request, struct span name
                           .margin_ms = (uint32_t)options->margin_ms,
                           .max_hold_ms = options->max_hold_ms,
                           .min_hold_ms = (uint32_t)options->min_hold_ms,
+                          .heartbeat_ms = (uint32_t)options->heartbeat_ms,
                           .renews = options->renew,
                           .fenced = options->fence};
     memcpy(mempcpy(mempcpy(lock->key, prefix.bytes, prefix.length), name.bytes, name.length),
@@ -291,8 +324,10 @@ redlock_lock *plain_acquire(const struct lock_request *request, struct span name
     if (options->slots != 0) {
         slots_begin(lock, (char *)lock + search_at);
     }
-    if (text.length > 0) {
-        topic_add_label(TOPIC(lock), size, (struct span){label, text.length});
+    if (has_label) {
+        topic_add_label(TOPIC(lock), size, owner);
+        TOPIC(lock)->label->slots = options->slots;
+        TOPIC(lock)->label->group_size = request->group_size;
     }
     if (request->receipt != NULL) {
         take_receipt(lock, request->receipt);

@@ -135,14 +135,10 @@ bool saving_begin(const struct saving_request *request) {
     const struct receipt *receipt = request->receipt;
     const struct span prefix = request->keyspace->prefix;
     struct scheduler *scheduler = request->locks->scheduler;
-    char label[VALUE_MAX];
-    struct text text = TEXT_IN(label);
-    if (receipt->owner[0] != '\0') {
-        text_add(&text, "0:0:%s", receipt->owner);
-    }
+    const struct span owner = span_of(receipt->owner);
     const size_t key_length = prefix.length + receipt->name_length;
     const size_t size = sizeof(struct saving) + key_length + RECEIPT_TOKENS_SIZE;
-    struct saving *saving = malloc(label_end(size, text.length));
+    struct saving *saving = malloc(label_end(size, owner.length));
     if (saving == NULL) {
         return false;
     }
@@ -150,7 +146,7 @@ bool saving_begin(const struct saving_request *request) {
     *saving =
         (struct saving){.request = *request,
                         .receipt = *receipt,
-                        .new_token = ++request->locks->serial,
+                        .new_token = token_successor(receipt->token, ++request->locks->successors),
                         .give_up_ns = request->now_ns + PATIENCE_TIMEOUTS * scheduler->timeout_ns,
                         .valid_until_ns = is_detach ? request->valid_until_ns : NEVER,
                         .status = REDLOCK_PENDING};
@@ -159,8 +155,8 @@ bool saving_begin(const struct saving_request *request) {
     if (!task_begin(&saving->task, &type, scheduler, (struct span){saving->key, key_length})) {
         return false;
     }
-    if (text.length > 0) {
-        topic_add_label(&saving->task.round.topic, size, (struct span){label, text.length});
+    if (owner.length > 0) {
+        topic_add_label(&saving->task.round.topic, size, owner);
         saving->task.round.topic.label->since_ms = receipt->since_ms;
     }
     /* A detach cannot be repeated, so it waits for a quorum as a renewal does. */

@@ -4,6 +4,7 @@
 #include <search.h>
 
 #include "base/jitter.h"
+#include "lock/cards.h"
 #include "lock/line.h"
 
 static_assert(2 * POLL_MS < OFFER_MS, "a waiter that only polls must find its offer, and claim it");
@@ -120,6 +121,9 @@ void waiting_end(struct lock *lock) {
     }
     lock->acquiring.in_line = false;
     struct lock *first = line_leave(lock);
+    if (first == NULL) {
+        cards_remove(lock);
+    }
     if (first != NULL && WAITER(lock)->is_first) {
         TOPIC(first)->last_ticket = TOPIC(lock)->last_ticket;
         WAITER(first)->has_newcomers = line_needs_tickets(first);
@@ -227,6 +231,10 @@ void waiting_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
     if (!reads_tickets(lock, now_ns)) {
         waiting->has_accepted = waiting->is_due = false;
         lock->steps->rule->start(lock, now_ns, wall_us);
+        /* A lone waiter that is about to win needs none. */
+        if (waiting->is_first && (lock->state == LOCK_POLLING || waiting->line.length > 1)) {
+            cards_update(lock, now_ns, wall_us);
+        }
         waiting->false_offers += waiting->has_accepted && waiting->false_offers < FALSE_OFFERS_MAX;
         return;
     }
@@ -338,6 +346,7 @@ int64_t waiting_pause_end_ns(struct lock *lock, int64_t now_ns) {
 static void rejoin(struct lock *lock) {
     if (TOPIC(lock)->ticket != 0) {
         WAITER(lock)->must_claim = WAITER(lock)->is_due = true;
+        WAITER(lock)->line.has_changed = true;
         WAITER(lock)->false_offers = 0;
         task_changed(TASK(lock));
     }

@@ -1,10 +1,12 @@
 #include "observe/sights.h"
 
+#include <string.h>
+
 static uint64_t part_of(const struct answer *answer, enum seen part) {
     return (uint64_t)answer->reply.values[1 + part].integer;
 }
 
-redlock_finding finding_of(const struct answer *answer) {
+static redlock_finding finding_of(const struct answer *answer) {
     return (redlock_finding){.state = (redlock_key_state)part_of(answer, SEEN_STATE),
                              .ttl_ms = part_of(answer, SEEN_LEFT_MS),
                              .waiters = part_of(answer, SEEN_WAITERS),
@@ -20,6 +22,8 @@ void sight_read(struct sight *sight, const struct answer *answer) {
     sight->readers = part_of(answer, SEEN_READERS);
     sight->slots = (uint32_t)part_of(answer, SEEN_SLOTS);
     sight->group_size = (uint32_t)part_of(answer, SEEN_NAMES);
+    sight->fence = 0;
+    span_to_number(answer->reply.values[1 + SEEN_FENCE].text, INT64_MAX, &sight->fence);
     span_copy(sight->token, sizeof sight->token, token);
     span_copy(sight->owner, sizeof sight->owner, owner);
 }
@@ -88,17 +92,45 @@ static redlock_verdict judge(const struct sight *sights, const struct round *rou
                                                    : REDLOCK_VERDICT_BLOCKED;
 }
 
-/* A seal on a node that was free has no label, and a node may lack some of the readers. */
+static uint32_t count_alike(const struct sight *sights, nodeset party, const struct sight *sight) {
+    uint32_t count = 0;
+    FOR_EACH_NODE (node, party) {
+        count +=
+            sights[node].fence == sight->fence && strcmp(sights[node].owner, sight->owner) == 0;
+    }
+    return count;
+}
+
+/* A node may lack some of the readers, or have missed a change of the label. A seal on a node that
+ * was free has no label at all. */
+static bool tells_more(const struct sight *sights, nodeset party, const struct sight *sight,
+                       const struct sight *other) {
+    if (sight->readers != other->readers) {
+        return sight->readers > other->readers;
+    }
+    if ((sight->since_ms != 0) != (other->since_ms != 0)) {
+        return sight->since_ms != 0;
+    }
+    return count_alike(sights, party, sight) > count_alike(sights, party, other);
+}
+
 static const struct sight *most_telling(const struct sight *sights, nodeset party) {
     const struct sight *best = NULL;
     FOR_EACH_NODE (node, party) {
-        const struct sight *sight = &sights[node];
-        if (best == NULL || sight->readers > best->readers ||
-            (sight->since_ms != 0 && best->since_ms == 0)) {
-            best = sight;
+        if (best == NULL || tells_more(sights, party, &sights[node], best)) {
+            best = &sights[node];
         }
     }
     return best;
+}
+
+/* It stays the same while one holder has the key under one label, whatever its token. */
+static uint64_t hash_holder(const struct sight *sight) {
+    if (strlen(sight->token) != TOKEN_LENGTH) {
+        return sight->finding.holder;
+    }
+    return (uint64_t)token_identity(sight->token) << 32 |
+           (uint32_t)(fnv_hash(span_of(sight->owner)) ^ sight->fence);
 }
 
 void sights_sum_up(struct sight *sights, const struct observer *observer, nodeset assumed,
@@ -141,7 +173,8 @@ void sights_sum_up(struct sight *sights, const struct observer *observer, nodese
     view->holder = most_telling(sights, view->holding);
     if (view->holder != NULL) {
         const struct sight *holder = view->holder;
-        summary->change_id |= holder->finding.holder << 8;
+        summary->change_id |= hash_holder(holder) << 8;
+        summary->fence = holder->fence;
         summary->owner = holder->owner;
         if (holder->since_ms != 0) {
             summary->held_ms = wall_ms > holder->since_ms ? wall_ms - holder->since_ms : 1;

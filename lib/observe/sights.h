@@ -8,6 +8,7 @@ struct sight {
     redlock_verdict verdict;
     uint64_t since_ms;
     uint64_t readers;
+    uint64_t fence;
     uint32_t slots;
     uint32_t group_size;
     char token[TOKEN_LENGTH + 1]; /* never shown */
@@ -21,8 +22,7 @@ struct view {
     const struct sight *holder; /* the most telling of those, or NULL */
 };
 
-/* Both read a yes to OP_INSPECT. */
-redlock_finding finding_of(const struct answer *answer);
+/* Reads a yes to OP_INSPECT. */
 void sight_read(struct sight *sight, const struct answer *answer);
 
 /* Sums up the observer's round. The nodes of `assumed` are taken to show what most others do. The

@@ -1,5 +1,8 @@
 #include "observe/summary.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "observe/queue.h"
 #include "observe/sights.h"
 
@@ -10,6 +13,9 @@ struct summing {
     bool is_hasty;
     enum { READING_KEY, READING_QUEUE, READ } stage;
     uint64_t wall_ms;
+    uint32_t slots;      /* if the key is one of them */
+    char *first_waiters; /* as in a report of its queue, or NULL */
+    size_t first_waiters_length;
     struct sight sights[]; /* by node */
 };
 
@@ -32,25 +38,46 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     }
 }
 
-static void on_queue(const uint64_t *waiters, void *data) {
+static void on_queue(const struct queue_report *report, void *data) {
     struct summing *summing = data;
-    FOR_EACH_NODE (node, summing->observer.task.round.yes) {
-        summing->sights[node].finding.waiters += waiters[node];
+    FOR_EACH_NODE (node, summing->observer.task.round.yes & report->answered) {
+        redlock_finding *finding = &summing->sights[node].finding;
+        /* A slot's own queue is another, and the waiter that has an offer is in none. */
+        const uint64_t others =
+            summing->slots != 0 ? finding->waiters : finding->state == REDLOCK_KEY_OFFERED;
+        finding->waiters = others + report->counts[node];
+    }
+    summing->first_waiters = malloc(report->first.length + 1);
+    if (summing->first_waiters != NULL) {
+        memcpy(summing->first_waiters, report->first.bytes, report->first.length);
+        summing->first_waiters_length = report->first.length;
     }
     summing->stage = READ;
     task_notify(&summing->observer.task);
 }
 
-/* Those who wait for a slot are in its semaphore's queue. Returns whether that is being read. */
+/* Returns whether there may be a queue, and it is being read. */
 static bool read_queue(struct summing *summing) {
     const struct task *task = &summing->observer.task;
-    uint32_t slots = 0;
+    bool has_waiters = false;
     FOR_EACH_NODE (node, task->round.yes) {
-        slots = summing->sights[node].slots > slots ? summing->sights[node].slots : slots;
+        const struct sight *sight = &summing->sights[node];
+        summing->slots = sight->slots > summing->slots ? sight->slots : summing->slots;
+        has_waiters |= sight->finding.waiters > 0;
     }
-    return slots != 0 && !task->scheduler->closing &&
-           queue_begin(summing->observer.observers, task->round.topic.key, slots, on_queue,
-                       summing);
+    return (has_waiters || summing->slots != 0) && !task->scheduler->closing &&
+           queue_begin(summing->observer.observers,
+                       &(struct queue_request){task->round.topic.key, summing->slots,
+                                               summing->is_hasty, on_queue, summing});
+}
+
+/* For redlock_inspect. */
+static redlock_status report_findings(struct summing *summing, const redlock_summary *summary) {
+    FOR_EACH_NODE (node, summing->observer.task.round.nodes->all) {
+        observer_report(&summing->observer, node, summing->observer.task.round.topic.key,
+                        summing->sights[node].finding);
+    }
+    return summary->verdict == REDLOCK_VERDICT_FREE ? REDLOCK_OK : REDLOCK_BUSY;
 }
 
 static void tell(struct task *task, int64_t now_ns) {
@@ -71,21 +98,29 @@ static void tell(struct task *task, int64_t now_ns) {
         }
     }
     struct view view;
+    struct first_waiters room;
     sights_sum_up(summing->sights, &summing->observer, 0, summing->wall_ms, &view);
-    if (!task->scheduler->closing) {
+    if (summing->first_waiters != NULL) {
+        queue_list((struct span){summing->first_waiters, summing->first_waiters_length},
+                   summing->wall_ms, &room, &view.summary);
+    }
+    redlock_status result = REDLOCK_OK;
+    if (summing->observer.on_finding != NULL) {
+        result = report_findings(summing, &view.summary);
+    } else if (!task->scheduler->closing) {
         summing->observer.on_summary(&view.summary, REDLOCK_OK, summing->observer.data);
     }
-    observer_finish(&summing->observer, view.summary.verdict == REDLOCK_VERDICT_NO_QUORUM
-                                            ? REDLOCK_NO_QUORUM
-                                            : REDLOCK_OK);
+    free(summing->first_waiters);
+    observer_finish(&summing->observer,
+                    view.summary.verdict == REDLOCK_VERDICT_NO_QUORUM ? REDLOCK_NO_QUORUM : result);
 }
 
 bool summary_begin(struct observers *observers, const struct summary_request *request) {
     static const struct task_type type = {start, answered, observer_decide, tell, NULL};
     struct summing *summing = NULL;
     const size_t size = sizeof *summing + observers->scheduler->nodes.count * sizeof(struct sight);
-    summing = observer_begin(observers, &type, size, observers->prefix, request->name, NULL,
-                             request->data);
+    summing = observer_begin(observers, &type, size, observers->prefix, request->name,
+                             request->on_finding, request->data);
     if (summing == NULL) {
         return false;
     }

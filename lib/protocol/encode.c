@@ -77,6 +77,9 @@ static inline void put_keys(const struct encoder *encoder, const struct command 
     case KEY_LINE_QUEUE:
         put_key(encoder, topic->key, SPAN(QUEUE_SUFFIX));
         break;
+    case KEY_CARDS:
+        put_key(encoder, topic->key, SPAN(CARDS_SUFFIX));
+        break;
     case KEY_SLOTS:
         put_slot_keys(encoder, command);
         break;
@@ -105,13 +108,20 @@ static void put_pattern(const struct encoder *encoder, struct span key) {
 
 /* ---- Arguments */
 
+/* docs/format.md says why the fence shares a number with the group's size. */
 static void put_labelled(const struct encoder *encoder, const struct command *command,
-                         uint64_t since_ms) {
+                         uint64_t since_ms, uint64_t fence) {
     const struct label *label = command->topic->label;
     char value[VALUE_MAX];
     keyspace_token(encoder->keyspace, command->token, value);
     struct text rest = text_in(value + TOKEN_LENGTH, sizeof value - TOKEN_LENGTH);
-    text_add(&rest, LABEL_START "%" PRIu64 ":%.*s", since_ms, (int)label->length, label->text);
+    if (fence != 0) {
+        text_add(&rest, LABEL_START "%" PRIu64 ":%u:%" PRIu64 "%03u:%s", since_ms, label->slots,
+                 fence, label->group_size, label->text);
+    } else {
+        text_add(&rest, LABEL_START "%" PRIu64 ":%u:%u:%s", since_ms, label->slots,
+                 label->group_size, label->text);
+    }
     output_word(encoder->output, (struct span){value, TOKEN_LENGTH + rest.length});
 }
 
@@ -169,9 +179,10 @@ static inline void put_field(const struct encoder *encoder, const struct command
     case FIELD_READER:
         if (field == FIELD_TOKEN || topic->label == NULL) {
             put_token(encoder, command->token);
+        } else if (field == FIELD_VALUE) {
+            put_labelled(encoder, command, topic->label->since_ms, command->number);
         } else {
-            put_labelled(encoder, command,
-                         field == FIELD_VALUE ? topic->label->since_ms : command->number);
+            put_labelled(encoder, command, command->number, 0);
         }
         break;
     case FIELD_OLD_TOKEN:
@@ -203,6 +214,7 @@ static inline void put_field(const struct encoder *encoder, const struct command
         output_number(output, key_fence_slot(topic_key(topic, command->slot, key)));
         break;
     case FIELD_FIRST_SLOT:
+    case FIELD_PARTITIONS:
         output_number(output, command->slot);
         break;
     case FIELD_USHER:
@@ -300,7 +312,8 @@ static struct call plan_call(const struct encoder *encoder) {
         const struct topic *topic = command->topic;
         const size_t keys = has_slots ? call.key_sorts - 1 + command->number : call.key_sorts;
         const size_t key_size = topic->key.length + KEY_OVERHEAD;
-        end += (keys + 1) * key_size + ITEM_OVERHEAD + (topic->label != NULL ? VALUE_MAX : 0);
+        end += (keys + 1) * key_size + ITEM_OVERHEAD +
+               (topic->label != NULL ? topic->label->length + VALUE_MAX : 0);
         const bool is_first_of_all = call.commands == 0 && encoder->output->length == 0;
         if (command->op != first->op || command->company != first->company ||
             (end > BACKLOG_SIZE && !is_first_of_all)) {

@@ -68,6 +68,23 @@ uint64_t token_serial(const char token[TOKEN_LENGTH]) {
     return serial;
 }
 
+/* Such a serial is a bit that no counter reaches, the identity, and the count. */
+enum { COUNT_BITS = 24, IDENTITY_BITS = 23 };
+static const uint64_t successor_bit = UINT64_C(1) << (IDENTITY_BITS + COUNT_BITS);
+
+uint32_t token_identity(const char token[TOKEN_LENGTH]) {
+    const uint64_t serial = token_serial(token);
+    const uint64_t identity = (serial & successor_bit) != 0
+                                  ? serial >> COUNT_BITS
+                                  : fnv_hash((struct span){token, TOKEN_LENGTH});
+    return (uint32_t)(identity % (1U << IDENTITY_BITS));
+}
+
+uint64_t token_successor(const char token[TOKEN_LENGTH], uint32_t count) {
+    return successor_bit | (uint64_t)token_identity(token) << COUNT_BITS |
+           count % (1U << COUNT_BITS);
+}
+
 bool keyspace_reserves(const struct keyspace *keyspace, struct span name) {
     char joined[KEY_MAX];
     const struct span key = {joined, keyspace->prefix.length + name.length};

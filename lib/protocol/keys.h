@@ -13,6 +13,8 @@
  * slots. */
 #define POOL_SUFFIX ":slots:redlock:state"
 #define GATE_SUFFIX ":gate:redlock:state"
+#define CARDS_SUFFIX ":redlock:cards:redlock:state"
+#define ROSTER_SUFFIX ":redlock:members:redlock:state"
 #define LABEL_START ":redlock:"
 #define SEAL_PREFIX "redlock:broken:"
 #define REST_PREFIX "redlock:resting:"
@@ -83,9 +85,10 @@ enum {
     QUEUE_FRONT = 32,  /* waiters behind so many others are far back */
     REJOIN_MS = 15000, /* a waiter shows so often that it is still there */
     QUEUE_MS = 32000,
-    TRIAL_MS = 1000, /* for which a writer that holds up readers may show no sign of life */
-    PLACES_MAX = 64, /* that one client has in a semaphore's queue */
-    SKIPS_MAX = 64,  /* dead waiters that one command drops */
+    TRIAL_MS = 1000,  /* for which a writer that holds up readers may show no sign of life */
+    CARD_MS = 120000, /* for which a card lasts, should its client die */
+    PLACES_MAX = 64,  /* that one client has in a semaphore's queue */
+    SKIPS_MAX = 64,   /* dead waiters that one command drops */
 };
 
 /* What makes one client's commands its own. Each node has a copy, since in a cluster its keys have
@@ -115,6 +118,11 @@ void keyspace_token(const struct keyspace *keyspace, uint64_t serial, char token
 
 /* The serial of a token that any client has made. */
 uint64_t token_serial(const char token[TOKEN_LENGTH]);
+
+/* A lock gets new tokens when it is detached or adopted. Their serials carry its *identity*, which
+ * tells watchers that the holder is the same. `count` must differ from call to call. */
+uint32_t token_identity(const char token[TOKEN_LENGTH]);
+uint64_t token_successor(const char token[TOKEN_LENGTH], uint32_t count);
 
 /* Whether the prefix and this name would make a key that we keep for ourselves. */
 bool keyspace_reserves(const struct keyspace *keyspace, struct span name);

@@ -127,10 +127,22 @@ static bool read_seal(struct answer *answer) {
     return value->type == VALUE_INTEGER;
 }
 
-/* The number is how many wait. */
+/* The number is how many wait, and the text has the first of them. */
 static bool read_queue(struct answer *answer) {
-    answer->number = (uint64_t)answer->reply.values->integer;
-    return answer->reply.values->type == VALUE_INTEGER && answer->reply.values->integer >= 0;
+    answer->text = answer->reply.values->text;
+    return span_take_numbers(&answer->text, &answer->number, 1);
+}
+
+/* For a yes, the number is the version, and the text has the records. For a no, it is the others'
+ * count of partitions, or 0 if the set is full. */
+static bool read_roster(struct answer *answer) {
+    const struct value *value = answer->reply.values;
+    if (value->type != VALUE_INTEGER) {
+        return read_queue(answer);
+    }
+    answer->cause = REDLOCK_NODE_TAKEN;
+    answer->number = (uint64_t)value->integer;
+    return value->integer >= 0;
 }
 
 /* The number is the next cursor. */
@@ -160,9 +172,11 @@ const struct operation operations[] = {
                     .item = {FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER,
                              FIELD_WAITER, FIELD_TICKET, FIELD_LAST_TICKET, FIELD_CLAIM}},
     [OP_RAISE]   = {SCRIPT(RAISE), .read = read_flag, .votes = true,
-                    .keys = {KEY_OWN}, .raises_marks = true, .item = {FIELD_TOKEN, FIELD_SLOT, FIELD_NUMBER}},
+                    .keys = {KEY_OWN}, .raises_marks = true, .item = {FIELD_VALUE, FIELD_SLOT, FIELD_NUMBER}},
     [OP_EXTEND]  = {SCRIPT(EXTEND), .read = read_extension, .votes = true,
                     .keys = {KEY_OWN}, .item = {FIELD_TOKEN, FIELD_TTL}},
+    [OP_RELABEL] = {SCRIPT(RELABEL), .read = read_extension, .votes = true,
+                    .keys = {KEY_OWN}, .item = {FIELD_VALUE, FIELD_TTL}},
     [OP_HEAL]    = {SCRIPT(HEAL), .read = read_flag, .votes = true, LEAVES_BOTH,
                     .keys = {KEY_OWN, KEY_QUEUE}, .raises_marks = true,
                     .item = {FIELD_VALUE, FIELD_TTL, FIELD_SLOT, FIELD_NUMBER, FIELD_WAITER}},
@@ -182,6 +196,8 @@ const struct operation operations[] = {
     [OP_TICKET]  = {SCRIPT(TICKET), .read = read_ticket, .keys = {KEY_LINE_QUEUE}, .item = {FIELD_FLAG}},
     [OP_LEAVE]   = {SCRIPT(LEAVE), .read = read_flag, .cleans_up = true,
                     .keys = {KEY_OWN, KEY_QUEUE}, .item = {FIELD_WAITER}},
+    [OP_CARD]    = {SCRIPT(CARD), .read = read_flag, .cleans_up = true, .expects_denial = true, .batch_max = 64,
+                    .keys = {KEY_CARDS}, .item = {FIELD_TOKEN, FIELD_LABEL, FIELD_NUMBER}},
     [OP_LOOK]    = {SCRIPT(LOOK), .read = read_look, .keys = {KEY_OWN, KEY_QUEUE}},
     [OP_LOOK_AGAIN] = {SCRIPT(LOOK), .read = read_second_look, .votes = true, .keys = {KEY_OWN, KEY_QUEUE}},
 
@@ -214,13 +230,20 @@ const struct operation operations[] = {
     [OP_LEAVE_POOL] = {SCRIPT(LEAVE_POOL), .read = read_flag, .cleans_up = true,
                        .keys = {KEY_OWN, KEY_LINE_QUEUE}, .item = {FIELD_LINE, FIELD_WAITER, FIELD_USHER}},
 
+    [OP_ROSTER]   = {SCRIPT(ROSTER), .read = read_roster, .batch_max = 1,
+                     .keys = {KEY_OWN}, .item = {FIELD_PARTITIONS, FIELD_NUMBER}},
+    [OP_ANNOUNCE] = {SCRIPT(ANNOUNCE), .read = read_roster, .batch_max = 1, LEAVES_WAITER,
+                     .keys = {KEY_OWN}, .item = {FIELD_PARTITIONS, FIELD_NUMBER, FIELD_TOKEN, FIELD_LABEL, FIELD_TTL}},
+    [OP_WITHDRAW] = {SCRIPT(WITHDRAW), .read = read_flag, .cleans_up = true, .batch_max = 8,
+                     .keys = {KEY_OWN}, .item = {FIELD_TOKEN}},
+
     [OP_INSPECT] = {SCRIPT(INSPECT), .read = read_inspection, .load = 4, .keys = {KEY_OWN, KEY_QUEUE, KEY_READERS}},
     [OP_GLANCE]  = {SCRIPT(GLANCE), .read = read_glance, .load = 1, .keys = {KEY_OWN}, .item = {FIELD_FLAG}},
     [OP_SEAL]    = {SCRIPT(SEAL), .read = read_seal, .load = 4,
                     .keys = {KEY_OWN, KEY_READERS}, .item = {FIELD_NUMBER, FIELD_LABEL, FIELD_TTL, FIELD_FLAG}},
     [OP_EVICT]   = {SCRIPT(EVICT), .read = read_flag, .load = 4,
                     .keys = {KEY_OWN, KEY_QUEUE, KEY_READERS}, .item = {FIELD_NUMBER, FIELD_LABEL}},
-    [OP_QUEUE]   = {SCRIPT(QUEUE), .expects_denial = true, .read = read_queue, .load = 4, .keys = {KEY_QUEUE}},
+    [OP_QUEUE]   = {SCRIPT(QUEUE), .expects_denial = true, .read = read_queue, .load = 16, .keys = {KEY_QUEUE, KEY_CARDS}},
     [OP_SCAN]    = {SCRIPT(SCAN), .read = read_page, .load = BATCH_MAX, .names_keys = true,
                     .item = {FIELD_PATTERN, FIELD_NUMBER, FIELD_FLAG}},
     [OP_SIFT]    = {SCRIPT(SIFT), .expects_denial = true, .read = read_flag, .load = 1,

@@ -12,7 +12,8 @@ enum __attribute__((packed)) op {
     OP_CLAIM,  /* join the queue, and take the key as above if it is our turn */
     OP_RAISE,  /* raise the fence mark where the token still stands */
     OP_EXTEND,
-    OP_HEAL, /* put a held lock's key and fence mark back */
+    OP_RELABEL, /* extend, and bring the label up to date */
+    OP_HEAL,    /* put a held lock's key and fence mark back */
     OP_RELEASE,
     OP_REST,  /* release, and keep the key closed for the TTL, if there is one */
     OP_SAVE,  /* extend a receipt's lock, or put it back with the command's token */
@@ -20,6 +21,7 @@ enum __attribute__((packed)) op {
     OP_UNDO_ADOPT,
     OP_TICKET,     /* read the queue's highest ticket; with the flag, give out the next */
     OP_LEAVE,      /* leave the queue */
+    OP_CARD,       /* say who waits in this client's line, or with no text that nobody does */
     OP_LOOK,       /* read who has the key, and the highest ticket */
     OP_LOOK_AGAIN, /* the same for a key that opposes an attempt, which may have gone with a birth
                     */
@@ -38,6 +40,11 @@ enum __attribute__((packed)) op {
     OP_HAND_OUT, /* offer a free slot to the first waiter */
     OP_ACCEPT,   /* take a slot that is free or offered, and leave the queue */
     OP_LEAVE_POOL, /* leave the queue, and pass on an offer of the command's slot */
+
+    /* These are for the roster of a set of partitions. */
+    OP_ROSTER,   /* read it, unless it has the version in the command's number */
+    OP_ANNOUNCE, /* put the member's record in, and then do the same */
+    OP_WITHDRAW,
 
     OP_INSPECT,
     OP_GLANCE, /* read just enough to tell a change of holder; with the flag, the time left too */
@@ -64,6 +71,7 @@ enum key {
     KEY_READERS,
     KEY_TRIAL,
     KEY_LINE_QUEUE, /* the same as KEY_QUEUE, but for a slot that of its semaphore */
+    KEY_CARDS,      /* of that queue */
     KEY_SLOTS,      /* as many as the command's number, from the command's */
     KEY_MARKS,
     KEY_NOTES,
@@ -77,8 +85,9 @@ enum field {
     FIELD_PATTERN, /* the key, as a glob in which the prefix is literal */
     FIELD_MARKS,   /* as text, which stands in the place of the topic's key */
     FIELD_TOKEN,
-    FIELD_VALUE,  /* the token, and the label if there is one */
-    FIELD_READER, /* the same, with the command's number for the label's time */
+    FIELD_VALUE, /* the token, and the label if there is one, with the command's number as its fence
+                  */
+    FIELD_READER, /* the same, with the command's number as the label's time */
     FIELD_LABEL,  /* its text alone */
     /* A receipt's tokens follow the topic's key. See enum takes for the first and the last. */
     FIELD_OLD_TOKEN,
@@ -87,6 +96,7 @@ enum field {
     FIELD_TTL,
     FIELD_SLOT,       /* of the fence mark */
     FIELD_FIRST_SLOT, /* of a semaphore */
+    FIELD_PARTITIONS, /* their number */
     FIELD_NUMBER,
     FIELD_FLAG,
     FIELD_WAITER,
@@ -102,7 +112,7 @@ enum field {
 /* What a command can leave on a node, for a later cleanup to remove. */
 enum residue { RESIDUE_TOKEN, RESIDUE_WAITER, RESIDUES };
 
-/* The parts of an answer to OP_INSPECT. The last two are text. */
+/* The parts of an answer to OP_INSPECT. The last three are text. */
 enum seen {
     SEEN_STATE,
     SEEN_LEFT_MS,
@@ -115,6 +125,7 @@ enum seen {
     SEEN_READERS,
     SEEN_TOKEN,
     SEEN_OWNER,
+    SEEN_FENCE,
     SEEN_FIELDS,
 };
 

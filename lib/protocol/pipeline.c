@@ -66,18 +66,34 @@ void pipeline_destroy(struct pipeline *pipeline) {
     *pipeline = (struct pipeline){0};
 }
 
-static size_t label_start(size_t size) {
+size_t label_start(size_t size) {
     return (size + _Alignof(struct label) - 1) / _Alignof(struct label) * _Alignof(struct label);
 }
 
 size_t label_end(size_t size, size_t text_length) {
-    return label_start(size) + sizeof(struct label) + text_length;
+    return label_start(size) + sizeof(struct label) + text_length + 1;
 }
 
 void topic_add_label(struct topic *topic, size_t size, struct span text) {
     topic->label = (void *)((char *)topic + label_start(size));
     *topic->label = (struct label){.length = text.length};
-    memcpy(topic->label->text, text.bytes, text.length);
+    span_copy(topic->label->text, text.length + 1, text);
+}
+
+bool topic_set_owner(struct topic *topic, struct span owner) {
+    assert(owner.length <= REDLOCK_OWNER_MAX);
+    if (!topic->owns_label) {
+        struct label *label = malloc(label_end(0, REDLOCK_OWNER_MAX));
+        if (label == NULL) {
+            return false;
+        }
+        *label = topic->label != NULL ? *topic->label : (struct label){0};
+        topic->label = label;
+        topic->owns_label = true;
+    }
+    topic->label->length = owner.length;
+    span_copy(topic->label->text, owner.length + 1, owner);
+    return true;
 }
 
 struct span topic_stem(const struct topic *topic) {
@@ -114,6 +130,9 @@ struct span topic_key(const struct topic *topic, uint32_t slot, char buffer[SLOT
 void topic_drop(struct topic *topic) {
     assert(topic->references > 0);
     if (--topic->references == 0) {
+        if (topic->owns_label) {
+            free(topic->label);
+        }
         free(topic);
     }
 }

@@ -4,18 +4,21 @@
 #include "protocol/keys.h"
 #include "protocol/operations.h"
 
-/* What follows the token in a lock's value. */
+/* What follows the token in a lock's value. Other topics have just a text. */
 struct label {
     uint64_t since_ms; /* the wall time of the latest attempt */
+    uint32_t slots;
+    uint32_t group_size;
     size_t length;
-    char text[]; /* "SLOTS:NAMES:OWNER" */
+    char text[]; /* the owner, with a final NUL */
 };
 
 /* What a command is about. It is the first member of its allocation, which it keeps alive for as
  * long as any node still has to answer for it. */
 struct topic {
     uint32_t references;
-    bool is_reader;
+    bool is_reader : 1;
+    bool owns_label : 1; /* that has an allocation of its own, with room for any owner */
     bool is_pool; /* its key is "KEY#K" and POOL_SUFFIX, and its commands are about slots of that */
     uint16_t slot; /* for the commands that are made from now on */
     struct span key;
@@ -88,9 +91,15 @@ void pipeline_rewind(struct pipeline *pipeline);
 
 void pipeline_destroy(struct pipeline *pipeline);
 
+/* Where a label starts, behind `size` bytes. */
+size_t label_start(size_t size);
+
 /* The size of a topic's allocation of `size` bytes once it has room for a label behind those. */
 size_t label_end(size_t size, size_t text_length);
 void topic_add_label(struct topic *topic, size_t size, struct span text);
+
+/* Changes the label's text, or adds a label. False without memory. */
+bool topic_set_owner(struct topic *topic, struct span owner);
 
 /* A slot's name is at most SLOT_SUFFIX_MAX longer than its semaphore's. */
 enum { SLOT_SUFFIX_MAX = sizeof "#1023" - 1, SLOT_KEY_SIZE = KEY_MAX + 1 };

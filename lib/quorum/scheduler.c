@@ -172,6 +172,7 @@ bool scheduler_tell(struct scheduler *scheduler, int64_t now_ns) {
         return false;
     }
     struct task *task = CONTAINER_OF(list_shift(&scheduler->notices), struct task, in_notices);
+    scheduler->told_ns = now_ns;
     task->type->tell(task, now_ns);
     return true;
 }

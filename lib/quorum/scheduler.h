@@ -49,6 +49,7 @@ struct scheduler {
     int64_t timeout_ns; /* of a round */
     uint64_t jitter;
     bool closing;             /* every task is to end at its next decision */
+    int64_t told_ns;          /* the time of the `tell` that is running */
     int64_t attempts_from_ns; /* none starts before then */
     int64_t births_from_ns;   /* tasks are not told of another before then */
     struct timers timers;

@@ -26,7 +26,8 @@ static const struct {
     {"claim", "", 'k', "vlsfwnnC"},   {"extend", "", 'k', "tx"},
     {"fenced", "<>", 'k', "tls"},     {"heal", "", 'k', "vlsfw"},
     {"inspect", "", 'k', ""},         {"look", "", 'k', ""},
-    {"leave", "", 'k', "w"},          {"raise", "", 'k', "tsf"},
+    {"leave", "", 'k', "w"},          {"raise", "", 'k', "vsf"},
+    {"relabel", "", 'k', "vx"},       {"card", "", 'D', "tEN"},
     {"release", "T", 'k', ""},        {"sift", "", 'k', "Ye"},
     {"ticket", "", 'q', "b"},         {"survey", "", 'm', ""},
     {"carry", "", 'm', "c00"},        {"take", "", 'k', "vlsf"},
@@ -38,7 +39,9 @@ static const struct {
     {"scan", "", 'k', "p0b"},         {"slots", "0", 'K', ""},
     {"vacancy", "", 'G', "0swnnCbb"}, {"accept", "", 'K', "vlsfgw"},
     {"hand_out", "", 'K', "gwb"},     {"leave_pool", "", 'K', "gwb"},
-    {"queue", "", 'q', ""},           {"trace", "", 'k', "b"},
+    {"roster", "", 'R', "sb"},        {"announce", "", 'R', "sbtZz"},
+    {"withdraw", "", 'R', "t"},       {"queue", "", 'q', ""},
+    {"trace", "", 'k', "b"},
 };
 
 static const char *const scripts[][2] = {SCRIPTS_BY_NAME};
@@ -48,7 +51,7 @@ static const char dump[] =
     "for _, key in ipairs({'a', 'b', 'a:redlock:queue', 'b:redlock:queue', 'redlock:fences', "
     "  'c#0', 'c#1', 'c#2:slots:redlock:state:redlock:queue', 'a:redlock:state', "
     "'b:redlock:state', "
-    "'a:redlock:state:redlock:state'}) do "
+    "'a:redlock:state:redlock:state', 'a" CARDS_SUFFIX "', 'a" ROSTER_SUFFIX "'}) do "
     "  all[#all + 1] = {key, redis.call('PTTL', key), redis.pcall('GET', key), "
     "    redis.pcall('ZRANGE', key, '0', '-1', 'WITHSCORES'), redis.pcall('HLEN', key), "
     "    redis.pcall('HMGET', key, '1', '2', 'about')} "
@@ -78,12 +81,14 @@ static const char *pick(const char *const *choices, size_t count) {
 static const char *draw_word(char letter) {
     static const char *const values[] = {LISTENER "--------1", ABSENTEE "--------2",
                                          ABSENTEE "--------2:redlock:7:0:2:an owner"};
-    static int64_t value; /* the latest */
+    static int64_t value; /* this and the next: the latest */
+    static int64_t token;
     switch (letter) {
     case 'k':
         return PICK("a", "a", "b");
     case 't':
-        return PICK(LISTENER "--------1", ABSENTEE "--------2");
+        token = world_draw(&world, 2);
+        return values[token];
     case 'v':
         value = world_draw(&world, COUNT_OF(values));
         return values[value];
@@ -99,6 +104,19 @@ static const char *draw_word(char letter) {
         return PICK(" ", LISTENER "--------1 ", " an owner");
     case 'b':
         return PICK("0", "1");
+    case 'D':
+        return "a" CARDS_SUFFIX;
+    case 'E':
+        return PICK("", "5 3 ", "900000 1 ");
+    case 'N':
+        return PICK("0", "200000");
+    case 'R':
+        return "a" ROSTER_SUFFIX;
+    case 'Z':
+        return PICK("1 1  ", "2 1 00 an owner");
+    case 'z':
+        /* As for readers, two members must not tie. */
+        return token == 0 ? PICK("600", "1800") : "60600";
     case 'Y':
         return PICK("0", "1", "2");
     case 'q':
@@ -190,15 +208,15 @@ static bool both_run(const char **words) {
     while (words[count] != NULL) {
         count++;
     }
-    const char *answer = node_run(&world, 0, words);
+    const struct span answer = node_run(&world, 0, words);
     redisReader *reader = redisReaderCreate();
     void *model = NULL;
-    redisReaderFeed(reader, answer, strlen(answer));
+    redisReaderFeed(reader, answer.bytes, answer.length);
     redisReaderGetReply(reader, &model);
     redisReply *real = redisCommandArgv(nodes[0].admin, count, words, NULL);
     const bool same = real != NULL && model != NULL && agree(real, model);
     if (!same) {
-        text_add(&story, "the server does not agree with the model's %s", answer);
+        text_add(&story, "the server does not agree with the model's %s", answer.bytes);
     }
     freeReplyObject(real);
     freeReplyObject(model);

@@ -1,6 +1,7 @@
 // The C++ wrapper, on the nodes of its argument.
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <type_traits>
 
 #include <redlock/redlock.hpp>
@@ -16,6 +17,43 @@ template <typename Call> static redlock_status thrown_by(Call call) {
         return error.status();
     }
     return REDLOCK_OK;
+}
+
+static void follow_a_leader(redlock::client &client) {
+    using std::chrono::minutes;
+    redlock::lock leader = client.acquire("leader", redlock::options().ttl(minutes(10)).fence().owner("a").renew().heartbeat(minutes(1)));
+    leader.heartbeat();
+    const redlock::summary first = client.watch_holder("leader", nullptr, minutes(1));
+    CHECK(first->fence == leader.fence() && first->owner == std::string("a"));
+    leader = client.adopt(leader.detach());
+    CHECK(client.watch_holder("leader", first, minutes(0)) == first);
+    leader.set_owner("b");
+    CHECK(client.watch_holder("leader", first, minutes(1))->owner == std::string("b") && client.who("leader")->fence == first->fence);
+    client.reload_tls();
+}
+
+static void share_partitions(redlock::client &client) {
+    redlock_member_options settings = REDLOCK_MEMBER_OPTIONS_INIT;
+    settings.owner = "me";
+    settings.ttl_ms = 600000;
+    redlock::member member = client.join("set", 3, settings);
+    std::map<std::uint32_t, redlock::lock> held;
+    while (held.size() < 3) {
+        redlock::member::news news = member.next(std::chrono::minutes(1));
+        CHECK(news.event == REDLOCK_PARTITION_GAINED && news.gained.fence() > 0);
+        held[news.partition] = std::move(news.gained);
+    }
+    member.heartbeat();
+    CHECK(member.owner_of(2) == "me" && member.owner_of(3).empty());
+    CHECK(member.next(std::chrono::minutes(0)).event == REDLOCK_NO_MEMBER_EVENT);
+    CHECK(thrown_by([&] { return held[0].detach(); }) == REDLOCK_BAD_ARGUMENT && held[0]);
+    CHECK(thrown_by([&] { return client.join("set", 4).next(std::chrono::minutes(1)); }) == REDLOCK_BAD_CONFIG);
+    member.leave();
+    while (!held.empty()) {
+        const redlock::member::news news = member.next(std::chrono::minutes(1));
+        CHECK(news.event == REDLOCK_PARTITION_WANTED && held.erase(news.partition) == 1);
+    }
+    CHECK(member.next(std::chrono::minutes(1)).event == REDLOCK_MEMBER_ENDED);
 }
 
 int main(int argc, char **argv) {
@@ -52,5 +90,7 @@ int main(int argc, char **argv) {
     CHECK(thrown_by([&] { return client.acquire("k", redlock::options().shared().fence()); }) == REDLOCK_BAD_ARGUMENT);
     CHECK(thrown_by([] { redlock::options().ttl(minutes(-1)); }) == REDLOCK_BAD_ARGUMENT);
     CHECK(thrown_by([] { redlock::client("a;b"); }) == REDLOCK_BAD_ARGUMENT);
+    follow_a_leader(client);
+    share_partitions(client);
     std::puts("all checks hold");
 }

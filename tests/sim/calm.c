@@ -97,7 +97,8 @@ static void let_queues_expire(struct world *world) {
     for (uint32_t node = 0; node < world->node_count; node++) {
         NODE_RUN(world, node, "EVAL",
                  "for _, key in ipairs(redis.call('SCAN', '0', 'MATCH', '*')[2]) do "
-                 "if key:find('" QUEUE_SUFFIX "$') or key:find('" TRIAL_SUFFIX "$') then "
+                 "if key:find('" QUEUE_SUFFIX "$') or key:find('" TRIAL_SUFFIX "$') or "
+                 "key:find('" CARDS_SUFFIX "$') then "
                  "redis.call('DEL', key) end end",
                  "0");
     }

@@ -237,7 +237,7 @@ static void note_item(const struct change *change, struct record *record) {
     }
     /* A young node may renew what it has promised for as long as that promise runs. */
     const bool is_carried =
-        deed_is(deed, " extend share_extend raise ") && !account->came_late &&
+        deed_is(deed, " extend relabel share_extend raise ") && !account->came_late &&
         world->now_ns <= later(account->granted_until_ns, account->extended_until_ns);
     const bool votes = stands && (is_carried || deed->wire->sent_ns - born_ns >=
                                                     change->ledger->guard_ns[record->name]);
@@ -260,7 +260,7 @@ static void note_item(const struct change *change, struct record *record) {
         }
     } else if (deed_is(deed, " raise ") && votes && stood) {
         account->mark_after = change->after.mark;
-    } else if (deed_is(deed, " extend share_extend ") && votes && stood) {
+    } else if (deed_is(deed, " extend relabel share_extend ") && votes && stood) {
         account->extended_until_ns = later(account->extended_until_ns, until_ns);
     } else if (deed_is(deed, " heal ")) {
         require(change->after.mark >= record->fence || deed->wire->sent_ns < record->fenced_ns,

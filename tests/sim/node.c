@@ -242,12 +242,12 @@ void node_allow(uint32_t node, const char *command) {
     set_denied(node, command, false);
 }
 
-const char *node_run(struct world *world, uint32_t node, const char *const *words) {
+struct span node_run(struct world *world, uint32_t node, const char *const *words) {
     begin_timed_call("execute", world, node);
     for (; *words != NULL; words++) {
         lua_pushstring(lua, *words);
     }
-    return end_call().bytes;
+    return end_call();
 }
 
 void node_crowd(struct world *world, uint32_t node, const char *queue) {

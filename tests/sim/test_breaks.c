@@ -127,7 +127,7 @@ TEST(a_break_that_cannot_tell_whether_the_holder_has_left_spares_its_successor) 
     world.hosts[C].delay_ns[0] = 2 * NS_PER_MS;
     world.hosts[C].delay_ns[1] = 12 * NS_PER_MS;
     start_break(NULL);
-    pass_ms(80);
+    pass_ms(104);
     release(a);
     assert_status(finish_break(), REDLOCK_UNCONFIRMED);
     until_ms(3000);

@@ -51,11 +51,14 @@ TEST(a_crowd_is_served_in_order_and_at_once) {
         begin(NODES, CROWD + 1);
         line_up(kinds[kind]);
         release(holder);
+        const int64_t from_ms = now_ms();
         for (uint32_t host = 0; host < CROWD; host++) {
-            pass_ms(2);
-            assert_string_equal(crowd[host]->events, "A");
+            pass_ms(1);
+            /* An offer of a slot can overtake the release, and is then tried again. */
+            assert_in_range(crowd[host]->events[0] == 'A' ? 0 : delay_of(crowd[host]), 0, 6);
             release(crowd[host]);
         }
+        assert_in_range(now_ms() - from_ms, 0, 2 * CROWD);
         teardown(NULL);
     }
 }

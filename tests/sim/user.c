@@ -277,6 +277,10 @@ static void acquire_at_random(struct user *user) {
     if (options.renew && world_draw(world, 4) == 0) {
         options.max_hold_ms = 1 + (uint64_t)world_draw(world, 2 * longest_ms);
     }
+    /* It never sends one. */
+    if (options.renew && world_draw(world, 8) == 0) {
+        options.heartbeat_ms = REDLOCK_TTL_MIN_MS + (uint64_t)world_draw(world, 2 * longest_ms);
+    }
     user_acquire(user, story->has_kinds ? draw_kind(story, name, &options) : 1U << name, &options);
     if (world_draw(world, 5) == 0) {
         const bool in_flight = world_draw(world, 2) == 0;
@@ -300,12 +304,19 @@ static void extend_at_random(struct user *user) {
     const uint64_t ttl_ms =
         user->options.ttl_ms - (uint64_t)world_draw(world, (int64_t)user->options.ttl_ms / 2);
     const bool downgrades = user->story->has_kinds && user->options.slots == 0 && one_in(world, 3);
-    world_trace(world, "user %u of c%u %s to %llu", user->id, user->host->index,
-                downgrades ? "downgrades, and extends" : "extends", (unsigned long long)ttl_ms);
+    const bool renames =
+        user->story->has_kinds && !downgrades && !user->options.shared && one_in(world, 3);
+    world_trace(world, "user %u of c%u %sextends to %llu", user->id, user->host->index,
+                downgrades ? "downgrades, and "
+                : renames  ? "changes its owner, and "
+                           : "",
+                (unsigned long long)ttl_ms);
     user->in_call = true;
-    const redlock_status status = downgrades
-                                      ? redlock_downgrade(user->lock, on_extended, user)
-                                      : redlock_extend(user->lock, ttl_ms, on_extended, user);
+    const redlock_status status =
+        downgrades ? redlock_downgrade(user->lock, on_extended, user)
+        : renames
+            ? redlock_set_owner(user->lock, one_in(world, 2) ? "another" : "", on_extended, user)
+            : redlock_extend(user->lock, ttl_ms, on_extended, user);
     user->options.shared |= downgrades && status == REDLOCK_OK;
     user_require(status == REDLOCK_OK || user->closed || redlock_remaining_ms(user->lock) == 0,
                  user, "an extend was refused");

@@ -163,8 +163,13 @@ void node_deny(uint32_t node, const char *command);
 void node_allow(uint32_t node, const char *command);
 
 /* Runs a command whose words end with NULL. The reply is RESP, and lasts until the next one. */
-const char *node_run(struct world *world, uint32_t node, const char *const *words);
-#define NODE_RUN(world, node, ...) node_run(world, node, (const char *const[]){__VA_ARGS__, NULL})
+struct span node_run(struct world *world, uint32_t node, const char *const *words);
+static inline const char *node_run_for_text(struct world *world, uint32_t node,
+                                            const char *const *words) {
+    return node_run(world, node, words).bytes;
+}
+#define NODE_RUN(world, node, ...)                                                                 \
+    node_run_for_text(world, node, (const char *const[]){__VA_ARGS__, NULL})
 
 struct sight node_look(struct world *world, uint32_t node, const char *key);
 /* For a key that is shared: the last millisecond for which the reader is in, or 0. */

@@ -5,6 +5,7 @@
 --#include join
 --#include mark
 --#include offered
+--#include place
 
 return each(5, function(key, ours, ttl, slot, fence, waiter)
     local queue, value = key .. QUEUE_SUFFIX, redis.call('MGET', key)[1]
@@ -12,11 +13,12 @@ return each(5, function(key, ours, ttl, slot, fence, waiter)
     if offered(value) then
         redis.call('DEL', key)
     end
+    local is_ours = place(value, ours:sub(1, TOKEN_LENGTH)) == 1
     -- A snapshot brings a key back with the expiry that it had then.
-    if value == ours and redis.call('PTTL', key) < tonumber(ttl) then
+    if is_ours and redis.call('PTTL', key) < tonumber(ttl) then
         redis.call('PEXPIRE', key, ttl)
     end
-    if value == ours or redis.call('SET', key, ours, 'NX', 'PX', ttl) then
+    if is_ours or redis.call('SET', key, ours, 'NX', 'PX', ttl) then
         pcall(leave, queue, waiter)
         return 1
     end

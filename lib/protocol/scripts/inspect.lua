@@ -23,11 +23,11 @@ return each(0, function(key)
     if left_ms < 0 or not value then
         local state = left_ms == -2 and REDLOCK_KEY_FREE or value and REDLOCK_KEY_NO_EXPIRY or REDLOCK_KEY_NOT_A_LOCK
         local verdict = left_ms == -2 and REDLOCK_VERDICT_FREE or REDLOCK_VERDICT_BLOCKED
-        return {state, 0, waiters, value and digest(value) or 0, verdict, 0, 0, 0, 0, '', ''}
+        return {state, 0, waiters, value and digest(value) or 0, verdict, 0, 0, 0, 0, '', '', ''}
     end
     local found = holder(key, value, left_ms)
     local is_offered = found.verdict == REDLOCK_VERDICT_OFFERED
     return {is_offered and REDLOCK_KEY_OFFERED or REDLOCK_KEY_HELD, number(left_ms), waiters + (is_offered and 1 or 0),
             found.digest, found.verdict, found.since, found.slots, found.names, found.readers, found.token,
-            found.owner:sub(1, REDLOCK_OWNER_MAX)}
+            found.owner:sub(1, REDLOCK_OWNER_MAX), found.fence}
 end)

@@ -1,13 +1,16 @@
--- Raises the fence mark of each key that still holds its token.
--- Items: key, token, slot, fence.  Answers 1 if it does and 0 if not.
+-- Raises the fence mark of each key that still holds its token, and the fence in its label.
+-- Items: key, value, slot, fence.  Answers 1 if it does and 0 if not.
 --#include each
 --#include mark
 --#include place
+--#include relabel
 
-return each(3, function(key, token, slot, fence)
-    if place(redis.call('MGET', key)[1], token) ~= 1 then
+return each(3, function(key, ours, slot, fence)
+    local found = redis.call('MGET', key)[1]
+    if place(found, ours:sub(1, TOKEN_LENGTH)) ~= 1 then
         return 0
     end
     raise_mark(slot, fence)
+    relabel(key, found, ours)
     return 1
 end)

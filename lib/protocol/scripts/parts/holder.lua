@@ -18,9 +18,14 @@ local function owners(readers)
     local earliest, known, names = nil, {}, {}
     for _, reader in ipairs(readers) do
         local since, _, _, owner = label(reader)
-        earliest = since and (not earliest or tonumber(since) < tonumber(earliest)) and since or earliest
+        if since and (not earliest or tonumber(since) < tonumber(earliest)) then
+            earliest = since
+        end
         owner = owner or '(no owner)'
-        names[#names + 1], known[owner] = not known[owner] and owner or nil, true
+        if not known[owner] then
+            known[owner] = true
+            names[#names + 1] = owner
+        end
     end
     table.sort(names)
     names[#names + 1] = #readers > MOST and '...' or nil
@@ -35,6 +40,8 @@ end
 local function holder(key, value, left_ms)
     local verdict, inner, sealed = unwrap(value)
     local since, slots, names, owner = label(inner)
+    -- A fence stands before the group's size, which then has three digits.
+    local fence, group_size = (names or ''):match('^(%d+)(%d%d%d)$')
     local count = 0
     if inner == SHARED_VALUE then
         local set = key .. STATE_SUFFIX
@@ -46,5 +53,6 @@ local function holder(key, value, left_ms)
     local is_token = verdict ~= REDLOCK_VERDICT_RESTING and (since or #inner == TOKEN_LENGTH)
     local token = is_token and inner:sub(1, TOKEN_LENGTH):match('^[-%w_]+$') or nil
     return {verdict = verdict, digest = sealed and number(sealed) or digest(token or value), token = token or '',
-            since = number(since), slots = number(slots), names = number(names), readers = count, owner = owner or ''}
+            since = number(since), slots = number(slots), names = number(group_size or names), readers = count,
+            owner = owner or '', fence = fence or ''}
 end
