@@ -1,7 +1,11 @@
 """What crowds of clients cost the nodes and a bystander, with today's library and with an earlier one."""
 
+import os
+import selectors
+import signal
 import socket
 import subprocess
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -70,6 +74,57 @@ def list_past_a_far_node(nodes: rig.Nodes, build: Path) -> rig.Figures:
         return {"list_ms": (time.monotonic() - start) * 1000}
 
 
+def partitions(count: int, members: int) -> Case:
+    """Workers of examples/partitions start together. Then one joins, one leaves and one is killed."""
+    def case(nodes: rig.Nodes, build: Path) -> rig.Figures:
+        program = build / "examples/partitions"
+        if not program.exists():
+            return {}
+        shares: dict["subprocess.Popen[bytes]", int] = {}
+        figures: rig.Figures = {}
+        with ExitStack() as stack, selectors.DefaultSelector() as selector:
+            def join() -> None:
+                worker = stack.enter_context(subprocess.Popen([program, nodes.addresses(), "bench:set", str(count)], stdout=subprocess.PIPE, bufsize=0))
+                stack.callback(worker.kill)
+                assert worker.stdout
+                selector.register(worker.stdout, selectors.EVENT_READ, worker)
+                shares[worker] = 0
+
+            def end_one(number: signal.Signals) -> None:
+                worker = next(iter(shares))
+                assert worker.stdout
+                selector.unregister(worker.stdout)
+                del shares[worker]
+                worker.send_signal(number)
+
+            def settle(event: str) -> None:
+                start, moves = time.monotonic(), 0
+                while sum(shares.values()) != count or max(shares.values()) - min(shares.values()) > 1:
+                    for key, _ in selector.select(60) or sys.exit(f"the partitions do not settle after a {event}"):
+                        lines = os.read(key.fd, 1 << 20)
+                        shares[key.data] += lines.count(b"+") - lines.count(b"-")
+                        moves += lines.count(b"+")
+                figures.update({f"{event}_ms": (time.monotonic() - start) * 1000, f"{event}_moves": moves})
+
+            for _ in range(members - 1):
+                join()
+            settle("start")
+            join()
+            settle("join")
+            time.sleep(2)
+            before = nodes.work_done()
+            time.sleep(10)
+            commands, cpu_s = (now - then for now, then in zip(nodes.work_done(), before))
+            figures.update(node_commands_per_s=commands / 10, node_cpu_share=cpu_s / 10)
+            end_one(signal.SIGTERM)
+            settle("leave")
+            end_one(signal.SIGKILL)
+            settle("crash")
+        return figures
+
+    return case
+
+
 CASES: dict[str, Case] = {
     "500 clients, a node restarts": workload("clients", 20, "--clients=500", fault="restart"),
     "500 fenced clients, a node restarts": workload("clients", 20, "--clients=500", "--fence", fault="restart"),
@@ -84,6 +139,8 @@ CASES: dict[str, Case] = {
     "ten killed waiters under PSUBSCRIBE": killed_waiters,
     "a list past a far node": list_past_a_far_node,
     "a list of 100,000 locks": workload("observing", 1),
+    "256 partitions, 6 members": partitions(256, 6),
+    "4,096 partitions, 100 members": partitions(4096, 100),
 }
 
 

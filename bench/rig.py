@@ -89,6 +89,10 @@ class Nodes:
         """Those inside scripts count too."""
         return int(self.ask(server.port, "INFO stats").split("total_commands_processed:")[1].split()[0])
 
+    def work_done(self) -> tuple[float, float]:
+        """The first node's commands and seconds of CPU so far."""
+        return self.commands(self.servers[0]), self.servers[0].cpu_ns() / 1e9
+
     def addresses(self) -> str:
         return ",".join(f"127.0.0.1:{port}" for port in self.ports)
 
@@ -175,7 +179,7 @@ def build_today(build: Optional[Path]) -> Path:
         build = ROOT / "build-bench"
         progress("building")
         subprocess.run([ROOT / "scripts/setup", "demo"], check=True)
-        subprocess.run([ROOT / "scripts/build", build, "-Dbench=true"], check=True)
+        subprocess.run([ROOT / "scripts/build", build, "-Dbench=true", "-Dexamples=true"], check=True)
     return build.resolve()
 
 

@@ -3,6 +3,7 @@
  * overlap, unless both are a reader's, and fences must rise. */
 #include <getopt.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,19 +16,19 @@
 #include "support/server.h"
 #include "support/upheaval.h"
 
-enum { NAMES = 3, SLOTS = 2, NODES = 5, CLIENTS = 4, GRANTS_MAX = 1 << 22 };
+enum { NAMES = 3, SLOTS = 2, PARTITIONS = 8, NODES = 5, CLIENTS = 4, GRANTS_MAX = 1 << 22 };
 
 /* The last are the slots of the first one's semaphore. */
 static const char *const names[NAMES] = {"k", "k#0", "k#1"};
 
-enum kind { PLAIN, ADOPTED, READER, SLOT, GROUP, KINDS };
+enum kind { PLAIN, ADOPTED, READER, SLOT, GROUP, PARTITION, KINDS };
 
 struct grant {
     int64_t from_us;
     _Atomic int64_t until_us; /* 0 while the record is being written */
     uint64_t fence;
     uint32_t client;
-    uint32_t names; /* a bit for each */
+    uint32_t names; /* a bit for each, and above those one for each partition */
     enum kind kind;
 };
 
@@ -59,13 +60,19 @@ static uint32_t draw(uint32_t limit) {
     return (uint32_t)rand_r(&random_state) % limit;
 }
 
+/* The clock is read first, so a record never claims more than was promised. 0 if it is not held. */
+static int64_t valid_until_us(const redlock_blocking_lock *lock) {
+    const int64_t now_us = clock_us();
+    const int64_t left_us = (int64_t)redlock_blocking_remaining_ms(lock) * 1000;
+    return left_us > 0 ? now_us + left_us : 0;
+}
+
 /* Returns the record of the hold, or NULL if there is none. */
-static struct grant *hold_for_a_while(uint32_t id, redlock_blocking_lock *lock, enum kind kind,
-                                      uint32_t held) {
-    /* The clock is read first, so the record never claims more than was promised. */
-    int64_t now_us = clock_us();
-    int64_t left_us = (int64_t)redlock_blocking_remaining_ms(lock) * 1000;
-    const size_t index = left_us > 0 ? history->count++ : GRANTS_MAX;
+static struct grant *begin_hold(uint32_t id, const redlock_blocking_lock *lock, enum kind kind,
+                                uint32_t held) {
+    const int64_t now_us = clock_us();
+    const int64_t until_us = valid_until_us(lock);
+    const size_t index = until_us != 0 ? history->count++ : GRANTS_MAX;
     if (index >= GRANTS_MAX) {
         return NULL;
     }
@@ -74,17 +81,38 @@ static struct grant *hold_for_a_while(uint32_t id, redlock_blocking_lock *lock, 
     grant->fence = redlock_blocking_fence(lock);
     grant->client = id;
     grant->kind = kind;
-    grant->names = kind == SLOT ? 2U << redlock_blocking_slot(lock) : held;
-    const int64_t end_us = now_us + INT64_C(1000) * draw(draw(ttl_ms / 25) == 0 ? 3 * ttl_ms : 10);
-    do {
-        grant->until_us = now_us + left_us;
-        sleep_ms(1);
-        now_us = clock_us();
-        left_us = (int64_t)redlock_blocking_remaining_ms(lock) * 1000;
-    } while (left_us > 0 && now_us < end_us);
-    /* The release that follows ends the promise. */
-    grant->until_us = grant->until_us < now_us ? grant->until_us : now_us;
+    grant->names = held;
+    grant->until_us = until_us;
     history->grants_of[id][kind]++;
+    return grant;
+}
+
+/* Returns whether it is still held. */
+static bool prolong_hold(struct grant *grant, const redlock_blocking_lock *lock) {
+    const int64_t until_us = valid_until_us(lock);
+    grant->until_us = until_us != 0 ? until_us : grant->until_us;
+    return until_us != 0;
+}
+
+/* The release that follows ends the promise. */
+static void end_hold(struct grant *grant) {
+    const int64_t now_us = clock_us();
+    grant->until_us = grant->until_us < now_us ? grant->until_us : now_us;
+}
+
+static struct grant *hold_for_a_while(uint32_t id, redlock_blocking_lock *lock, enum kind kind,
+                                      uint32_t held) {
+    struct grant *grant =
+        begin_hold(id, lock, kind, kind == SLOT ? 2U << redlock_blocking_slot(lock) : held);
+    if (grant == NULL) {
+        return NULL;
+    }
+    const int64_t end_us =
+        clock_us() + INT64_C(1000) * draw(draw(ttl_ms / 25) == 0 ? 3 * ttl_ms : 10);
+    do {
+        sleep_ms(1);
+    } while (prolong_hold(grant, lock) && clock_us() < end_us);
+    end_hold(grant);
     return grant;
 }
 
@@ -165,7 +193,7 @@ static void run_auditor(void) {
 }
 
 static void take_a_turn(uint32_t id, redlock_blocking *client) {
-    const enum kind kind = (enum kind)draw(KINDS);
+    const enum kind kind = (enum kind)draw(PARTITION);
     const uint32_t held = kind == GROUP                  ? 7 - (1U << draw(NAMES))
                           : kind == SLOT || draw(2) == 0 ? 1
                                                          : 1U << draw(NAMES);
@@ -191,6 +219,58 @@ static void take_a_turn(uint32_t id, redlock_blocking *client) {
     }
 }
 
+struct worker {
+    uint32_t id;
+    redlock_blocking *client;
+    redlock_blocking_lock *locks[PARTITIONS];
+    struct grant *grants[PARTITIONS];
+};
+
+/* Returns false when the member has ended. */
+static bool take_news(struct worker *worker, redlock_blocking_member *member) {
+    redlock_member_event event = REDLOCK_NO_MEMBER_EVENT;
+    redlock_blocking_lock *lock = NULL;
+    redlock_blocking_member_next(member, 10, &event, &lock, NULL);
+    const uint32_t number = lock != NULL ? redlock_blocking_slot(lock) : 0;
+    if (event == REDLOCK_PARTITION_GAINED) {
+        worker->locks[number] = lock;
+        worker->grants[number] = begin_hold(worker->id, lock, PARTITION, 1U << (NAMES + number));
+    } else if (event == REDLOCK_PARTITION_WANTED || event == REDLOCK_PARTITION_LOST) {
+        if (worker->grants[number] != NULL) {
+            end_hold(worker->grants[number]);
+        }
+        worker->grants[number] = NULL;
+        redlock_blocking_release_nowait(lock, NULL);
+    }
+    for (uint32_t each = 0; each < PARTITIONS; each++) {
+        if (worker->grants[each] != NULL) {
+            prolong_hold(worker->grants[each], worker->locks[each]);
+        }
+    }
+    return event != REDLOCK_MEMBER_ENDED;
+}
+
+/* It joins, stays for a few seconds and leaves, again and again. */
+static void *share_partitions(void *data) {
+    struct worker *worker = data;
+    for (;;) {
+        redlock_blocking_member *member = NULL;
+        if (redlock_blocking_join(worker->client, "set", PARTITIONS,
+                                  REDLOCK_MEMBER_OPTIONS(.ttl_ms = ttl_ms), &member,
+                                  NULL) != REDLOCK_OK) {
+            die("joining");
+        }
+        for (const int64_t end_us = clock_us() + INT64_C(700000) * (2 + worker->id);
+             take_news(worker, member);) {
+            if (clock_us() > end_us) {
+                redlock_blocking_leave(member);
+            }
+        }
+        redlock_blocking_member_free(member);
+    }
+    return NULL;
+}
+
 static void run_client(uint32_t id) {
     redlock_blocking *client = NULL;
     if (redlock_blocking_open(
@@ -198,6 +278,11 @@ static void run_client(uint32_t id) {
                                    .timeout_ms = 300, .on_log = on_log),
             &client, NULL) != REDLOCK_OK) {
         die("opening a client");
+    }
+    pthread_t thread;
+    struct worker worker = {.id = id, .client = client};
+    if (pthread_create(&thread, NULL, share_partitions, &worker) != 0) {
+        die("starting a thread");
     }
     for (;; sleep_ms(draw(5))) {
         take_a_turn(id, client);
@@ -292,6 +377,7 @@ static bool name_is_sound(size_t count, uint32_t name) {
     int64_t written_until_us = 0;
     int64_t held_until_us = 0;
     uint64_t fence = 0;
+    const char *shown = name < NAMES ? names[name] : "a partition";
     for (const struct grant *grant = history->grants; grant < history->grants + count; grant++) {
         if (grant->until_us == 0 || (grant->names >> name & 1) == 0) {
             continue;
@@ -301,12 +387,12 @@ static bool name_is_sound(size_t count, uint32_t name) {
         if (early_us > 0) {
             printf("FAILED: client %u got %s as kind %d, %" PRId64
                    " us before another's validity ended\n",
-                   grant->client, names[name], (int)grant->kind, early_us);
+                   grant->client, shown, (int)grant->kind, early_us);
             return false;
         }
         /* An adopted lock keeps its fence. */
         if (grant->fence != 0 && grant->fence + (grant->kind == ADOPTED) <= fence) {
-            printf("FAILED: for %s, fence %" PRIu64 " came after %" PRIu64 "\n", names[name],
+            printf("FAILED: for %s, fence %" PRIu64 " came after %" PRIu64 "\n", shown,
                    grant->fence, fence);
             return false;
         }
@@ -320,7 +406,7 @@ static bool name_is_sound(size_t count, uint32_t name) {
 static bool history_is_sound(size_t count) {
     bool is_sound = true;
     qsort(history->grants, count, sizeof(struct grant), by_start);
-    for (uint32_t name = 0; name < NAMES; name++) {
+    for (uint32_t name = 0; name < NAMES + PARTITIONS; name++) {
         is_sound &= name_is_sound(count, name);
     }
     return is_sound;

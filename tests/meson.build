@@ -63,7 +63,7 @@ test('memory', executable('test_memory', 'integration/test_memory.c', 'support/h
                           dependencies: [internals_dep, processes, cmocka, paths]),
      suite: 'integration', timeout: 600)
 
-chaos = executable('chaos', 'chaos.c', 'support/upheaval.c', dependencies: [processes, redlock_dep])
+chaos = executable('chaos', 'chaos.c', 'support/upheaval.c', dependencies: [processes, redlock_dep, threads])
 test('chaos', chaos, suite: 'chaos', timeout: 600, priority: 1)
 foreach setup : ['sentinel', 'cluster']
   test('chaos-' + setup, cli, args: ['sandbox', '--' + setup, '--', chaos, '--seconds', '20'],

@@ -84,7 +84,8 @@ static int64_t silence_limit_ns(const struct link *link, int64_t now_ns) {
 
 /* When the referee is to be asked through a spare. */
 static int64_t ask_ns(const struct endpoint *endpoint) {
-    return is_usable(endpoint) ? referee_ask_ns(&node_of(endpoint->links)->referee) : NEVER;
+    return is_usable(endpoint) ? confirmation_ask_ns(&node_of(endpoint->links)->confirmation)
+                               : NEVER;
 }
 
 static bool wants_spare(const struct endpoint *endpoint, int64_t now_ns) {

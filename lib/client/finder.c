@@ -8,7 +8,8 @@
 #define POLL_NS NS_PER_S
 #define SILENCE_NS (2 * NS_PER_S)
 
-static_assert(POLL_NS + SILENCE_NS < HANDOVER_NS, "a word outlasts a connection that was dropped");
+static_assert(POLL_NS + SILENCE_NS < SUCCESSION_NS,
+              "a confirmation outlasts a connection that was dropped");
 
 static const int64_t hurried_poll_ns = 250 * NS_PER_MS;
 static const int64_t census_interval_ns = 10 * NS_PER_S;
@@ -23,27 +24,35 @@ struct finder {
     bool has_unsent;
     bool was_hurried;
     int64_t due_ns;
-    int64_t heard_ns; /* the latest report of a referee */
+    int64_t created_ns;
+    int64_t heard_ns;      /* the latest report of a referee of ours */
+    int64_t first_seed_ns; /* the first report of all, or NEVER */
     struct primary primaries[CLUSTER_VOTES];
-    struct members members;
-    struct member room[];
+    struct referees referees;
+    struct referee room[];
 };
 
 struct finder *finder_create(const struct finder_setup *setup) {
     const struct address *address = setup->address;
     const uint32_t count = address_referee_room(address);
-    struct finder *finder = calloc(1, sizeof *finder + count * sizeof(struct member));
+    struct finder *finder = calloc(1, sizeof *finder + count * sizeof(struct referee));
     if (finder == NULL) {
         return NULL;
     }
     finder->setup = *setup;
     finder->heard_ns = LONG_AGO;
-    finder->members = (struct members){address->setup, address->tls, count, finder->room};
+    finder->first_seed_ns = NEVER;
+    finder->created_ns = host_now_ns(setup->host);
+    finder->referees = (struct referees){.setup = address->setup,
+                                         .tls = address->tls,
+                                         .count = count,
+                                         .at = finder->room,
+                                         .sample_ns = LONG_AGO};
     for (uint32_t i = 0; i < address->seeds->count; i++) {
-        members_add(&finder->members, &address->seeds->at[i])->is_seed = true;
+        referees_add(&finder->referees, &address->seeds->at[i])->is_seed = true;
     }
     for (uint32_t vote = 0; vote < CLUSTER_VOTES; vote++) {
-        finder->primaries[vote].word_ns = LONG_AGO;
+        finder->primaries[vote].confirmed_ns = LONG_AGO;
     }
     return finder;
 }
@@ -58,18 +67,18 @@ const struct primary *finder_primary(const struct finder *finder, uint32_t vote)
 
 /* ---- Connections */
 
-static uint32_t connection_of(const struct finder *finder, const struct member *member) {
+static uint32_t connection_of(const struct finder *finder, const struct referee *referee) {
     return finder->setup.first_connection +
-           (uint32_t)(member - finder->room) * CONNECTIONS_PER_NODE;
+           (uint32_t)(referee - finder->room) * CONNECTIONS_PER_NODE;
 }
 
-static struct member *member_with(struct finder *finder, uint32_t connection) {
+static struct referee *referee_with(struct finder *finder, uint32_t connection) {
     return &finder->room[(connection - finder->setup.first_connection) / CONNECTIONS_PER_NODE];
 }
 
 bool finder_has_connection(const struct finder *finder, uint32_t connection) {
     return connection >= finder->setup.first_connection &&
-           connection < connection_of(finder, finder->room + finder->members.count);
+           connection < connection_of(finder, finder->room + finder->referees.count);
 }
 
 static void note_news(struct finder *finder) {
@@ -77,177 +86,216 @@ static void note_news(struct finder *finder) {
     finder->setup.host->ops->wake(finder->setup.host->context);
 }
 
-static void hang_up(struct finder *finder, struct member *member) {
+static void hang_up(struct finder *finder, struct referee *referee) {
     const struct host *host = finder->setup.host;
-    host->ops->disconnect(host->context, connection_of(finder, member), false);
-    if (member->inquiry != NULL) {
-        inquiry_close(member->inquiry);
-        member->inquiry = NULL;
+    host->ops->disconnect(host->context, connection_of(finder, referee), false);
+    if (referee->inquiry != NULL) {
+        inquiry_close(referee->inquiry);
+        referee->inquiry = NULL;
     }
-    member->state = MEMBER_DOWN;
+    referee->state = REFEREE_DOWN;
 }
 
 /* What it has reported stays good for its time. */
-static void fail(struct finder *finder, struct member *member, const struct fault *fault) {
-    const struct inquiry *inquiry = member->inquiry;
+static void fail(struct finder *finder, struct referee *referee, const struct fault *fault) {
+    const struct inquiry *inquiry = referee->inquiry;
     /* A sentinel that wants a login, and is given none of its own, is likely to share the group's.
      */
     const bool tries_data_login = inquiry != NULL && inquiry->needs_login &&
-                                  !member->wants_data_login &&
+                                  !referee->wants_data_login &&
                                   finder->setup.address->setup == SETUP_SENTINEL &&
                                   finder->setup.address->credentials.logs_in;
-    member->wants_data_login = tries_data_login;
-    if (inquiry != NULL && inquiry->report.is_outsider) {
-        member->report = (struct report){.is_outsider = true};
+    referee->wants_data_login = tries_data_login;
+    if (inquiry != NULL && inquiry->report.lacks_group) {
+        referee->report = (struct report){.lacks_group = true};
     }
     if (!tries_data_login) {
-        const int64_t backoff_ns = earlier(backoff_min_ns << member->failures, POLL_NS);
-        member->failures += backoff_ns < POLL_NS;
-        member->retry_ns =
+        const int64_t backoff_ns = earlier(backoff_min_ns << referee->failures, POLL_NS);
+        referee->failures += backoff_ns < POLL_NS;
+        referee->retry_ns =
             host_now_ns(finder->setup.host) + jitter_ns(finder->setup.jitter, backoff_ns);
-        member->fault = *fault;
-        member->is_tried = true;
+        referee->fault = *fault;
+        referee->is_tried = true;
     }
-    hang_up(finder, member);
+    hang_up(finder, referee);
     note_news(finder);
-}
-
-static void on_member(void *context, const struct server *named) {
-    struct finder *finder = context;
-    members_mention(&finder->members, named, host_now_ns(finder->setup.host));
 }
 
 void finder_connected(struct finder *finder, uint32_t connection) {
     const struct finder_setup *setup = &finder->setup;
-    struct member *member = member_with(finder, connection);
-    const bool has_own_login = setup->address->setup == SETUP_SENTINEL && !member->wants_data_login;
-    member->inquiry = inquiry_open(
-        &setup->question, &member->address.place,
-        has_own_login ? setup->sentinel_login : &setup->address->credentials, on_member, finder);
-    if (member->inquiry == NULL) {
-        fail(finder, member, &(struct fault){REDLOCK_NODE_NO_MEMORY, "no memory for a connection"});
+    struct referee *referee = referee_with(finder, connection);
+    const bool has_own_login =
+        setup->address->setup == SETUP_SENTINEL && !referee->wants_data_login;
+    referee->inquiry =
+        inquiry_open(&setup->question, &referee->address.place,
+                     has_own_login ? setup->sentinel_login : &setup->address->credentials);
+    if (referee->inquiry == NULL) {
+        fail(finder, referee,
+             &(struct fault){REDLOCK_NODE_NO_MEMORY, "no memory for a connection"});
         return;
     }
-    member->state = MEMBER_OPEN;
-    member->has_answered = false;
-    member->asked_ns = member->census_ns = host_now_ns(setup->host);
+    referee->state = REFEREE_OPEN;
+    referee->has_answered = false;
+    referee->asked_ns = referee->census_ns = host_now_ns(setup->host);
     note_news(finder);
 }
 
-static void take_report(struct finder *finder, struct member *member) {
+static void take_report(struct finder *finder, struct referee *referee) {
     const int64_t now_ns = host_now_ns(finder->setup.host);
-    member->report = member->inquiry->report;
-    member->reported_ns = member->asked_ns;
-    member->id = member->report.id != 0 ? member->report.id : member->id;
+    referees_take_report(&finder->referees, referee, &referee->inquiry->report);
+    finder->first_seed_ns = earlier(finder->first_seed_ns, now_ns);
+    referee->id = referee->report.id != 0 ? referee->report.id : referee->id;
     /* An answer that is too late to count deserves a second poll, unless that is one too. */
-    member->is_tried |= member->has_answered || now_ns - member->asked_ns < HANDOVER_NS;
-    member->has_answered = true;
-    member->failures = 0;
-    member->fault.cause = REDLOCK_NODE_OK;
-    if (member->report.is_referee) {
-        member->mentioned_ns = finder->heard_ns = now_ns;
-    }
+    referee->is_tried |= referee->has_answered || now_ns - referee->asked_ns < SUCCESSION_NS;
+    referee->has_answered = true;
+    referee->failures = 0;
+    referee->fault.cause = REDLOCK_NODE_OK;
 }
 
 void finder_received(struct finder *finder, uint32_t connection, struct span bytes) {
-    struct member *member = member_with(finder, connection);
-    const bool was_waiting = inquiry_is_waiting(member->inquiry);
+    struct referee *referee = referee_with(finder, connection);
+    const bool was_waiting = inquiry_is_waiting(referee->inquiry);
     struct fault fault;
-    if (!inquiry_receive(member->inquiry, bytes, &fault)) {
-        fail(finder, member, &fault);
-    } else if (was_waiting && !inquiry_is_waiting(member->inquiry)) {
-        if (!member->inquiry->needs_census) {
-            take_report(finder, member);
+    if (!inquiry_receive(referee->inquiry, bytes, &fault)) {
+        fail(finder, referee, &fault);
+    } else if (was_waiting && !inquiry_is_waiting(referee->inquiry)) {
+        if (!referee->inquiry->needs_census) {
+            take_report(finder, referee);
         }
         note_news(finder);
     }
 }
 
 void finder_failed(struct finder *finder, uint32_t connection, const struct fault *fault) {
-    fail(finder, member_with(finder, connection), fault);
+    fail(finder, referee_with(finder, connection), fault);
 }
 
 /* ---- The turn */
 
-static int64_t silence_limit_ns(const struct finder *finder, const struct member *member) {
-    if (member->state != MEMBER_OPEN || !inquiry_is_waiting(member->inquiry)) {
+static int64_t silence_limit_ns(const struct finder *finder, const struct referee *referee) {
+    if (referee->state != REFEREE_OPEN || !inquiry_is_waiting(referee->inquiry)) {
         return NEVER;
     }
-    return member->asked_ns + (member->has_answered ? SILENCE_NS : 2 * finder->setup.timeout_ns);
+    return referee->asked_ns + (referee->has_answered ? SILENCE_NS : 2 * finder->setup.timeout_ns);
 }
 
 void finder_watch(struct finder *finder, int64_t now_ns) {
-    FOR_EACH_MEMBER (member, &finder->members) {
-        if (now_ns >= silence_limit_ns(finder, member)) {
+    FOR_EACH_REFEREE(referee, &finder->referees) {
+        if (now_ns >= silence_limit_ns(finder, referee)) {
             struct fault fault;
             fault_set(&fault, REDLOCK_NODE_SLOW, "no answer for %lld ms",
-                      (long long)((now_ns - member->asked_ns) / NS_PER_MS));
-            fail(finder, member, &fault);
+                      (long long)((now_ns - referee->asked_ns) / NS_PER_MS));
+            fail(finder, referee, &fault);
         }
     }
 }
 
-static bool lacks_word(const struct finder *finder, int64_t now_ns) {
+static bool lacks_primary(const struct finder *finder, int64_t now_ns) {
     bool lacks = false;
     for (uint32_t vote = 0; vote < finder->setup.question.votes; vote++) {
-        lacks |= now_ns - finder->primaries[vote].word_ns > 2 * POLL_NS;
+        lacks |= now_ns - finder->primaries[vote].confirmed_ns > 2 * POLL_NS;
     }
     return lacks;
 }
 
-/* Returns whether it is still to be asked. A seed is kept for the day that nobody else answers. */
-static bool review(struct finder *finder, struct member *member, bool is_searching) {
-    /* By the others' time: if nobody answers at all, nobody is forgotten. */
-    const bool is_forgotten = finder->heard_ns - member->mentioned_ns > memory_ns;
-    const bool is_wanted = !members_has_twin(&finder->members, member) &&
-                           (!is_forgotten || (member->is_seed && is_searching));
-    if (!is_wanted) {
-        if (member->state != MEMBER_DOWN) {
-            hang_up(finder, member);
+/* Returns when it will do without the seeds that have yet to answer. */
+static int64_t choose_sample(struct finder *finder, int64_t now_ns) {
+    bool are_all_tried = true;
+    FOR_EACH_REFEREE(referee, &finder->referees) {
+        are_all_tried &= !referee->is_seed || referee->is_tried;
+    }
+    const int64_t patience_ns = finder->first_seed_ns == NEVER
+                                    ? NEVER
+                                    : finder->first_seed_ns + finder->setup.timeout_ns / 2;
+    const int64_t silence_ns = now_ns - later(finder->heard_ns, finder->referees.sample_ns);
+    if (silence_ns >= SUCCESSION_NS) {
+        referees_choose_sample(&finder->referees,
+                               (are_all_tried || now_ns >= patience_ns) && silence_ns > memory_ns,
+                               now_ns);
+    }
+    return now_ns < patience_ns ? patience_ns : NEVER;
+}
+
+/* Only those that are ours lead to others. */
+static void take_mentions(struct finder *finder, struct referee *referee, int64_t now_ns) {
+    struct inquiry *inquiry = referee->inquiry;
+    if (referee->is_stranger || referee->reported_ns == LONG_AGO) {
+        return;
+    }
+    if (referee->report.has_say) {
+        finder->heard_ns = later(finder->heard_ns, referee->reported_ns);
+        referee->mentioned_ns = later(referee->mentioned_ns, referee->reported_ns);
+    }
+    if (inquiry != NULL && inquiry->has_new_census && !inquiry_is_waiting(inquiry) &&
+        !inquiry->needs_census) {
+        inquiry->has_new_census = false;
+        for (uint32_t i = 0; i < inquiry->named_count; i++) {
+            referees_mention(&finder->referees, &inquiry->named[i], now_ns);
         }
-        member->state = member->is_seed ? MEMBER_DOWN : MEMBER_NONE;
-        member->report = (struct report){.is_outsider = member->report.is_outsider};
-        member->fault.cause = REDLOCK_NODE_OK;
-        member->is_tried = true;
+    }
+}
+
+/* Returns whether it is still to be asked. A seed is kept for the day that nobody else answers. */
+static bool review(struct finder *finder, struct referee *referee, bool is_searching) {
+    /* By the others' time: if nobody answers at all, nobody is forgotten. */
+    const int64_t mentioned_ns =
+        referee->is_seed ? later(referee->mentioned_ns, finder->created_ns) : referee->mentioned_ns;
+    const bool is_forgotten = finder->heard_ns - mentioned_ns > memory_ns;
+    if (is_forgotten && !referee->is_stranger && referee->state != REFEREE_OPEN) {
+        referee->report.referees = 0;
+    }
+    const bool is_wanted = !referees_has_earlier_alias(&finder->referees, referee) &&
+                           (!is_forgotten || (referee->is_seed && is_searching));
+    if (!is_wanted) {
+        if (referee->state != REFEREE_DOWN) {
+            hang_up(finder, referee);
+        }
+        referee->state = referee->is_seed ? REFEREE_DOWN : REFEREE_NONE;
+        /* A sentinel of another group must not count as one of ours that is down. */
+        const bool is_foreign = referee->is_stranger && referee->report.referees > 0;
+        referee->report = (struct report){.lacks_group = referee->report.lacks_group || is_foreign};
+        referee->fault.cause = REDLOCK_NODE_OK;
+        referee->is_tried = true;
     }
     return is_wanted;
 }
 
-static void send_output(struct finder *finder, struct member *member) {
+static void send_output(struct finder *finder, struct referee *referee) {
     const struct host *host = finder->setup.host;
-    const struct span bytes = output_unsent(&member->inquiry->output);
-    const size_t sent =
-        bytes.length > 0 ? host->ops->send(host->context, connection_of(finder, member), bytes) : 0;
-    if (member->inquiry != NULL) {
-        output_sent(&member->inquiry->output, sent);
+    const struct span bytes = output_unsent(&referee->inquiry->output);
+    const size_t sent = bytes.length > 0
+                            ? host->ops->send(host->context, connection_of(finder, referee), bytes)
+                            : 0;
+    if (referee->inquiry != NULL) {
+        output_sent(&referee->inquiry->output, sent);
     }
 }
 
 /* Returns when it next has to be run. */
-static int64_t run_member(struct finder *finder, struct member *member, int64_t interval_ns,
-                          bool is_searching, int64_t now_ns) {
+static int64_t run_referee(struct finder *finder, struct referee *referee, int64_t interval_ns,
+                           bool is_searching, int64_t now_ns) {
     const struct host *host = finder->setup.host;
-    if (member->state == MEMBER_DOWN && now_ns >= member->retry_ns) {
-        member->state = MEMBER_CONNECTING;
-        host->ops->connect(host->context, connection_of(finder, member), &member->address);
+    if (referee->state == REFEREE_DOWN && now_ns >= referee->retry_ns) {
+        referee->state = REFEREE_CONNECTING;
+        host->ops->connect(host->context, connection_of(finder, referee), &referee->address);
     }
-    struct inquiry *inquiry = member->inquiry;
+    struct inquiry *inquiry = referee->inquiry;
     if (inquiry != NULL && !inquiry_is_waiting(inquiry) && inquiry->output.length == 0 &&
-        (inquiry->needs_census || now_ns >= member->asked_ns + interval_ns)) {
+        (inquiry->needs_census || now_ns >= referee->asked_ns + interval_ns)) {
         const bool with_census =
-            now_ns >= member->census_ns + (is_searching ? POLL_NS : census_interval_ns);
+            now_ns >= referee->census_ns + (is_searching ? POLL_NS : census_interval_ns);
         inquiry_poll(inquiry, with_census);
-        member->asked_ns = now_ns;
-        member->census_ns = with_census ? now_ns : member->census_ns;
+        referee->asked_ns = now_ns;
+        referee->census_ns = with_census ? now_ns : referee->census_ns;
     }
     if (inquiry != NULL) {
-        send_output(finder, member);
+        send_output(finder, referee);
     }
-    if (member->state != MEMBER_OPEN) {
-        return member->state == MEMBER_DOWN ? member->retry_ns : NEVER;
+    if (referee->state != REFEREE_OPEN) {
+        return referee->state == REFEREE_DOWN ? referee->retry_ns : NEVER;
     }
-    return inquiry_is_waiting(member->inquiry) ? silence_limit_ns(finder, member)
-                                               : member->asked_ns + interval_ns;
+    return inquiry_is_waiting(referee->inquiry) ? silence_limit_ns(finder, referee)
+                                                : referee->asked_ns + interval_ns;
 }
 
 int64_t finder_run(struct finder *finder, bool is_hurried, int64_t now_ns) {
@@ -259,19 +307,25 @@ int64_t finder_run(struct finder *finder, bool is_hurried, int64_t now_ns) {
         !finder->has_unsent) {
         return finder->due_ns;
     }
-    for (uint32_t vote = 0; vote < finder->setup.question.votes; vote++) {
-        members_tally(&finder->members, vote, now_ns, &finder->primaries[vote]);
+    const int64_t patience_ns = choose_sample(finder, now_ns);
+    FOR_EACH_REFEREE(referee, &finder->referees) {
+        if (referee->state != REFEREE_NONE) {
+            take_mentions(finder, referee, now_ns);
+        }
     }
-    const bool is_searching = lacks_word(finder, now_ns);
+    for (uint32_t vote = 0; vote < finder->setup.question.votes; vote++) {
+        referees_tally(&finder->referees, vote, now_ns, &finder->primaries[vote]);
+    }
+    const bool is_searching = lacks_primary(finder, now_ns);
     const int64_t interval_ns = is_hurried || is_searching ? hurried_poll_ns : POLL_NS;
     finder->has_news = finder->has_unsent = false;
     finder->was_hurried = is_hurried;
-    finder->due_ns = now_ns + POLL_NS;
-    FOR_EACH_MEMBER (member, &finder->members) {
-        if (member->state != MEMBER_NONE && review(finder, member, is_searching)) {
-            const int64_t due_ns = run_member(finder, member, interval_ns, is_searching, now_ns);
+    finder->due_ns = earlier(now_ns + POLL_NS, patience_ns);
+    FOR_EACH_REFEREE(referee, &finder->referees) {
+        if (referee->state != REFEREE_NONE && review(finder, referee, is_searching)) {
+            const int64_t due_ns = run_referee(finder, referee, interval_ns, is_searching, now_ns);
             finder->due_ns = earlier(finder->due_ns, due_ns);
-            finder->has_unsent |= member->inquiry != NULL && member->inquiry->output.length > 0;
+            finder->has_unsent |= referee->inquiry != NULL && referee->inquiry->output.length > 0;
         }
     }
     return finder->has_news ? now_ns : finder->due_ns;
@@ -279,9 +333,9 @@ int64_t finder_run(struct finder *finder, bool is_hurried, int64_t now_ns) {
 
 void finder_shut(struct finder *finder) {
     finder->is_shut = true;
-    FOR_EACH_MEMBER (member, &finder->members) {
-        if (member->state > MEMBER_DOWN) {
-            hang_up(finder, member);
+    FOR_EACH_REFEREE(referee, &finder->referees) {
+        if (referee->state > REFEREE_DOWN) {
+            hang_up(finder, referee);
         }
     }
 }

@@ -1,13 +1,14 @@
 /* Finds the primary of a Sentinel group, or those of a cluster's votes.
  *
  * A primary that has been replaced goes on granting to whoever still reaches it. So a server is a
- * node's primary only while a majority of all referees has lately said so: see quorum/referee.h.
- * The referees are the group's sentinels, or the cluster's primaries. Those that are listed lead to
- * the rest, and each counts once, by its id. */
+ * node's primary only while a majority of all referees has lately said so: see
+ * quorum/confirmation.h. The referees are the group's sentinels, or the cluster's primaries. Those
+ * that are listed lead to the rest, and each counts once, by its id. An address may lead to another
+ * group or cluster, whose referees are *strangers* and have no say. */
 #pragma once
 
 #include "client/host.h"
-#include "client/members.h"
+#include "client/referees.h"
 
 struct finder_setup {
     const struct host *host;

@@ -23,8 +23,8 @@ static bool add_finder(struct endpoint *first, uint32_t first_connection) {
     for (uint32_t vote = 0; first->finder != NULL && vote < votes_of(first); vote++) {
         struct node *node = node_of(first[vote].links);
         first[vote].primary = finder_primary(first->finder, vote);
-        node->referee =
-            (struct referee){.is_outside = true, .is_needed = true, .word_ns = LONG_AGO};
+        node->confirmation =
+            (struct confirmation){.is_brought = true, .is_needed = true, .confirmed_ns = LONG_AGO};
         node->birth.can_move = true;
     }
     scheduler->nodes.may_share_servers = votes_of(first) > 1;
@@ -52,7 +52,8 @@ void following_end(struct endpoint *endpoints, uint32_t count) {
 static void move(struct endpoint *endpoint, int64_t now_ns) {
     struct node *node = node_of(endpoint->links);
     struct fault fault;
-    fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "its primary is now %s", endpoint->primary->label);
+    fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "its primary is %s%s",
+              node->birth.is_known ? "now " : "", endpoint->primary->label);
     log_add(endpoint->shared->locks->log,
             node->birth.is_known ? REDLOCK_LOG_WARNING : REDLOCK_LOG_INFO, now_ns, "node %s: %s",
             node->label, fault.detail);
@@ -80,20 +81,20 @@ static int64_t give_up_ns(const struct endpoint *endpoint) {
 static int64_t follow(struct endpoint *endpoint, int64_t now_ns) {
     const struct primary *primary = endpoint->primary;
     struct link *commands = &endpoint->links[LINK_COMMANDS];
-    struct referee *referee = &node_of(commands)->referee;
+    struct confirmation *confirmation = &node_of(commands)->confirmation;
     if (commands->state == LINK_SHUT) {
         return NEVER;
     }
     if (!place_is(&primary->server.place, &endpoint->address.place)) {
         move(endpoint, now_ns);
     }
-    referee->word_ns = primary->word_ns;
-    if (referee_vouches(referee, now_ns)) {
+    confirmation->confirmed_ns = primary->confirmed_ns;
+    if (confirmation_is_fresh(confirmation, now_ns)) {
         if (endpoint->doubted_ns != NEVER) {
             endpoint_end_backoff(endpoint);
         }
         endpoint->doubted_ns = NEVER;
-        return referee->word_ns + HANDOVER_NS;
+        return confirmation->confirmed_ns + SUCCESSION_NS;
     }
     endpoint->doubted_ns = earlier(endpoint->doubted_ns, now_ns);
     if (now_ns < give_up_ns(endpoint)) {

@@ -161,8 +161,8 @@ static bool admit(struct link *link, struct fault *fault) {
     }
     waiting_rejoin_all(endpoint->shared->locks);
     take_health(link, true);
-    referee_take_connection(&node_of(link)->referee, link->connected_ns,
-                            host_now_ns(host_of(link)));
+    confirmation_take_connection(&node_of(link)->confirmation, link->connected_ns,
+                                 host_now_ns(host_of(link)));
     return true;
 }
 
@@ -171,7 +171,7 @@ static void greet_spare(struct link *spare) {
     if (node->state == REDLOCK_NODE_OK &&
         spare->session->handshake.facts.health.info.history.run_id ==
             node->birth.info.history.run_id) {
-        referee_take_connection(&node->referee, spare->connected_ns, spare->up_ns);
+        confirmation_take_connection(&node->confirmation, spare->connected_ns, spare->up_ns);
     } else {
         /* A server that wakes answers both connections at once, in any order. By the time that it
          * answers a ping as well, the other answers would be here. */
@@ -218,7 +218,7 @@ static bool on_checked(void *context, const struct checked *checked, struct faul
     struct link *link = context;
     const struct exchange exchange = exchange_since(link, link->checks_asked_ns);
     nodes_take_check(&scheduler_of(link)->nodes, link->endpoint->node, checked, exchange);
-    if (referee_vouches(&node_of(link)->referee, exchange.heard_ns)) {
+    if (confirmation_is_fresh(&node_of(link)->confirmation, exchange.heard_ns)) {
         return true;
     }
     fault_set(fault, REDLOCK_NODE_UNREACHABLE, "%s",

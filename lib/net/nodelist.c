@@ -130,8 +130,28 @@ static const char *read_seeds(struct reader *reader, struct seeds *seeds, uint16
     return NULL;
 }
 
+/* `seeds` is NULL where its hosts cannot be shown. */
+static const char *suggest_url(struct reader *reader, const char *problem,
+                               const struct seeds *seeds, struct span name, struct span database,
+                               bool has_login) {
+    uint64_t number = 0;
+    struct text text = TEXT_IN(reader->room.message);
+    text_add(&text, "%s; write redis+sentinel://%s%s", problem, has_login ? ":PASSWORD@" : "",
+             seeds != NULL ? "" : "HOST:PORT,HOST:PORT");
+    for (uint32_t i = 0; seeds != NULL && i < seeds->count; i++) {
+        text_add(&text, "%s", i > 0 ? "," : "");
+        place_add(&text, &seeds->at[i]);
+    }
+    text_add(&text, "/");
+    text_add_escaped(&text, name);
+    if (seeds != NULL && span_to_number(database, INT32_MAX, &number) && number != 0) {
+        text_add(&text, "/%u", (unsigned)number);
+    }
+    return reader->room.message;
+}
+
 static const char *read_group(struct reader *reader, const struct scheme *scheme,
-                              struct seeds *seeds, struct span *database) {
+                              struct seeds *seeds, struct span *database, bool has_login) {
     struct span name = SPAN("");
     if (scheme->is_lettuces) {
         *database = take(reader, "/") ? take_until(reader, SEPARATORS "?#") : SPAN("");
@@ -142,6 +162,16 @@ static const char *read_group(struct reader *reader, const struct scheme *scheme
         name = take_until(reader, SEPARATORS "/?#");
         take(reader, "/");
         *database = take_until(reader, SEPARATORS);
+    }
+    /* Otherwise a piece of a password would pass for a host and a name, and be shown. */
+    if (strcspn(reader->text, "@") < strcspn(reader->text, SEPARATORS) ||
+        span_find(name, "@") != NULL || span_find(*database, "@") != NULL) {
+        return "it has an \"@\" after its hosts; in a password, write / as %2F, ? as %3F and # as "
+               "%23";
+    }
+    if (name.length > 0 && *reader->text == '&') {
+        return suggest_url(reader, "it has options, which only Lettuce knows", seeds, name,
+                           *database, has_login);
     }
     if (name.length == 0 || strchr(SEPARATORS, *reader->text) == NULL) {
         return "it must name the group and nothing more, as in "
@@ -180,7 +210,8 @@ static const char *read_setup(struct reader *reader, const struct scheme *scheme
     const char *problem =
         read_seeds(reader, address->seeds, is_group ? SENTINEL_PORT : DEFAULT_PORT, &first);
     if (problem == NULL && is_group) {
-        problem = read_group(reader, scheme, address->seeds, &database);
+        problem =
+            read_group(reader, scheme, address->seeds, &database, span_find(first, "@") != NULL);
     } else if (problem == NULL) {
         take(reader, "/");
         database = take_until(reader, SEPARATORS);
@@ -213,19 +244,8 @@ static const char *refuse_kombus(struct reader *reader) {
 
     /* Otherwise a piece of a password may have passed for a host. */
     is_sound = is_sound && *reader->text == '\0' && span_find(database, "@") == NULL;
-    uint64_t number = 0;
-    struct text text = TEXT_IN(reader->room.message);
-    text_add(&text, "it lacks the group's name; write redis+sentinel://%s%s",
-             has_login ? ":PASSWORD@" : "", is_sound ? "" : "HOST:PORT,HOST:PORT");
-    for (uint32_t i = 0; is_sound && i < seeds.count; i++) {
-        text_add(&text, "%s", i > 0 ? "," : "");
-        place_add(&text, &seeds.at[i]);
-    }
-    text_add(&text, "/NAME");
-    if (is_sound && span_to_number(database, INT32_MAX, &number) && number != 0) {
-        text_add(&text, "/%u", (unsigned)number);
-    }
-    return reader->room.message;
+    return suggest_url(reader, "it lacks the group's name", is_sound ? &seeds : NULL, SPAN("NAME"),
+                       database, has_login);
 }
 
 static const char *read_entry(struct reader *reader, struct address *address) {

@@ -75,7 +75,7 @@ static void go_on(struct init *init, int64_t now_ns) {
     const struct scheduler *scheduler = init->observer.task.scheduler;
     if (init->give_up_ns == 0) {
         init->give_up_ns =
-            now_ns + HANDOVER_NS + scheduler->nodes.least_guard_ns + 4 * scheduler->timeout_ns;
+            now_ns + SUCCESSION_NS + scheduler->nodes.least_guard_ns + 4 * scheduler->timeout_ns;
     }
     bool is_held_up = false;
     FOR_EACH_NODE (node, scheduler->nodes.all) {

@@ -280,7 +280,7 @@ struct call {
 static uint32_t count_key_sorts(const struct command *command) {
     const enum key *keys = operations[command->op].keys;
     uint32_t count = 0;
-    while (keys[count] != KEY_END && (count == 0 || command->company != COMPANY_NO_KEYS)) {
+    while (keys[count] != KEY_END && (count == 0 || command->sending != SENT_WITH_ONE_KEY)) {
         count++;
     }
     return count;
@@ -288,7 +288,7 @@ static uint32_t count_key_sorts(const struct command *command) {
 
 static uint32_t batch_limit(const struct command *first) {
     const struct operation *operation = &operations[first->op];
-    if (first->company != COMPANY_ANY) {
+    if (first->sending != SENT_IN_BATCH) {
         return 1;
     }
     if (operation->load > 0) {
@@ -315,7 +315,7 @@ static struct call plan_call(const struct encoder *encoder) {
         end += (keys + 1) * key_size + ITEM_OVERHEAD +
                (topic->label != NULL ? topic->label->length + VALUE_MAX : 0);
         const bool is_first_of_all = call.commands == 0 && encoder->output->length == 0;
-        if (command->op != first->op || command->company != first->company ||
+        if (command->op != first->op || command->sending != first->sending ||
             (end > BACKLOG_SIZE && !is_first_of_all)) {
             break;
         }

@@ -2,9 +2,12 @@
 
 #include <stdlib.h>
 
+#include "base/units.h"
 #include "protocol/errors.h"
 
 enum step { ASK_AUTH, ASK_HELLO, ASK_PRIMARY, ASK_ID = ASK_PRIMARY + CLUSTER_VOTES, ASK_CENSUS };
+
+enum { SPARE_REPLICAS = 5 };
 
 static bool is_of_cluster(const struct inquiry *inquiry) {
     return inquiry->question->setup == SETUP_CLUSTER;
@@ -35,8 +38,7 @@ static void ask(struct inquiry *inquiry, bool with_id, bool with_census) {
 }
 
 struct inquiry *inquiry_open(const struct question *question, const struct place *place,
-                             const struct credentials *login, inquiry_member_cb on_member,
-                             void *context) {
+                             const struct credentials *login) {
     /* Not zeroed: most of its buffers' pages are never touched. */
     struct inquiry *inquiry = malloc(sizeof *inquiry);
     if (inquiry == NULL || !parser_open(&inquiry->parser)) {
@@ -45,8 +47,8 @@ struct inquiry *inquiry_open(const struct question *question, const struct place
     }
     inquiry->question = question;
     inquiry->place = place;
-    inquiry->on_member = on_member;
-    inquiry->context = context;
+    inquiry->has_new_census = false;
+    inquiry->named_count = 0;
     inquiry->counted_hash = 0;
     inquiry->needs_census = true;
     inquiry->needs_login = false;
@@ -99,12 +101,52 @@ static bool check_limit(const struct inquiry *inquiry, uint32_t most, const char
                      inquiry->report.referees, what, most);
 }
 
+/* ---- Who knows whom */
+
+static void add_named(struct inquiry *inquiry, const struct server *server) {
+    if (inquiry->named_count < COUNT_OF(inquiry->named)) {
+        inquiry->named[inquiry->named_count++] = *server;
+    }
+}
+
+/* Of a larger cluster it keeps the lowest ids, as every other report does. */
+static void add_acquaintance(struct report *report, uint64_t id) {
+    uint64_t *ids = report->acquaintances;
+    const bool is_full = report->acquaintance_count == ACQUAINTANCES_MAX;
+    if (id == 0 || (is_full && id >= ids[ACQUAINTANCES_MAX - 1])) {
+        return;
+    }
+    report->acquaintance_count += !is_full;
+    uint32_t at = report->acquaintance_count - 1;
+    for (; at > 0 && ids[at - 1] > id; at--) {
+        ids[at] = ids[at - 1];
+    }
+    ids[at] = id;
+}
+
+/* One in common is not enough: a node keeps its id when it is taken into another cluster. A
+ * sentinel that is new, or has been reset, knows no other, but does know the primary. */
+bool reports_are_related(enum setup setup, const struct report *a, const struct report *b) {
+    uint32_t common = 0;
+    for (uint32_t i = 0, j = 0; i < a->acquaintance_count && j < b->acquaintance_count;) {
+        const uint64_t ours = a->acquaintances[i];
+        const uint64_t theirs = b->acquaintances[j];
+        common += ours == theirs;
+        i += ours <= theirs;
+        j += theirs <= ours;
+    }
+    /* A sentinel that is denied its own id is most likely among the other's. */
+    common += common > 0 && (a->id == 0 || b->id == 0);
+    return 2 * common > earlier(a->acquaintance_count, b->acquaintance_count) ||
+           (setup == SETUP_SENTINEL && a->primaries[0].id == b->primaries[0].id);
+}
+
 /* ---- Sentinel */
 
 static bool take_address(struct inquiry *inquiry, struct reply reply, struct fault *fault) {
     struct server *primary = &inquiry->report.primaries[0];
     if (reply.values->type == VALUE_NIL) {
-        inquiry->report.is_outsider = true;
+        inquiry->report.lacks_group = true;
         return fault_set(fault, REDLOCK_NODE_DENIED, "it knows no group of that name");
     }
     if (reply.count != 3 ||
@@ -119,14 +161,18 @@ static bool take_sentinels(struct inquiry *inquiry, struct reply reply, struct f
     if (reply.values->type != VALUE_ARRAY) {
         return unexpected(fault);
     }
-    inquiry->report.is_referee = true;
+    inquiry->report.has_say = true;
     inquiry->report.referees = 1 + (uint32_t)reply.values->integer;
+    inquiry->report.acquaintance_count = 0;
+    add_acquaintance(&inquiry->report, inquiry->report.id);
     struct reply other = {reply.values, 1};
     for (int64_t i = 0; i < reply.values->integer; i++) {
         other = reply_at(other.values + other.count);
-        struct server member = {.id = id_of(reply_field(other, "runid"))};
-        if (read_place_words(&member.place, reply_field(other, "ip"), reply_field(other, "port"))) {
-            inquiry->on_member(inquiry->context, &member);
+        struct server sentinel = {.id = id_of(reply_field(other, "runid"))};
+        add_acquaintance(&inquiry->report, sentinel.id);
+        if (read_place_words(&sentinel.place, reply_field(other, "ip"),
+                             reply_field(other, "port"))) {
+            add_named(inquiry, &sentinel);
         }
     }
     return check_limit(inquiry, SENTINELS_MAX, "sentinels", fault);
@@ -147,14 +193,27 @@ static void take_primary(struct inquiry *inquiry, const struct cluster_node *nod
     /* A node may not know its own address, and we do. */
     const bool has_place = node->is_myself || read_place(&server.place, node->host, node->port);
     report->referees++;
-    report->is_referee |= node->is_myself;
+    report->has_say |= node->is_myself;
     for (uint32_t vote = 0; vote < question->votes && has_place; vote++) {
         if (cluster_node_has(node, question->hash_slots[vote])) {
             report->primaries[vote] = server;
         }
     }
     if (has_place && !node->is_myself) {
-        inquiry->on_member(inquiry->context, &server);
+        add_named(inquiry, &server);
+    }
+}
+
+/* When a lone primary dies, there is nobody else to say who has taken over. */
+static void name_replicas(struct inquiry *inquiry, struct span table) {
+    struct cluster_node node;
+    while (inquiry->named_count < SPARE_REPLICAS && table.length > 0 &&
+           cluster_take_node(&table, &node)) {
+        struct server server = {.id = id_of(node.id)};
+        if (!node.is_primary && !node.is_myself &&
+            read_place(&server.place, node.host, node.port)) {
+            add_named(inquiry, &server);
+        }
     }
 }
 
@@ -166,9 +225,13 @@ static bool take_table(struct inquiry *inquiry, const struct value *value, struc
             return unexpected(fault);
         }
         inquiry->report.id = node.is_myself ? id_of(node.id) : inquiry->report.id;
+        add_acquaintance(&inquiry->report, id_of(node.id));
         if (node.is_primary) {
             take_primary(inquiry, &node);
         }
+    }
+    if (inquiry->report.referees == 1) {
+        name_replicas(inquiry, value->text);
     }
     inquiry->counted_hash = inquiry->answers_hash;
     return (value->type == VALUE_STRING || unexpected(fault)) &&
@@ -220,6 +283,8 @@ static bool take_reply(struct inquiry *inquiry, struct reply reply, struct fault
         return true;
     case ASK_CENSUS:
         inquiry->needs_census = false;
+        inquiry->has_new_census = true;
+        inquiry->named_count = 0;
         return is_of_cluster(inquiry) ? take_table(inquiry, reply.values, fault)
                                       : take_sentinels(inquiry, reply, fault);
     default:

@@ -23,29 +23,35 @@ struct server {
     struct place place;
 };
 
+enum { ACQUAINTANCES_MAX = 256 };
+
 /* What a referee says. */
 struct report {
-    uint64_t id; /* its own, or 0 */
-    bool is_referee;
-    bool is_outsider;  /* a sentinel that does not know the group */
+    uint64_t id;       /* its own, or 0 */
+    bool has_say;      /* it is a sentinel of the group, or a primary with a hash slot */
+    bool lacks_group;  /* it is a sentinel that does not know the group */
     uint32_t referees; /* that it knows, itself included */
     struct server primaries[CLUSTER_VOTES];
+    /* The sorted ids of the sentinels or the cluster's nodes that it knows, itself included. */
+    uint32_t acquaintance_count;
+    uint64_t acquaintances[ACQUAINTANCES_MAX];
 };
 
-/* Gets each other referee that a census names. */
-typedef void (*inquiry_member_cb)(void *context, const struct server *member);
+/* Whether the two come from one group or cluster. An address can come to lead to another. */
+bool reports_are_related(enum setup setup, const struct report *a, const struct report *b);
 
 struct inquiry {
     const struct question *question;
     const struct place *place;
-    inquiry_member_cb on_member;
-    void *context;
     uint32_t steps; /* a bit for each reply that is still to come, the lowest first */
     uint32_t answers_hash;
     uint32_t counted_hash; /* of the poll that came with the latest census */
     bool needs_census;     /* the report is out of date until there has been one */
     bool needs_login;      /* it has failed for lack of one */
     struct report report;
+    bool has_new_census; /* for the caller to clear */
+    uint32_t named_count;
+    struct server named[PRIMARIES_MAX]; /* by that census, as others who are worth asking */
     struct output output;
     struct parser parser;
     char buffer[2 * CREDENTIAL_MAX + 4096];
@@ -53,8 +59,7 @@ struct inquiry {
 
 /* Starts with a census. `login` may be NULL. NULL without memory. */
 struct inquiry *inquiry_open(const struct question *question, const struct place *place,
-                             const struct credentials *login, inquiry_member_cb on_member,
-                             void *context);
+                             const struct credentials *login);
 void inquiry_close(struct inquiry *inquiry);
 
 /* Needs the one before to have been answered. */

@@ -36,10 +36,10 @@ enum takes {
 };
 
 /* An ACL refuses a whole call for one of its keys. Each command is then sent again, one step on. */
-enum __attribute__((packed)) company {
-    COMPANY_ANY,
-    COMPANY_NONE,    /* in a call of its own */
-    COMPANY_NO_KEYS, /* and with only its first key declared */
+enum __attribute__((packed)) sending {
+    SENT_IN_BATCH,
+    SENT_ALONE,        /* in a call of its own */
+    SENT_WITH_ONE_KEY, /* and with only its first key declared */
 };
 
 struct command {
@@ -51,7 +51,7 @@ struct command {
     uint16_t slot;
     enum op op;
     enum claim claim;
-    enum company company;
+    enum sending sending;
     bool flag;     /* see the operation */
     bool is_aside; /* its answer is not part of the round's tally */
     uint8_t takes; /* an enum takes */

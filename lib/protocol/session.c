@@ -191,12 +191,12 @@ static bool resend(struct session *session, uint32_t batch) {
     struct command command = *pipeline_at(session->pipeline, 0);
     const struct operation *operation = &operations[command.op];
     const bool has_keys_to_spare =
-        command.company != COMPANY_NO_KEYS && operation->keys[1] != KEY_END;
+        command.sending != SENT_WITH_ONE_KEY && operation->keys[1] != KEY_END;
     if ((batch == 1 && !has_keys_to_spare) ||
         !(operation->cleans_up || session->listener->may_resend(session->context, &command))) {
         return false;
     }
-    command.company = batch > 1 ? COMPANY_NONE : COMPANY_NO_KEYS;
+    command.sending = batch > 1 ? SENT_ALONE : SENT_WITH_ONE_KEY;
     command.topic->references++;
     drop_oldest(session);
     pipeline_push(session->pipeline, &command);

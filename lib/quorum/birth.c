@@ -23,7 +23,7 @@ const char *birth_reason(redlock_age_source source) {
 /* ---- The witness */
 
 static bool is_possible(int64_t age_ms) {
-    return age_ms >= -HANDOVER_NS / NS_PER_MS && age_ms < 2 * AGE_MAX_MS;
+    return age_ms >= -SUCCESSION_NS / NS_PER_MS && age_ms < 2 * AGE_MAX_MS;
 }
 
 static bool is_about(const struct witness *witness, const struct info *info) {
@@ -83,7 +83,7 @@ static int64_t age_for(const struct birth *birth, redlock_age_source source,
     case REDLOCK_AGE_PROMOTION:
         return (promoted_ms != 0 ? earlier(health->info.clock_us / 1000 - promoted_ms, AGE_MAX_MS)
                                  : 0) -
-               HANDOVER_NS / NS_PER_MS;
+               SUCCESSION_NS / NS_PER_MS;
     default:
         return 0;
     }
@@ -140,7 +140,7 @@ bool birth_plan_witness(const struct birth *birth, const struct health *health,
 /* ---- Taking a health check */
 
 static struct dated born_now(redlock_age_source source, struct exchange exchange) {
-    return (struct dated){exchange.heard_ns + (source == REDLOCK_AGE_PROMOTION ? HANDOVER_NS : 0),
+    return (struct dated){exchange.heard_ns + (source == REDLOCK_AGE_PROMOTION ? SUCCESSION_NS : 0),
                           source};
 }
 
@@ -151,7 +151,7 @@ static void see_for_ourselves(struct birth *birth, struct dated dated) {
 /* Returns the jump of the witness's age, as clock_take does. */
 static int64_t read_age(struct node_clock *clock, int64_t age_ms, struct exchange exchange) {
     /* A reading of zero would mean none. */
-    const struct reading reading = {age_ms * NS_PER_MS + 2 * HANDOVER_NS, exchange.asked_ns,
+    const struct reading reading = {age_ms * NS_PER_MS + 2 * SUCCESSION_NS, exchange.asked_ns,
                                     exchange.heard_ns};
     return clock_take(clock, reading, exchange.drift_ppm);
 }
@@ -202,6 +202,10 @@ static bool take_uptime(struct birth *birth, const struct info *info, struct exc
                                        REDLOCK_AGE_UPTIME};
         birth->earliest_ns = exchange.asked_ns - (info->uptime_s + 1) * NS_PER_S;
     }
+    if (!birth->is_known && birth->can_move && info->was_replica) {
+        /* Nothing says when it took over. */
+        see_for_ourselves(birth, born_now(REDLOCK_AGE_PROMOTION, exchange));
+    }
     if (!birth->is_known ||
         (history_is_unbroken(before, &info->history) && info->flushes == birth->info.flushes)) {
         return false;
@@ -240,7 +244,9 @@ struct birth_news birth_take_health(struct birth *birth, const struct health *he
 
     if (is_handshake && !info->has_uptime) {
         /* Any reconnect could be a restart, but not one from before we last heard from it. */
-        see_for_ourselves(birth, born_now(REDLOCK_AGE_CONNECTION, exchange));
+        see_for_ourselves(birth,
+                          (struct dated){exchange.heard_ns + (birth->can_move ? SUCCESSION_NS : 0),
+                                         REDLOCK_AGE_CONNECTION});
         birth->earliest_ns =
             later(birth->earliest_ns, birth->is_known ? birth->heard_ns : LONG_AGO);
         news.is_born = true;

@@ -13,9 +13,9 @@
 /* Before any birth, and far enough from overflow for any sum. */
 #define LONG_AGO (-2 * AGE_MAX_MS * NS_PER_MS)
 
-/* For how long a deposed primary's votes may still count: see referee.h. Its successor is born this
- * long after it is first seen. */
-#define HANDOVER_NS (3500 * NS_PER_MS)
+/* For how long a deposed primary's votes may still count: see confirmation.h. Its successor is born
+ * this long after it is first seen. */
+#define SUCCESSION_NS (3500 * NS_PER_MS)
 
 /* When an answer was asked for, and when it came. */
 struct exchange {

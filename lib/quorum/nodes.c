@@ -73,7 +73,7 @@ bool nodes_admit(struct nodes *nodes, uint32_t node, const char *run_id, uint32_
         }
     }
     if (strcmp(entry->run_id, run_id) != 0) {
-        referee_forget(&entry->referee);
+        confirmation_forget(&entry->confirmation);
     }
     (void)snprintf(entry->run_id, sizeof entry->run_id, "%s", run_id);
     nodes_set_state(nodes, node, REDLOCK_NODE_OK);
@@ -119,7 +119,7 @@ struct birth_news nodes_take_health(struct nodes *nodes, uint32_t node, const st
     news.is_born &= was_known;
     date_births(nodes, node, news.is_born, exchange.heard_ns);
     find_clock(nodes);
-    referee_take_health(&entry->referee, health, exchange.asked_ns);
+    confirmation_take_health(&entry->confirmation, health, exchange.asked_ns);
     /* Without a witness, nobody is chosen, so each client copies for itself. */
     entry->lacks_marks =
         health->has_witness ? health->is_copier : entry->lacks_marks || news.is_born;

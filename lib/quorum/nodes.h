@@ -5,7 +5,7 @@
 #include "base/nodeset.h"
 #include "protocol/handshake.h"
 #include "protocol/pipeline.h"
-#include "quorum/referee.h"
+#include "quorum/confirmation.h"
 
 enum {
     CAUSE_COUNT = REDLOCK_NODE_NO_MEMORY + 1,
@@ -32,7 +32,7 @@ struct node {
     int64_t reborn_ns;   /* when a birth last came to light */
     int64_t checked_ns;  /* when it last answered a check or a health check */
     struct birth birth;
-    struct referee referee;
+    struct confirmation confirmation;
     struct notes notes;
     char run_id[RUN_ID_SIZE]; /* of the server whose vote it has, or "" */
     enum durability durability;

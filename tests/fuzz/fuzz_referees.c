@@ -103,7 +103,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         finder_run(finder, false, clock_ns);
         for (uint32_t vote = 0; vote < list.count; vote++) {
             const struct primary *primary = finder_primary(finder, vote);
-            assert(primary->word_ns < 0 || primary->server.place.port != 0);
+            assert(primary->confirmed_ns < 0 || primary->server.place.port != 0);
             assert_printable(primary->label);
             assert_printable(primary->agreed_by);
             assert_printable(primary->fault.detail);

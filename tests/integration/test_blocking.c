@@ -205,6 +205,110 @@ TEST(the_clients_thread_takes_no_signals) {
     redlock_blocking_free(client);
 }
 
+enum { PARTITIONS = 12 };
+
+static atomic_int holders[PARTITIONS];
+static atomic_int partitions_held;
+
+struct worker {
+    struct job job;
+    redlock_blocking_member *member;
+    atomic_int count;
+};
+
+static void *work_on_partitions(void *data) {
+    struct worker *worker = data;
+    redlock_member_event event = REDLOCK_NO_MEMBER_EVENT;
+    while (worker->job.result == REDLOCK_OK && event != REDLOCK_MEMBER_ENDED) {
+        redlock_blocking_lock *lock = NULL;
+        worker->job.result =
+            (int)redlock_blocking_member_next(worker->member, REDLOCK_FOREVER, &event, &lock, NULL);
+        redlock_blocking_member_heartbeat(worker->member);
+        if (event == REDLOCK_PARTITION_GAINED) {
+            worker->job.result =
+                holders[redlock_blocking_slot(lock)]++ == 0 ? REDLOCK_OK : REDLOCK_BUSY;
+            worker->count++;
+            partitions_held++;
+        } else if (lock != NULL) {
+            holders[redlock_blocking_slot(lock)]--;
+            worker->count--;
+            partitions_held--;
+            redlock_blocking_release(lock, NULL);
+        }
+    }
+    return NULL;
+}
+
+static redlock_blocking_member *join_set(const char *owner) {
+    redlock_blocking_member *member = NULL;
+    assert_status(redlock_blocking_join(client, "set", PARTITIONS,
+                                        REDLOCK_MEMBER_OPTIONS(LONG_TTL, .owner = owner), &member,
+                                        &error),
+                  REDLOCK_OK);
+    return member;
+}
+
+TEST(threads_share_partitions_as_they_come_and_go) {
+    struct worker workers[3] = {0};
+    char owner[8];
+    open_blocking(3);
+    for (int i = 0; i < 3; i++) {
+        workers[i].member = join_set(format("w%d", i));
+        pthread_create(&workers[i].job.thread, NULL, work_on_partitions, &workers[i]);
+        WAIT_FOR(workers[i].count == PARTITIONS / (i + 1) && partitions_held == PARTITIONS);
+    }
+    assert_status(redlock_blocking_member_status(workers[0].member, &error), REDLOCK_OK);
+    assert_true(redlock_blocking_member_owner_of(workers[0].member, 0, owner, sizeof owner));
+    assert_string_equal(owner, "w0");
+    for (int i = 0; i < 3; i++) {
+        redlock_blocking_leave(workers[i].member);
+        assert_int_equal(join(&workers[i].job), REDLOCK_OK);
+        assert_false(redlock_blocking_member_owner_of(workers[i].member, 0, owner, sizeof owner));
+        redlock_blocking_member_free(workers[i].member);
+        WAIT_FOR(partitions_held == (i < 2 ? PARTITIONS : 0));
+    }
+    redlock_blocking_free(client);
+    assert_int_equal(keys_on_nodes(), 0);
+}
+
+TEST(a_member_may_be_freed_with_its_news_unread_before_or_after_its_client) {
+    start_nodes(1);
+    for (int is_after = 0; is_after <= 1; is_after++) {
+        client = open_in_child(30000);
+        redlock_blocking_member *member = join_set("w");
+        redlock_member_event event = REDLOCK_NO_MEMBER_EVENT;
+        redlock_blocking_lock *lock = NULL;
+        WAIT_FOR(stats().live_locks == PARTITIONS);
+        assert_status(redlock_blocking_member_next(member, 0, &event, &lock, &error), REDLOCK_OK);
+        if (is_after) {
+            redlock_blocking_free(client);
+        }
+        redlock_blocking_member_free(member);
+        assert_int_equal(redlock_blocking_remaining_ms(lock) == 0, is_after);
+        assert_status(redlock_blocking_release(lock, &error),
+                      is_after ? REDLOCK_CLOSED : REDLOCK_OK);
+        if (!is_after) {
+            redlock_blocking_free(client);
+            assert_int_equal(keys_on_nodes(), 0);
+        }
+    }
+}
+
+TEST(a_join_is_checked) {
+    redlock_blocking_member *member = NULL;
+    open_blocking(1);
+    assert_status(redlock_blocking_join(client, "set", 0, NULL, &member, &error),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_status(redlock_blocking_join(client, "set", UINT32_MAX, NULL, &member, &error),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_contains(error.message, "1 to 4096 partitions");
+    assert_status(redlock_blocking_join(client, format("%01020d", 0), 1, NULL, &member, &error),
+                  REDLOCK_BAD_ARGUMENT);
+    assert_contains(error.message, "at most 1019 bytes");
+    assert_null(member);
+    redlock_blocking_free(client);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IT(threads_exclude_each_other),
@@ -215,6 +319,9 @@ int main(void) {
         IT(calls_that_would_wait_are_refused_in_a_callback),
         IT(failures_come_with_their_message),
         IT(the_clients_thread_takes_no_signals),
+        IT(threads_share_partitions_as_they_come_and_go),
+        IT(a_member_may_be_freed_with_its_news_unread_before_or_after_its_client),
+        IT(a_join_is_checked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

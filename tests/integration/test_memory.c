@@ -210,6 +210,41 @@ static void live_a_life_of_all_kinds(void) {
     WAIT_FOR(callbacks_owed == 0);
 }
 
+static redlock_lock *partition;
+
+static void on_member_event(redlock_member *member, redlock_member_event event, redlock_lock *lock,
+                            void *ended) {
+    (void)member;
+    partition = event == REDLOCK_PARTITION_GAINED ? lock : NULL;
+    if (event == REDLOCK_PARTITION_WANTED || event == REDLOCK_PARTITION_LOST) {
+        redlock_release(lock, NULL, NULL);
+    }
+    *(bool *)ended = event == REDLOCK_MEMBER_ENDED;
+}
+
+static void live_a_member_s_life(void) {
+    redlock_client *client = NULL;
+    redlock_member *member = NULL;
+    bool has_ended = false;
+    if (redlock_client_open(
+            &loop, REDLOCK_CLIENT_OPTIONS(.nodes = nodes[0].address, .restart_guard_off = true),
+            &client, NULL) != REDLOCK_OK) {
+        return;
+    }
+    partition = NULL;
+    if (redlock_join(client, "set", 1, REDLOCK_MEMBER_OPTIONS(.ttl_ms = 500), on_member_event,
+                     &has_ended, &member) == REDLOCK_OK) {
+        WAIT_FOR(partition != NULL || (has_failed && stays_out));
+        if (partition != NULL) {
+            redlock_set_owner(partition, "us", NULL, NULL);
+        }
+        redlock_leave(member);
+        WAIT_FOR(has_ended);
+    }
+    accepted(redlock_client_close(client, on_closed, NULL));
+    WAIT_FOR(callbacks_owed == 0);
+}
+
 static void live_a_blocking_life(void) {
     redlock_blocking *client = NULL;
     redlock_blocking_lock *lock = NULL;
@@ -275,12 +310,17 @@ TEST(a_cycle_allocates_only_its_handle_and_a_release_nothing) {
     assert_int_equal(allocations - before, 100);
 }
 
+TEST(a_member_survives_any_failed_allocation) {
+    assert_true(fail_each_allocation(live_a_member_s_life) > 10);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IT(the_async_api_survives_any_failed_allocation),
         IT(the_other_kinds_and_observers_survive_any_failed_allocation),
         IT(the_blocking_api_survives_any_failed_allocation),
         IT(a_cycle_allocates_only_its_handle_and_a_release_nothing),
+        IT(a_member_survives_any_failed_allocation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -35,8 +35,31 @@ class Examples(Case):
         self.assertEqual(fences, sorted(set(fences)))
         self.assertEqual(int.from_bytes((self.directory / "store").read_bytes(), sys.byteorder), fences[-1])
 
+    def test_workers_share_partitions_and_another_count_is_refused(self):
+        def start_worker(count=9):
+            path = self.directory / f"worker{len(workers)}"
+            with path.open("w") as output:
+                workers.append((self.start([BUILD / "examples/partitions", self.node_list, "set", count], stdout=output), path))
+            return workers[-1][0]
+
+        def shares():
+            return [text.count("+") - text.count("-") for text in (path.read_text() for _, path in workers)]
+
+        workers = []
+        self.call(BUILD / "cli/redlock", "init", "--timeout", "30s")
+        first = start_worker()
+        wait_for(lambda: shares() == [9])
+        start_worker(), start_worker()
+        wait_for(lambda: shares() == [3, 3, 3])
+        self.assertIn("it has 10 partitions, and the other members have 9", self.finish(start_worker(10), 1)[1])
+        first.terminate()
+        self.finish(first)
+        wait_for(lambda: sorted(shares()) == [0, 0, 4, 5])
+        self.assertRegex(workers[0][1].read_text(), r"^(\+\d \d{16}\n|-\d\n)+$")
+
     def test_metrics_are_in_the_format_of_prometheus(self):
-        text = self.call(BUILD / "examples/metrics", self.node_list)
+        text, log = self.finish(self.start([BUILD / "examples/metrics", self.node_list]))
+        self.assertRegex(log, r'^(lock="measured" owner="the example" fence=\d{16} wait_us=\d+ hold_us=\d+ outcome=released status="ok"\n){10}$')
         self.assertIn('redlock_hold_seconds_bucket{le="5000"} 10\nredlock_hold_seconds_bucket{le="+Inf"} 10\n', text)
         self.assertRegex(text, r'redlock_round_trip_seconds_count\{node="2",\} [1-9]')
         if shutil.which("promtool"):

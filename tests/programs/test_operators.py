@@ -144,6 +144,25 @@ class Operators(Command):
         self.hold("job#1")
         self.assertEqual(self.status("job")["verdict"], "free")
 
+    def test_status_names_waiters_in_order_and_list_sorts_by_them(self):
+        self.hold("--fence", "--owner", "first", "a", "k")
+        self.hold("--slots", "1", "pool")
+        for place, owner in enumerate(["bob", HOSTILE, "carol"]):
+            self.start([*self.REDLOCK, "run", "--owner", owner, "k", "--", "true"])
+            wait_for(lambda: self.status()["waiters"] == place + 1)
+        self.start([*self.REDLOCK, "run", "--owner", "dave", "--slots", "1", "pool", "--", "true"])
+        wait_for(lambda: [waiter["owner"] for waiter in self.status()["first_waiters"]] == ["bob", HOSTILE, "carol"])
+        wait_for(lambda: [waiter["owner"] for waiter in self.status("pool")["first_waiters"]] == ["dave"])
+        waits = [waiter["waited_ms"] for waiter in self.status()["first_waiters"]]
+        self.assertEqual(waits, sorted(waits, reverse=True))
+        self.assertRegex(self.redlock("status", "k")[0], r"PLACE +WAITER +WAITED FOR\n +1 +bob +\d.*\n +2 .*x1b.*\n +3 +carol")
+        self.assertEqual(list(self.listed("--sort", " Waiters")), ["k", "pool#0", "a"])
+        self.assertIn("name or waiters", self.redlock("list", "--sort", "size", status=64)[1])
+
+    def test_status_shows_the_fence(self):
+        _, fence = self.run_script("echo $REDLOCK_FENCE; read line", "--fence")
+        self.assertEqual((self.status()["fence"], self.status("other")["fence"]), (int(fence), None))
+
 
 if __name__ == "__main__":
     unittest.main()

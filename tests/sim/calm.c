@@ -74,7 +74,8 @@ static void play_while(struct story *story, bool (*goes_on)(const struct story *
     const bool tries_a_crowd = story->weather.kinds[FAULT_CROWD] && story->denies_publish;
     const int64_t crowd_ns = tries_a_crowd ? QUEUE_FRONT * (TRIAL_MS + POLL_MS) * NS_PER_MS : 0;
     /* The last fault runs out, a new primary takes over, and the locks that it knew expire. */
-    const int64_t faults_ns = later(story->weather.over_ns - story->world.now_ns, 0) + HANDOVER_NS;
+    const int64_t faults_ns =
+        later(story->weather.over_ns - story->world.now_ns, 0) + SUCCESSION_NS;
     play_at_most(story, faults_ns + PROGRESS_MS * NS_PER_MS + crowd_ns, goes_on, problem);
 }
 
@@ -246,7 +247,7 @@ static void play_silent_drop(struct story *story) {
         user, 1,
         REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .wait_ms = REDLOCK_FOREVER,
                         .margin_ms = story->client_options.drift_ppm > 100000 ? ttl_ms / 4 : 0));
-    play_at_most(story, HANDOVER_NS + ms_to_ns(ttl_ms + PROGRESS_MS), anyone_is_undecided,
+    play_at_most(story, SUCCESSION_NS + ms_to_ns(ttl_ms + PROGRESS_MS), anyone_is_undecided,
                  "a free lock is not granted");
     world_run_until(world, world->now_ns + world_draw(world, ms_to_ns(ttl_ms) / 3));
     for (uint32_t node = 0; node < world->node_count; node++) {
@@ -274,7 +275,7 @@ static void play_comeback(struct story *story) {
     user_acquire(holder, story->has_kinds && one_in(world, 3) ? 3 : 1,
                  REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true, .wait_ms = REDLOCK_FOREVER,
                                  .shared = is_shared));
-    play_at_most(story, HANDOVER_NS + ms_to_ns(ttl_ms + PROGRESS_MS), anyone_is_undecided,
+    play_at_most(story, SUCCESSION_NS + ms_to_ns(ttl_ms + PROGRESS_MS), anyone_is_undecided,
                  "a free lock is not granted");
     user_acquire(&story->users[1], 1, REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .wait_ms = ttl_ms));
     world_run_until(world, world->now_ns + world_draw(world, 1500 * NS_PER_MS));
@@ -316,7 +317,7 @@ void calm_run(struct story *story) {
     require_clean_nodes(story, "a key outlived every TTL");
     /* A handshake that the last fault dropped has only now timed out. A backoff of up to a second
      * follows, and then a guard if the server is a new one. */
-    play_at_most(story, NS_PER_S + HANDOVER_NS + ms_to_ns(story->ttl_ms[0]), any_node_has_no_vote,
+    play_at_most(story, NS_PER_S + SUCCESSION_NS + ms_to_ns(story->ttl_ms[0]), any_node_has_no_vote,
                  "the faults have stopped, and a node still has no vote");
     /* Between two readings, a client counts a node's age by its own clock, which may be fast. */
     story_play_until(story, world->now_ns + story->client_options.drift_ppm * NS_PER_US);

@@ -36,7 +36,7 @@ function boot(id, run_id, at_ms, from_snapshot)
     nodes[id] = {id = id, run_id = run_id, booted_ms = at_ms, keys = from_snapshot and copy(snapshot) or {},
                  snapshot = snapshot, other_keys = {}, denied = {}, received = 0, evictions = 0, swaps = 0, flushes = 0,
                  evicts = 0, backlog = 0, replicas = 0, lag = 0, durable = 0,
-                 mode = STANDALONE, is_replica = 0, hides_id = 0, moving = -1, primary0 = -1, primary1 = -1, primary2 = -1}
+                 mode = STANDALONE, is_replica = 0, hides_id = 0, circle = 0, moving = -1, primary0 = -1, primary1 = -1, primary2 = -1}
 end
 
 function set_fact(id, name, value)
@@ -120,7 +120,8 @@ local commands = {}
 local MODES = {[STANDALONE] = 'standalone', [SENTINEL] = 'sentinel', [CLUSTER] = 'cluster'}
 function commands.HELLO() return {'mode', MODES[node.mode], 'role', node.is_replica == 1 and 'replica' or 'master'} end
 
--- A referee's facts primary0 to primary2 say which node it takes for the primary of each vote.
+-- A referee's facts primary0 to primary2 say which node it takes for the primary of each vote. It knows the
+-- nodes that have the same circle.
 function commands.SENTINEL(question)
     if question == 'MYID' then
         return node.hides_id == 1 and {err = 'NOPERM denied in the model'} or 'id' .. node.id
@@ -129,7 +130,7 @@ function commands.SENTINEL(question)
     end
     local others = {}
     for id = 0, #nodes do
-        if nodes[id].mode == SENTINEL and id ~= node.id then
+        if nodes[id].mode == SENTINEL and nodes[id].circle == node.circle and id ~= node.id then
             others[#others + 1] = {'ip', 'n' .. id, 'port', '26379', 'runid', 'id' .. id}
         end
     end
@@ -145,8 +146,10 @@ function commands.CLUSTER()
         for vote = 0, 2 do
             ranges = ranges .. (node['primary' .. vote] == id and THIRDS[vote] or '')
         end
-        lines[#lines + 1] = ('id%d n%d:6379@16379 %s%s - 0 0 0 connected%s\n'):format(
-            id, id, id == node.id and 'myself,' or '', ranges == '' and 'slave' or 'master', ranges)
+        if nodes[id].circle == node.circle then
+            lines[#lines + 1] = ('id%d n%d:6379@16379 %s%s - 0 0 0 connected%s\n'):format(
+                id, id, id == node.id and 'myself,' or '', ranges == '' and 'slave' or 'master', ranges)
+        end
     end
     return table.concat(lines)
 end

@@ -10,7 +10,7 @@ enum { S1 = 2, S2, S3 };
 /* Vote V starts on node V, which has a replica in node V + 3. */
 #define CLUSTER "redis+cluster://n0,n1,n2"
 
-enum { HANDOVER_MS = HANDOVER_NS / NS_PER_MS };
+enum { SUCCESSION_MS = SUCCESSION_NS / NS_PER_MS };
 
 void begin_group(void);
 void begin_cluster(void);

@@ -79,7 +79,7 @@ TEST(a_hash_slot_that_has_moved_is_young_to_a_client_that_saw_it_go_or_finds_its
         if (!loses_keys) {
             join(A, CLUSTER);
         }
-        assert_in_range(delay_of(START(A, WAITING)), 9900 + HANDOVER_MS, 10500 + HANDOVER_MS);
+        assert_in_range(delay_of(START(A, WAITING)), 9900 + SUCCESSION_MS, 10500 + SUCCESSION_MS);
         teardown(NULL);
     }
 }
@@ -118,7 +118,7 @@ TEST(a_seed_that_is_a_replica_leads_to_the_primaries_and_is_then_left_alone) {
     begin_cluster();
     join(A, "redis+cluster://n4");
     assert_status(outcome_of(START(A)), REDLOCK_OK);
-    pass_ms(100);
+    pass_ms(63000);
     assert_int_equal(world.wire_count, 2 * CLUSTER_VOTES);
 }
 
@@ -133,6 +133,46 @@ TEST(hash_slots_have_tags_and_the_format_fixes_them) {
     assert_int_equal(cluster_hash_slot(SPAN("a:"), 2), 10926);
 }
 
+TEST(an_address_that_comes_to_lead_to_another_cluster_takes_no_vote_there) {
+    begin_cluster();
+    for (uint32_t node = CLUSTER_VOTES; node < 2 * CLUSTER_VOTES; node++) {
+        node_set(&world, node, "circle", 1);
+        node_set(&world, node, "is_replica", 0);
+        for (uint32_t vote = 0; vote < CLUSTER_VOTES; vote++) {
+            convince(node, vote, CLUSTER_VOTES + vote);
+        }
+    }
+    join(A, "redis+cluster://n0");
+    const struct actor *a = START(A, .renew = true);
+    pass_ms(2000);
+    world.nodes[2].server = 5;
+    host_reset(&world.hosts[A], 2, 0);
+    pass_ms(30000);
+    assert_string_equal(a->events, "A");
+    for (uint32_t vote = 0; vote < 2; vote++) {
+        redlock_node_stats stats = {.size = sizeof stats};
+        redlock_client_node_stats(world.hosts[A].client, vote, &stats);
+        assert_int_equal(stats.primary[1] - '0', vote);
+        assert_int_equal(stats.agreeing, 2);
+        assert_null(node_leftover(&world, CLUSTER_VOTES + vote));
+    }
+}
+
+TEST(the_replica_of_a_lone_primary_is_found_when_that_dies) {
+    begin_cluster();
+    for (uint32_t vote = 0; vote < CLUSTER_VOTES; vote++) {
+        convince_cluster(vote, 0, REDLOCK_NO_NODE);
+    }
+    join(A, "redis+cluster://n0");
+    pass_ms(2000);
+    promote(3, 0, false);
+    node_kill(&world, 0);
+    for (uint32_t vote = 0; vote < CLUSTER_VOTES; vote++) {
+        convince_cluster(vote, 3, 0);
+    }
+    assert_status(outcome_of(START(A, .wait_ms = 20000)), REDLOCK_OK);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(every_kind_is_handed_over_at_once_whatever_braces_its_name_has),
@@ -144,6 +184,8 @@ int main(void) {
         TIMELINE(other_names_are_granted_while_a_primary_is_dead_or_frozen),
         TIMELINE(a_seed_that_is_a_replica_leads_to_the_primaries_and_is_then_left_alone),
         TIMELINE(hash_slots_have_tags_and_the_format_fixes_them),
+        TIMELINE(an_address_that_comes_to_lead_to_another_cluster_takes_no_vote_there),
+        TIMELINE(the_replica_of_a_lone_primary_is_found_when_that_dies),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 /* A replica that is promoted behind a node's address. */
 #include "timeline.h"
 
-enum { HANDOVER_MS = HANDOVER_NS / NS_PER_MS };
+enum { SUCCESSION_MS = SUCCESSION_NS / NS_PER_MS };
 
 static void fail_over(uint32_t node) {
     node_kill(&world, node);
@@ -35,7 +35,7 @@ TEST(a_client_that_connects_afterwards_waits_out_the_guard) {
     fail_over(1);
     fail_over(2);
     join(B, NULL);
-    assert_in_range(delay_of(START(B, WAITING)), 9900 + HANDOVER_MS, 10100 + HANDOVER_MS);
+    assert_in_range(delay_of(START(B, WAITING)), 9900 + SUCCESSION_MS, 10100 + SUCCESSION_MS);
 }
 
 TEST(a_connected_client_sees_a_promotion_that_kept_the_connection) {
@@ -45,7 +45,7 @@ TEST(a_connected_client_sees_a_promotion_that_kept_the_connection) {
         join(B, NULL);
         pass_ms(100);
         node_promote(&world, 0, is_another);
-        assert_in_range(delay_of(START(B, WAITING)), 9900 + HANDOVER_MS, 10100 + HANDOVER_MS);
+        assert_in_range(delay_of(START(B, WAITING)), 9900 + SUCCESSION_MS, 10100 + SUCCESSION_MS);
         teardown(NULL);
     }
 }
@@ -53,7 +53,7 @@ TEST(a_connected_client_sees_a_promotion_that_kept_the_connection) {
 TEST(the_guard_runs_once_for_all_clients) {
     begin(1, 1);
     fail_over(0);
-    pass_ms(6000 + HANDOVER_MS);
+    pass_ms(6000 + SUCCESSION_MS);
     join(B, NULL);
     assert_in_range(delay_of(START(B, WAITING)), 4000, 4100);
 }

@@ -50,7 +50,7 @@ TEST(a_holder_that_is_cut_off_with_a_minority_stops_before_another_starts) {
         convince(S3, 0, 1);
         join(B, GROUP);
         const struct actor *b = START(B, WAITING, .renew = true);
-        pass_ms_with_one_holder(10000 + HANDOVER_MS + 100);
+        pass_ms_with_one_holder(10000 + SUCCESSION_MS + 100);
         assert_string_equal(a->events, "ARL");
         assert_string_equal(b->events, "A");
         assert_contains(stats_of(A).detail, "only 1 of 3 sentinels");
@@ -161,6 +161,93 @@ TEST(connections_to_sentinels_that_are_dropped_cost_no_vote) {
     assert_string_equal(a->events, "A");
 }
 
+/* Ours has two sentinels, and another group of that name has three, with n1 for its primary. */
+static void begin_two_groups(void) {
+    begin(S3 + 3, 0);
+    for (uint32_t sentinel = S1; sentinel < world.node_count; sentinel++) {
+        node_set(&world, sentinel, "mode", 1);
+        node_set(&world, sentinel, "circle", sentinel >= S3);
+        convince(sentinel, 0, sentinel >= S3);
+    }
+}
+
+TEST(a_listed_sentinel_of_a_larger_group_of_that_name_has_no_say) {
+    begin_two_groups();
+    join(A, "redis+sentinel://n2,n3/g");
+    START(A, .renew = true);
+    world.hosts[B].delay_ns[S1] = world.hosts[B].delay_ns[S2] = 50 * NS_PER_MS;
+    join(B, "redis+sentinel://n4,n2,n3/g");
+    assert_status(outcome_of(START(B, .wait_ms = 90000)), REDLOCK_BUSY);
+    assert_string_equal(stats_of(B).primary, "n0:6379");
+}
+
+TEST(seeds_that_are_evenly_split_between_two_groups_are_refused) {
+    begin_two_groups();
+    join(A, "redis+sentinel://n2,n4/g");
+    assert_status(outcome_of(START(A, .wait_ms = 5000)), REDLOCK_BAD_CONFIG);
+    assert_contains(stats_of(A).detail, "n2:26379 and n4:26379 are in different groups");
+}
+
+TEST(a_holder_keeps_its_lock_while_its_sentinels_are_replaced_in_turn) {
+    begin_two_groups();
+    join(A, "redis+sentinel://n2,n3/g");
+    const struct actor *a = START(A, .renew = true);
+    for (uint32_t sentinel = S3; sentinel < world.node_count; sentinel++) {
+        convince(sentinel, 0, 0);
+        node_set(&world, sentinel, "circle", 0);
+    }
+    for (uint32_t sentinel = S1; sentinel <= S2; sentinel++) {
+        pass_ms(15000);
+        node_set(&world, sentinel, "circle", 2);
+        node_kill(&world, sentinel);
+    }
+    pass_ms(15000);
+    node_kill(&world, S3);
+    pass_ms(15000);
+    assert_string_equal(a->events, "A");
+}
+
+TEST(a_client_comes_back_after_half_of_its_sentinels_are_removed_at_once) {
+    begin_two_groups();
+    node_set(&world, S3 + 2, "circle", 3);
+    for (uint32_t sentinel = S3; sentinel <= S3 + 1; sentinel++) {
+        convince(sentinel, 0, 0);
+        node_set(&world, sentinel, "circle", 0);
+    }
+    join(A, "redis+sentinel://n2,n3/g");
+    pass_ms(2000);
+    for (uint32_t sentinel = S1; sentinel <= S2; sentinel++) {
+        node_set(&world, sentinel, "circle", 2);
+        node_kill(&world, sentinel);
+    }
+    pass_ms(65000);
+    assert_status(outcome_of(START(A, .wait_ms = 1000)), REDLOCK_OK);
+}
+
+/* Neither can tell a new client when the primary took over. */
+TEST(a_successor_waits_out_the_old_primary_without_info_or_a_witness) {
+    for (int lacks_info = 0; lacks_info <= 1; lacks_info++) {
+        begin_group();
+        for (uint32_t node = 0; node <= 1; node++) {
+            node_deny(node, lacks_info ? "INFO" : WITNESS_NAME);
+            node_deny(node, lacks_info ? "INFO" : WITNESS_NAME QUEUE_SUFFIX);
+            node_deny(node, lacks_info ? "INFO" : MARKS_NAME STATE_SUFFIX);
+        }
+        join(A, GROUP);
+        START(A, WAITING, .ttl_ms = 3000, .renew = true);
+        pass_ms(20000);
+        isolate_with_the_old_primary(A, 99000);
+        promote(1, 0, false);
+        convince(S2, 0, 1);
+        convince(S3, 0, 1);
+        join(B, GROUP);
+        const struct actor *b = START(B, WAITING, .ttl_ms = 3000, .renew = true);
+        pass_ms_with_one_holder(3000 + SUCCESSION_MS + 100);
+        assert_string_equal(b->events, "A");
+        teardown(NULL);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_holder_keeps_its_lock_through_a_forced_failover),
@@ -174,6 +261,11 @@ int main(void) {
         TIMELINE(a_loop_that_has_stalled_for_long_still_gets_its_next_lock),
         TIMELINE(a_renewal_that_is_answered_after_the_word_has_run_out_does_not_count),
         TIMELINE(connections_to_sentinels_that_are_dropped_cost_no_vote),
+        TIMELINE(a_listed_sentinel_of_a_larger_group_of_that_name_has_no_say),
+        TIMELINE(seeds_that_are_evenly_split_between_two_groups_are_refused),
+        TIMELINE(a_holder_keeps_its_lock_while_its_sentinels_are_replaced_in_turn),
+        TIMELINE(a_client_comes_back_after_half_of_its_sentinels_are_removed_at_once),
+        TIMELINE(a_successor_waits_out_the_old_primary_without_info_or_a_witness),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -163,7 +163,7 @@ static void play(uint64_t seed) {
         tick(true);
     }
     /* The longest partition, a lock that is left from it, and the guard of a new primary. */
-    const int64_t end_ms = now_ms() + 30000 + 2 * (10000 + HANDOVER_MS);
+    const int64_t end_ms = now_ms() + 30000 + 2 * (10000 + SUCCESSION_MS);
     memset(story.grants, 0, sizeof story.grants);
     while (story.grants[A] == 0 || story.grants[B] == 0 || story.grants[C] == 0) {
         assert_true(now_ms() < end_ms);
