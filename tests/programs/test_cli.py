@@ -280,7 +280,7 @@ class Looking(Command):
         good = f"{self.nodes[0].address},{self.nodes[1].address},"
         for third, advice in [
             (Node(self, "--maxmemory-policy", "allkeys-lru", "--maxmemory", "1gb").address, "noeviction"),
-            (Node(self, "--replicaof", "127.0.0.1", self.nodes[2].port).address, "independent standalone primary"),
+            (Node(self, "--replicaof", "127.0.0.1", self.nodes[2].port).address, "independent primary"),
             (f"localhost:{self.nodes[0].port}", "the same server"),
             (f"redis://:pw@{self.nodes[2].address}", "REDLOCK_PASSWORD"),
         ]:
