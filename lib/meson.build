@@ -14,7 +14,7 @@ layers = {
   'quorum': ['birth', 'clock', 'concerns', 'confirmation', 'lists', 'nodes', 'round', 'scheduler'],
   'lock': ['acquiring', 'attempt', 'broken', 'cards', 'describe', 'detaching', 'handle', 'healing', 'holding', 'line', 'lock', 'locks', 'opposition', 'plain', 'receipt', 'releasing', 'restoring', 'rival', 'saving', 'settling', 'slots', 'turns', 'waiting'],
   'kinds': ['compound', 'group', 'member', 'permits', 'roster', 'shares'],
-  'observe': ['audit', 'breaks', 'init', 'listing', 'marks', 'observer', 'queue', 'scan', 'sealing', 'sights', 'summary', 'watch'],
+  'observe': ['audit', 'breaks', 'init', 'inspection', 'listing', 'marks', 'observer', 'queue', 'scan', 'sealing', 'summary', 'watch'],
   'client': ['alarms', 'client', 'endpoint', 'finder', 'following', 'link', 'noting', 'referees', 'repair', 'warnings'],
   'host': ['loop'],
   'api': ['clients', 'copies', 'locks', 'members', 'observers', 'options', 'sized'],

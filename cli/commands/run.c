@@ -212,10 +212,10 @@ static void watch_job(struct job *job) {
     uv_timer_start(&job->ticker, on_tick, tick_ms, tick_ms);
 }
 
-int run(const struct settings *given) {
-    struct settings copy = *given;
-    const struct settings *settings = &copy;
-    copy.lock.heartbeat_ms = given->check != NULL ? check_heartbeat_ms(given->lock.ttl_ms) : 0;
+int run(const struct settings *settings) {
+    struct settings copy = *settings;
+    copy.lock.heartbeat_ms = copy.check != NULL ? check_heartbeat_ms(copy.lock.ttl_ms) : 0;
+    settings = &copy;
     struct job job = {
         .taking = {.settings = settings, .on_event = on_event, .on_failed = on_failed},
         .check = {.command = settings->check,

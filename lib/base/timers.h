@@ -8,13 +8,13 @@ struct timer {
     uint32_t position;
 };
 
-struct timer_slot {
+struct timer_entry {
     int64_t due_ns;
     struct timer *timer;
 };
 
 struct timers {
-    struct timer_slot *heap; /* the earliest is first */
+    struct timer_entry *heap; /* the earliest is first */
     uint32_t count;
     uint32_t capacity;
 };

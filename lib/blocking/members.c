@@ -125,11 +125,12 @@ redlock_status redlock_blocking_join(redlock_blocking *client, const char *name,
 /* False if the program has been told all of the lock. */
 static bool take_event(redlock_blocking_lock *lock, redlock_member_event *event) {
     const bool was_at_risk = lock->told.event == REDLOCK_AT_RISK;
+    if (lock->told.gain && (lock->is_parting || lock->told.event == REDLOCK_LOST)) {
+        return false;
+    }
     if (!lock->told.gain) {
         lock->told.gain = true;
         *event = REDLOCK_PARTITION_GAINED;
-    } else if (lock->is_parting || lock->told.event == REDLOCK_LOST) {
-        return false;
     } else if (lock->event == REDLOCK_LOST) {
         lock->told.event = REDLOCK_LOST;
         *event = REDLOCK_PARTITION_LOST;

@@ -217,6 +217,7 @@ struct next_turn client_turn(redlock_client *client) {
     FOR_EACH_NODE (node, client->finding) {
         client->due_ns = earlier(client->due_ns, following_run(&client->endpoints[node], now_ns));
     }
+    client->links.encoded.pipeline = NULL;
     FOR_EACH_NODE (node, nodes->all) {
         client->due_ns = earlier(client->due_ns, endpoint_flush(&client->endpoints[node], now_ns));
     }

@@ -294,6 +294,7 @@ static int64_t run_referee(struct finder *finder, struct referee *referee, int64
     if (referee->state != REFEREE_OPEN) {
         return referee->state == REFEREE_DOWN ? referee->retry_ns : NEVER;
     }
+    assert(referee->inquiry != NULL);
     return inquiry_is_waiting(referee->inquiry) ? silence_limit_ns(finder, referee)
                                                 : referee->asked_ns + interval_ns;
 }

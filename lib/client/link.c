@@ -254,6 +254,7 @@ static const struct session_listener listener = {on_greeted, on_answered, may_re
 void link_hang_up(struct link *link, redlock_cause cause) {
     host_of(link)->ops->disconnect(host_of(link)->context, link->connection, false);
     if (link->session != NULL) {
+        link->endpoint->shared->encoded.pipeline = NULL;
         session_close(link->session, cause);
         link->session = NULL;
     }
@@ -395,7 +396,7 @@ static void write_out(struct link *link) {
                                    .is_usher =
                                        scheduler_of(link)->nodes.usher == link->endpoint->node};
     for (bool more = true; more;) {
-        session_write(link->session, role);
+        session_write(link->session, role, &link->endpoint->shared->encoded);
         const struct span bytes = output_unsent(&link->session->output);
         const size_t sent =
             bytes.length > 0 ? host->ops->send(host->context, link->connection, bytes) : 0;

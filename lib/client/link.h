@@ -16,6 +16,7 @@ struct links {
     struct keyspace keyspace;
     char client_name[CLIENT_NAME_MAX + 1];
     struct credentials sentinel_login;
+    struct encoded encoded; /* in this turn */
 };
 
 enum link_role {

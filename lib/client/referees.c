@@ -262,7 +262,7 @@ static void follow_majority(struct referees *referees, const struct referee **pa
 
 void referees_tally(struct referees *referees, uint32_t vote, int64_t now_ns,
                     struct primary *primary) {
-    const struct referee *heard[REFEREES_MAX];
+    const struct referee *heard[REFEREES_MAX] = {0};
     primary->referees = count_referees(referees);
     primary->agreeing = keep_largest_party(heard, gather(referees, now_ns, heard), vote);
     if (primary->agreeing > primary->referees / 2) {

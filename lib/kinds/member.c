@@ -184,9 +184,9 @@ const char *member_owner_of(const redlock_member *member, uint32_t partition) {
 static void write_record(redlock_member *member) {
     uint16_t held[REDLOCK_PARTITIONS_MAX];
     uint32_t count = 0;
-    for (uint16_t number = 0; number < member->roster.partition_count; number++) {
+    for (uint32_t number = 0; number < member->roster.partition_count; number++) {
         if (is_held(&member->partitions[number])) {
-            held[count++] = number;
+            held[count++] = (uint16_t)number;
         }
     }
     struct label *label = OWN_ROUND(member)->topic.label;
@@ -221,7 +221,8 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
     FOR_EACH_NODE (node, task->round.nodes->all) {
         round_send(&task->round, nodeset_of(node),
                    (struct command){.token = member->token,
-                                    .number = member->roster.copies[node].version,
+                                    .partition_count = (uint16_t)member->roster.partition_count,
+                                    .version = member->roster.copies[node].version,
                                     .ttl_ms = ttl_ms});
     }
 }
@@ -232,15 +233,15 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     redlock_member *member = (redlock_member *)task;
     struct roster *roster = &member->roster;
     if (answer->cause == REDLOCK_NODE_TAKEN) {
-        member->refusal = answer->number;
+        member->refusal = answer->partition_count;
     }
     if (answer->cause != REDLOCK_NODE_OK) {
         roster_take(roster, node, 0, SPAN(""));
         return;
     }
-    if (answer->number != roster->copies[node].version) {
+    if (answer->version != roster->copies[node].version) {
         /* If it has no text, the version that we asked with has been dropped since. */
-        roster_take(roster, node, answer->number, answer->text);
+        roster_take(roster, node, answer->version, answer->text);
     }
     member->is_missing |=
         command->op == OP_ROSTER &&
@@ -285,8 +286,8 @@ static void go_by_roster(redlock_member *member, int64_t now_ns) {
 
 static void judge_round(redlock_member *member, int64_t now_ns) {
     struct round *round = OWN_ROUND(member);
-    const enum verdict verdict = round_judge(round, ALL_NODES, now_ns);
-    if (verdict == ROUND_OPEN) {
+    const enum round_result result = round_judge(round, ALL_NODES, now_ns);
+    if (result == ROUND_OPEN) {
         return;
     }
     const int64_t pause_ns = later(poll_ns, member->roster.member_count * poll_gap_ns);
@@ -298,7 +299,7 @@ static void judge_round(redlock_member *member, int64_t now_ns) {
         be_refused(member, now_ns);
     } else if (!has_heartbeat(member, now_ns)) {
         note_trouble(member, REDLOCK_NO_HEARTBEAT, round, now_ns);
-    } else if (verdict == ROUND_LOST) {
+    } else if (result == ROUND_LOST) {
         const redlock_status status = round_failure(round, now_ns);
         note_trouble(member, status == REDLOCK_BUSY ? REDLOCK_NO_QUORUM : status, round, now_ns);
     } else {
@@ -379,7 +380,6 @@ redlock_member *member_begin(const struct member_request *request) {
         return NULL;
     }
     topic_add_label(&OWN_ROUND(member)->topic, key_at + key_length, SPAN(""));
-    OWN_ROUND(member)->topic.slot = (uint16_t)request->partition_count;
     member->locks = request->locks;
     member->name = (struct span){key + prefix.length, name.length};
     member->options = *request->options;

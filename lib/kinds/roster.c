@@ -117,14 +117,14 @@ static uint32_t keep_members(struct record *records, size_t count, uint32_t copy
 static void plan(struct roster *roster) {
     struct share shares[REDLOCK_MEMBERS_MAX];
     clear_holders(roster);
-    for (uint16_t member = 0; member < roster->member_count; member++) {
+    for (uint32_t member = 0; member < roster->member_count; member++) {
         const struct span held = roster->records[member].held;
         shares[member].takes = roster->records[member].takes;
         for (size_t i = 0; i + 1 < held.length; i += 2) {
             const uint32_t partition =
                 (uint32_t)((held.bytes[i] - ZERO) * BASE + held.bytes[i + 1] - ZERO);
             if (partition < roster->partition_count) {
-                roster->holders[partition] = member;
+                roster->holders[partition] = (uint16_t)member;
             }
         }
     }

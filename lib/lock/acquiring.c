@@ -24,7 +24,8 @@ bool acquiring_begin(struct lock *lock, uint64_t wait_ms, int64_t now_ns) {
     if (lock->state == LOCK_PAUSED) {
         become_queued(lock);
     }
-    task_changed(TASK(lock));
+    /* Now, or a million calls in a row would leave all this work to one turn. */
+    task_decide(TASK(lock), now_ns);
     return true;
 }
 
@@ -114,7 +115,7 @@ static redlock_status why_unmet(struct lock *lock) {
     return leader != lock ? REDLOCK_BUSY : REDLOCK_OVERLOADED;
 }
 
-static bool judge_errand(struct lock *lock, int64_t now_ns) {
+static bool judge_reading(struct lock *lock, int64_t now_ns) {
     switch (lock->state) {
     case LOCK_TICKETING:
         return waiting_judge_tickets(lock, now_ns);
@@ -128,7 +129,7 @@ static bool judge_errand(struct lock *lock, int64_t now_ns) {
 static void judge_round(struct lock *lock, int64_t now_ns) {
     redlock_status status = REDLOCK_OK;
     if (lock->state < LOCK_ATTEMPTING) {
-        if (judge_errand(lock, now_ns)) {
+        if (judge_reading(lock, now_ns)) {
             lock_enter(lock, LOCK_PAUSED);
         }
     } else if (!attempt_judge(lock, now_ns, &status)) {

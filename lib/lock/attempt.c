@@ -73,13 +73,13 @@ void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct
     struct attempt *attempt = &lock->acquiring.attempt;
     const bool has_mark = answer->cause == REDLOCK_NODE_OK && lock->fenced;
     if (has_mark) {
-        see_fence(lock->locks, answer->number);
+        see_fence(lock->locks, answer->mark);
         lock->locks->highest_mark =
-            answer->number > lock->locks->highest_mark ? answer->number : lock->locks->highest_mark;
+            answer->mark > lock->locks->highest_mark ? answer->mark : lock->locks->highest_mark;
     }
     const nodeset self = nodeset_of(node);
     if (lock->state == LOCK_HELD && ROUND(lock)->request.op == op && has_mark &&
-        answer->number < lock->handle.fence) {
+        answer->mark < lock->handle.fence) {
         lock->holding.granted |= self & ROUND(lock)->voters;
     }
     if (!lock_is_acquiring(lock)) {
@@ -93,7 +93,7 @@ void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct
         opposition_note(lock, node, answer);
     }
     attempt->refused |= answer->cause == REDLOCK_NODE_TAKEN ? self : 0;
-    attempt->below_fence |= has_mark && answer->number < attempt->fence ? self : 0;
+    attempt->below_fence |= has_mark && answer->mark < attempt->fence ? self : 0;
     if (op != lock->steps->claim) {
         lock->acquiring.plain_won |= answer->cause == REDLOCK_NODE_OK ? self : 0;
         lock->acquiring.plain_unanswered &= ~self;
@@ -135,8 +135,8 @@ bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status) {
         *status = REDLOCK_BUSY;
         return true;
     }
-    const enum verdict verdict = round_judge(round, raising ? below_fence : ALL_NODES, now_ns);
-    if (verdict == ROUND_OPEN) {
+    const enum round_result result = round_judge(round, raising ? below_fence : ALL_NODES, now_ns);
+    if (result == ROUND_OPEN) {
         return false;
     }
     const nodeset hopeful = round->yes | (round->pending & nodes_expected(round->nodes));
@@ -145,7 +145,7 @@ bool attempt_judge(struct lock *lock, int64_t now_ns, redlock_status *status) {
         *status = REDLOCK_EXPIRED;
     } else if (lock->is_broken) {
         *status = REDLOCK_BROKEN;
-    } else if (verdict == ROUND_LOST) {
+    } else if (result == ROUND_LOST) {
         *status = (round->request.op == OP_ADOPT ? receipt_failure : round_failure)(round, now_ns);
     } else if (lock->fenced && !raising && !is_quorum(round->nodes, below_fence & round->voters)) {
         raise_fence(lock, now_ns);

@@ -26,7 +26,7 @@ static nodeset send_card(const struct lock *lock, nodeset wanted, struct span ca
         struct pipeline *pipeline = &nodes->at[node].pipeline;
         if (pipeline_make_room(pipeline, 1)) {
             pipeline_push(pipeline,
-                          &(struct command){.topic = topic, .op = OP_CARD, .number = wall_ms});
+                          &(struct command){.topic = topic, .op = OP_CARD, .wall_ms = wall_ms});
             sent |= nodeset_of(node);
         }
     }

@@ -153,11 +153,11 @@ static bool quorum_may_hold_token(const struct lock *lock) {
 
 /* As for an attempt's own fence, a node counts only if no other grant can have come in between. */
 static void judge_raise(struct lock *lock, int64_t now_ns) {
-    const enum verdict verdict = round_judge(ROUND(lock), lock->holding.granted, now_ns);
-    if (verdict == ROUND_WON) {
+    const enum round_result result = round_judge(ROUND(lock), lock->holding.granted, now_ns);
+    if (result == ROUND_WON) {
         lock->handle.fence = lock->holding.wanted_fence;
         finish_extension(lock, REDLOCK_OK);
-    } else if (verdict == ROUND_LOST) {
+    } else if (result == ROUND_LOST) {
         const redlock_status status = round_failure(ROUND(lock), now_ns);
         finish_extension(lock, status == REDLOCK_BUSY ? REDLOCK_NO_QUORUM : status);
     }
@@ -165,8 +165,8 @@ static void judge_raise(struct lock *lock, int64_t now_ns) {
 
 static void judge_extension(struct lock *lock, int64_t now_ns) {
     struct holding *holding = &lock->holding;
-    const enum verdict verdict = round_judge(ROUND(lock), ALL_NODES, now_ns);
-    if (verdict == ROUND_WON) {
+    const enum round_result result = round_judge(ROUND(lock), ALL_NODES, now_ns);
+    if (result == ROUND_WON) {
         const int64_t until_ns =
             holding->round_start_ns + lock_validity_ns(lock, holding->round_ttl_ms);
         const bool is_new_lease = until_ns >= now_ns + left_ns(lock, now_ns);
@@ -178,7 +178,7 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
             plan_renewal(lock, now_ns + left_ns(lock, now_ns));
             finish_extension(lock, REDLOCK_OK);
         }
-    } else if (verdict == ROUND_LOST) {
+    } else if (result == ROUND_LOST) {
         lock->locks->stats.extensions_failed++;
         const int64_t pause_ns =
             jitter_ns(&TASK(lock)->scheduler->jitter, ms_to_ns(lock->ttl_ms) / 16);

@@ -13,7 +13,7 @@ struct lock *line_leave(struct lock *lock);
 /* NULL if nobody waits for the key. */
 struct lock *line_first(const struct locks *locks, struct span key);
 
-/* A line is a ring: the last comes before the first. */
+/* A line is circular: the last comes before the first. */
 static inline struct lock *line_next(const struct lock *lock) {
     return CONTAINER_OF(lock->acquiring.waiting.link.next, struct lock, acquiring.waiting.link);
 }

@@ -190,11 +190,11 @@ static inline void lock_name_waiter(struct lock *lock) {
 static inline struct command lock_command(const struct lock *lock, enum op op, uint32_t ttl_ms,
                                           uint64_t fence) {
     const struct topic *topic = TOPIC(lock);
-    const bool is_dated = topic->is_reader && topic->label != NULL;
-    return (struct command){.op = op,
-                            .token = lock->token,
-                            .ttl_ms = ttl_ms,
-                            .number = is_dated ? topic->label->since_ms : fence};
+    struct command command = {.op = op, .token = lock->token, .ttl_ms = ttl_ms, .fence = fence};
+    if (topic->is_reader && topic->label != NULL) {
+        command.since_ms = topic->label->since_ms;
+    }
+    return command;
 }
 
 void lock_enter(struct lock *lock, enum lock_state state);

@@ -62,10 +62,10 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     if (command->claim == CLAIM_ACCEPT && command->token == lock->token) {
         waiting_accepted(lock, node, answer);
     }
-    if (answer->cause == REDLOCK_NODE_ABSENT && answer->number == EXTENSION_SEALED) {
+    if (answer->cause == REDLOCK_NODE_ABSENT && answer->extension == EXTENSION_SEALED) {
         broken_meet_seal(lock);
     } else if (op == OP_HEAL || op == OP_SHARE_HEAL) {
-        if (lock->state == LOCK_HELD && command->flag) {
+        if (lock->state == LOCK_HELD && command->restores) {
             restoring_answered(lock, node, answer);
         } else if (lock->state == LOCK_HELD && command->round == task->round.id) {
             healing_answered(lock, node, answer);

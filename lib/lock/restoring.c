@@ -58,7 +58,7 @@ static bool put_back(struct lock *lock, uint32_t node, int64_t now_ns) {
     const struct nodes *nodes = ROUND(lock)->nodes;
     struct command command =
         lock_command(lock, lock->steps->heal, restoring_ttl_ms(lock, now_ns), lock->handle.fence);
-    command.flag = true;
+    command.restores = true;
     lock_name_waiter(lock);
     lock->holding.granted &= ~nodeset_of(node);
     return nodeset_has(nodes->usable, node) && nodes->at[node].pipeline.count < BACKLOG_MAX / 2 &&
@@ -97,15 +97,17 @@ void restoring_answered(struct lock *lock, uint32_t node, const struct answer *a
     if (!nodeset_has(restoring->backers, node)) {
         return;
     }
+    const uint32_t backer_count = nodeset_count(restoring->backers);
+    assert(backer_count > 0);
     if (answer->cause == REDLOCK_NODE_OK && now_ns < in_time_until_ns(lock, node)) {
         ROUND(lock)->no &= ~self;
     } else if (answer->cause == REDLOCK_NODE_OK ||
-               restoring->refusals >= REFUSALS_MAX * nodeset_count(restoring->backers)) {
+               restoring->refusals >= REFUSALS_MAX * backer_count) {
         drop_backer(lock, node);
     } else {
         restoring->due |= self;
         restoring->unanswered |= answer->cause != REDLOCK_NODE_ABSENT ? self : 0;
-        restoring->retry_ns =
-            now_ns + (first_pause_ns << restoring->refusals++ / nodeset_count(restoring->backers));
+        restoring->retry_ns = now_ns + (first_pause_ns << (restoring->refusals / backer_count));
+        restoring->refusals++;
     }
 }

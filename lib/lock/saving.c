@@ -38,7 +38,7 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
                                            locks, (uint32_t)receipt->ttl_ms, now_ns),
                                        .barred = barred});
     struct command command = {
-        .token = saving->new_token, .ttl_ms = ttl_ms, .number = receipt->fence};
+        .token = saving->new_token, .ttl_ms = ttl_ms, .fence = receipt->fence};
     round_send(round, receipt->confirmed, command);
     command.takes = TAKES_NEXT_TOKEN;
     round_send(round, receipt->healed & ~receipt->confirmed, command);
@@ -50,8 +50,8 @@ static void answered(struct task *task, uint32_t node, const struct command *com
                      const struct answer *answer, bool counted) {
     (void)command, (void)counted;
     struct saving *saving = (struct saving *)task;
-    saving->is_broken |= answer->number == EXTENSION_SEALED;
-    saving->healed |= answer->number == EXTENSION_HEALED ? nodeset_of(node) : 0;
+    saving->is_broken |= answer->extension == EXTENSION_SEALED;
+    saving->healed |= answer->extension == EXTENSION_HEALED ? nodeset_of(node) : 0;
 }
 
 static void finish(struct saving *saving, redlock_status status) {

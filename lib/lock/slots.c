@@ -22,7 +22,7 @@ struct search {
     uint32_t first; /* of those that the latest look has read */
     uint32_t misses;
     uint32_t eager_looks;
-    uint32_t readings; /* nodes that have sent signs in that look */
+    uint32_t readings; /* nodes that have sent codes in that look */
     bool has_several_hints;
     /* It has been taken out of queues, and its look is for a slot that was offered in its place. */
     bool is_owed;
@@ -140,7 +140,7 @@ static void look(struct lock *lock, struct command command, uint32_t first, uint
     }
     search->readings = 0;
     search->first = first;
-    command.number = count;
+    command.slot_count = count;
     waiting_open_look(lock, command.claim != CLAIM_NOTHING ? OP_JOIN : OP_VACANCY, now_ns);
     TOPIC(lock)->slot = (uint16_t)search->first;
     round_send(ROUND(lock), ALL_NODES, command);
@@ -172,8 +172,8 @@ static void start_in_queue(struct lock *lock, int64_t now_ns, uint64_t wall_us) 
     const bool reads = search->is_owed || search->eager_looks > 0 || looks_for_all;
     /* Slots that may be read must be declared, and each grant comes with a claim. */
     const bool may_read = reads || claim == CLAIM_NOTHING || lock->slots <= WINDOW;
-    look(lock, (struct command){.claim = claim, .flag = reads}, 0, may_read ? lock->slots : 0,
-         now_ns);
+    look(lock, (struct command){.claim = claim, .reads_slots = reads}, 0,
+         may_read ? lock->slots : 0, now_ns);
     search->eager_looks -= search->eager_looks > 0;
 }
 
@@ -184,7 +184,7 @@ static void start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
         return;
     }
     if (search->next == NO_SLOT && search->reach != 0 && lock->status == REDLOCK_BUSY) {
-        look(lock, (struct command){.flag = true},
+        look(lock, (struct command){.reads_slots = true},
              random_below(lock, lock->slots - search->reach + 1), search->reach, now_ns);
         return;
     }
@@ -202,13 +202,13 @@ static void start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
 
 static void answered(struct lock *lock, uint32_t node, const struct answer *answer) {
     struct search *search = lock->search;
-    const struct span signs = answer->text;
-    for (size_t i = 0; i < signs.length && search->first + i < lock->slots; i++) {
+    const struct span codes = answer->text;
+    for (size_t i = 0; i < codes.length && search->first + i < lock->slots; i++) {
         struct tally *tally = &search->slots[search->first + i];
-        tally->free = (uint8_t)(tally->free + (signs.bytes[i] == FREE_SIGN[0]));
-        tally->open = (uint8_t)(tally->open + (signs.bytes[i] != TAKEN_SIGN[0]));
+        tally->free = (uint8_t)(tally->free + (codes.bytes[i] == FREE_CODE[0]));
+        tally->open = (uint8_t)(tally->open + (codes.bytes[i] != TAKEN_CODE[0]));
     }
-    search->readings += signs.length > 0;
+    search->readings += codes.length > 0;
     for (size_t i = 3; i < answer->reply.count; i++) {
         waiting_hear(lock->locks, node, answer->reply.values[i].text);
     }

@@ -34,7 +34,7 @@ static void glance(struct lock *lock, int64_t now_ns) {
         waiting->glance.is_shared || waiting->expiry_ns < now_ns + 2 * POLL_MS * NS_PER_MS;
     waiting->glance = (struct glance){.before = waiting->glance.latest};
     waiting_open_look(lock, OP_GLANCE, now_ns);
-    round_send(ROUND(lock), ALL_NODES, (struct command){.flag = needs_time});
+    round_send(ROUND(lock), ALL_NODES, (struct command){.needs_time = needs_time});
 }
 
 static void start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
@@ -84,15 +84,15 @@ static void plan_for_expiry(struct lock *lock, int64_t now_ns) {
 
 static bool judge_look(struct lock *lock, int64_t now_ns) {
     struct waiting *waiting = WAITER(lock);
-    const enum verdict verdict = round_judge(ROUND(lock), ALL_NODES, now_ns);
-    if (verdict == ROUND_OPEN) {
+    const enum round_result result = round_judge(ROUND(lock), ALL_NODES, now_ns);
+    if (result == ROUND_OPEN) {
         return false;
     }
     waiting_rest(lock, now_ns);
     plan_for_expiry(lock, now_ns);
     /* The claim also finds out who has the key now, and for how long. */
     waiting->changes += !waiting->glance.is_unchanged;
-    if (verdict == ROUND_LOST || waiting->must_claim ||
+    if (result == ROUND_LOST || waiting->must_claim ||
         waiting->changes >= (waiting->is_far_back ? FAR_CHANGES : 1)) {
         claim_now(lock);
     }

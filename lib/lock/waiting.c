@@ -245,7 +245,8 @@ void waiting_start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
                                        .born_before_ns = NEVER,
                                        .keeps_causes = true});
     round_send(round, is_quorum(round->nodes, round->voters) ? ALL_NODES : 0,
-               (struct command){.flag = line_previous(first_in_line(lock))->state == LOCK_BEHIND});
+               (struct command){.reserves_ticket =
+                                    line_previous(first_in_line(lock))->state == LOCK_BEHIND});
 }
 
 static void give_out_tickets(struct lock *first, uint64_t highest) {
@@ -264,16 +265,16 @@ static void give_out_tickets(struct lock *first, uint64_t highest) {
 bool waiting_judge_tickets(struct lock *lock, int64_t now_ns) {
     struct waiting *waiting = WAITER(lock);
     const struct round *round = ROUND(lock);
-    const enum verdict verdict = round_judge(ROUND(lock), ALL_NODES, now_ns);
-    if (verdict == ROUND_OPEN) {
+    const enum round_result result = round_judge(ROUND(lock), ALL_NODES, now_ns);
+    if (result == ROUND_OPEN) {
         return false;
     }
     const bool has_yet_to_try = TOPIC(lock)->ticket == 0 && !lock->acquiring.tried;
-    if (has_yet_to_try && (verdict == ROUND_LOST || round->highest_yes == 0)) {
+    if (has_yet_to_try && (result == ROUND_LOST || round->highest_yes == 0)) {
         /* The crowd has gone. */
         note_crowd(lock, now_ns - crowded_for_ns);
         waiting->wants_ticket = false;
-    } else if (verdict == ROUND_WON) {
+    } else if (result == ROUND_WON) {
         give_out_tickets(first_in_line(lock), round->highest_yes);
     } else if (TOPIC(lock)->ticket == 0) {
         waiting_rest(lock, now_ns);

@@ -14,7 +14,7 @@ struct audit {
     uint64_t guard_ms;
     int64_t started_ns;
     uint64_t wall_us; /* at that moment */
-    uint64_t marks[FENCE_SLOTS];
+    uint64_t marks[FENCE_BUCKETS];
 };
 
 bool audit_mark(uint64_t mark, uint64_t clock_us, uint64_t guard_ms, struct text *text) {
@@ -76,8 +76,8 @@ static void tell(struct task *task, int64_t now_ns) {
         advise(audit, REDLOCK_LOG_UNSAFE, REDLOCK_NO_NODE, line);
     }
     uint64_t highest = 0;
-    for (uint32_t slot = 0; slot < FENCE_SLOTS; slot++) {
-        highest = audit->marks[slot] > highest ? audit->marks[slot] : highest;
+    for (uint32_t bucket = 0; bucket < FENCE_BUCKETS; bucket++) {
+        highest = audit->marks[bucket] > highest ? audit->marks[bucket] : highest;
     }
     text = TEXT_IN(line);
     const uint64_t wall_us = audit->wall_us + (uint64_t)((now_ns - audit->started_ns) / NS_PER_US);

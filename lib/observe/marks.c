@@ -1,5 +1,8 @@
 #include "observe/marks.h"
 
+enum { MARKS_TEXT_SIZE = FENCE_BUCKETS * sizeof "1023 9223372036854775807 " };
+
+/* Its topic has room for the marks as text. */
 struct copy {
     struct observer observer;
     nodeset targets;
@@ -8,15 +11,14 @@ struct copy {
     nodeset failed;
     int64_t read_ns;
     uint64_t nonces[REDLOCK_NODES_MAX]; /* of the nodes' witnesses then */
-    uint64_t marks[FENCE_SLOTS];
-    char text[FENCE_SLOTS * sizeof "1023 9223372036854775807 "];
+    uint64_t marks[FENCE_BUCKETS];
 };
 
-void marks_merge(uint64_t marks[FENCE_SLOTS], const struct answer *answer) {
+void marks_merge(uint64_t marks[FENCE_BUCKETS], const struct answer *answer) {
     struct span rest = answer->reply.values->text;
     for (uint64_t pair[2]; span_take_numbers(&rest, pair, 2);) {
         /* A damaged mark must not spread. */
-        if (pair[0] < FENCE_SLOTS && pair[1] <= MARK_MAX && pair[1] > marks[pair[0]]) {
+        if (pair[0] < FENCE_BUCKETS && pair[1] <= MARK_MAX && pair[1] > marks[pair[0]]) {
             marks[pair[0]] = pair[1];
         }
     }
@@ -43,18 +45,18 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
         round_send(round, ALL_NODES, (struct command){0});
         return;
     }
-    struct text text = TEXT_IN(copy->text);
-    for (uint32_t slot = 0; slot < FENCE_SLOTS; slot++) {
-        if (copy->marks[slot] != 0) {
-            text_add(&text, "%u %llu ", slot, (unsigned long long)copy->marks[slot]);
+    struct text text = text_in(round->topic.label->text, MARKS_TEXT_SIZE);
+    for (uint32_t bucket = 0; bucket < FENCE_BUCKETS; bucket++) {
+        if (copy->marks[bucket] != 0) {
+            text_add(&text, "%u %llu ", bucket, (unsigned long long)copy->marks[bucket]);
         }
     }
-    round->topic.key = (struct span){text.buffer, text.length};
+    round->topic.label->length = text.length;
     observer_open(task, OP_CARRY);
     FOR_EACH_NODE (node, round->nodes->all & copy->targets) {
         round_send(round, nodeset_of(node),
-                   (struct command){.flag = copy->forgets_lists,
-                                    .number = is_last_copy(copy, node) ? copy->nonces[node] : 0});
+                   (struct command){.forgets_lists = copy->forgets_lists,
+                                    .nonce = is_last_copy(copy, node) ? copy->nonces[node] : 0});
     }
 }
 
@@ -95,9 +97,10 @@ static void tell(struct task *task, int64_t now_ns) {
 bool marks_copy_begin(struct observers *observers, nodeset targets, bool forgets_lists,
                       redlock_finding_cb on_finding, void *data) {
     static const struct task_type type = {start, answered, observer_decide, tell, NULL};
-    struct copy *copy =
-        observer_begin(observers, &type, sizeof *copy, span_of(""), span_of(""), on_finding, data);
+    struct copy *copy = observer_begin(observers, &type, label_end(sizeof *copy, MARKS_TEXT_SIZE),
+                                       span_of(""), span_of(""), on_finding, data);
     if (copy != NULL) {
+        topic_add_label(&copy->observer.task.round.topic, sizeof *copy, SPAN(""));
         copy->targets = targets;
         copy->forgets_lists = forgets_lists;
     }

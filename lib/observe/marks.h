@@ -1,4 +1,4 @@
-/* Copies the highest fence mark of each slot from a quorum to some or all nodes.
+/* Copies the highest fence mark of each bucket from a quorum to some or all nodes.
  *
  * After a node list has changed by one node, a quorum of the new list meets every quorum of the old
  * one. So the new list is all that this needs. After a node has lost its marks, a quorum may be too
@@ -12,4 +12,4 @@ bool marks_copy_begin(struct observers *observers, nodeset targets, bool forgets
                       redlock_finding_cb on_finding, void *data);
 
 /* Raises `marks` to those in an answer to OP_SURVEY. */
-void marks_merge(uint64_t marks[FENCE_SLOTS], const struct answer *answer);
+void marks_merge(uint64_t marks[FENCE_BUCKETS], const struct answer *answer);

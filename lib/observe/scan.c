@@ -114,11 +114,12 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
     const struct scan *scan = (struct scan *)task;
     observer_open(task, scan->kind == SCAN_SLOTS ? OP_SLOTS : OP_SCAN);
     FOR_EACH_NODE (node, scan->scanning) {
-        struct command command = {.number = scan->pages[node].cursor,
-                                  .flag = scan->kind == SCAN_TRACES};
+        const uint64_t cursor = scan->pages[node].cursor;
+        struct command command = {.cursor = cursor, .finds_any_type = scan->kind == SCAN_TRACES};
         if (scan->kind == SCAN_SLOTS) {
-            task->round.topic.slot = (uint16_t)(command.number % REDLOCK_SLOTS_MAX);
-            command.number = (uint64_t)REDLOCK_SLOTS_MAX - task->round.topic.slot;
+            const uint64_t first = cursor % REDLOCK_SLOTS_MAX;
+            task->round.topic.slot = (uint16_t)first;
+            command = (struct command){.slot_count = REDLOCK_SLOTS_MAX - first};
         }
         round_send(&task->round, nodeset_of(node), command);
     }
@@ -153,7 +154,7 @@ static void answered(struct task *task, uint32_t node, const struct command *com
         copies[i] = (struct span){bytes, keys[i].text.length};
         bytes = mempcpy(bytes, keys[i].text.bytes, keys[i].text.length);
     }
-    scan->pages[node] = (struct page){answer->number, copies, count};
+    scan->pages[node] = (struct page){answer->cursor, copies, count};
 }
 
 static int64_t decide(struct task *task, int64_t now_ns) {
@@ -214,11 +215,11 @@ static void tell(struct task *task, int64_t now_ns) {
 
 static struct command sift_for(enum scan_kind kind, bool is_literal, uint32_t expire_ms) {
     if (kind == SCAN_TRACES) {
-        return (struct command){.op = OP_TRACE, .flag = is_literal};
+        return (struct command){.op = OP_TRACE, .counts_others = is_literal};
     }
     const enum sought locks = is_literal ? SOUGHT_LOCKS : SOUGHT_OURS;
     return (struct command){
-        .op = OP_SIFT, .number = kind == SCAN_SWEEP ? SOUGHT_ENDLESS : locks, .ttl_ms = expire_ms};
+        .op = OP_SIFT, .sought = kind == SCAN_SWEEP ? SOUGHT_ENDLESS : locks, .ttl_ms = expire_ms};
 }
 
 bool scan_begin(struct observers *observers, enum scan_kind kind, struct span pattern,

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "observe/sights.h"
+#include "observe/inspection.h"
 
 enum { LOOKS_MAX = 3, SEAL_ROUNDS_MAX = 7, WHOSE_SIZE = TOKEN_LENGTH + 1 + REDLOCK_OWNER_MAX + 1 };
 
@@ -24,7 +24,7 @@ struct sealing {
         uint64_t left_ms; /* by an answer that has not been dated yet */
         int64_t end_ns;
     } keys[REDLOCK_NODES_MAX];
-    struct sight sights[]; /* by node */
+    struct inspection inspections[]; /* by node */
 };
 
 /* A key that is gone long before its time has most likely gone with the holder's release, and then
@@ -47,9 +47,10 @@ static void send_seals(struct sealing *sealing, int64_t now_ns) {
     observer_open(task, OP_SEAL);
     FOR_EACH_NODE (node, task->round.nodes->all) {
         round_send(&task->round, nodeset_of(node),
-                   (struct command){.number = sealing->view.holder->finding.holder,
+                   (struct command){.digest = sealing->view.holder->finding.holder,
                                     .ttl_ms = capped_ms,
-                                    .flag = !is_probe && may_seal_if_free(sealing, node, now_ns)});
+                                    .seals_free_key =
+                                        !is_probe && may_seal_if_free(sealing, node, now_ns)});
     }
     sealing->seal_rounds++;
 }
@@ -59,13 +60,13 @@ static void send_evictions(struct sealing *sealing) {
     struct task *task = &sealing->observer.task;
     const bool is_clear =
         is_quorum(task->round.nodes, sealing->view.holding) || !sealing->is_forced;
-    const struct sight *holder = is_clear ? sealing->view.holder : NULL;
+    const struct inspection *holder = is_clear ? sealing->view.holder : NULL;
     observer_open(task, OP_EVICT);
     FOR_EACH_NODE (node, task->round.nodes->all) {
-        const struct sight *sight = holder != NULL ? holder : &sealing->sights[node];
-        const bool is_lock = sight->finding.state == REDLOCK_KEY_HELD;
+        const struct inspection *inspection = holder != NULL ? holder : &sealing->inspections[node];
+        const bool is_lock = inspection->finding.state == REDLOCK_KEY_HELD;
         round_send(&task->round, nodeset_of(node),
-                   (struct command){.number = is_lock ? sight->finding.holder : 0});
+                   (struct command){.digest = is_lock ? inspection->finding.holder : 0});
     }
 }
 
@@ -87,12 +88,12 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     struct sealing *sealing = (struct sealing *)task;
     if (counted && answer->cause == REDLOCK_NODE_OK && command->op == OP_INSPECT &&
         !sealing->has_looked) {
-        sight_read(&sealing->sights[node], answer);
-        sealing->keys[node].left_ms = sealing->sights[node].finding.ttl_ms;
+        inspection_read(&sealing->inspections[node], answer);
+        sealing->keys[node].left_ms = sealing->inspections[node].finding.ttl_ms;
     } else if (counted && command->op == OP_SEAL) {
         /* A seal that we know shows only how we have lengthened it. Any other may stand on a
          * renewal that we have not heard of, because the answer to its round was late or lost. */
-        const bool is_known = answer->number != 0 && nodeset_has(sealing->known, node);
+        const bool is_known = answer->was_sealed != 0 && nodeset_has(sealing->known, node);
         sealing->keys[node].left_ms = is_known ? 0 : answer->left_ms;
     }
 }
@@ -134,8 +135,8 @@ static bool judge_look(struct sealing *sealing, redlock_status *result) {
     struct round *round = &sealing->observer.task.round;
     const struct view *view = &sealing->view;
     /* A holder may have its quorum on nodes that we cannot see. */
-    sights_sum_up(sealing->sights, &sealing->observer, round->nodes->all & ~round->yes,
-                  sealing->wall_ms, &sealing->view);
+    inspections_sum_up(sealing->inspections, &sealing->observer, round->nodes->all & ~round->yes,
+                       sealing->wall_ms, &sealing->view);
     sealing->has_looked = true;
     sealing->looks++;
     sealing->seal_rounds = sealing->sealed = sealing->known = 0;
@@ -214,7 +215,8 @@ bool sealing_begin(struct observers *observers, struct span name,
     static const struct task_type type = {start, answered, decide, tell, NULL};
     static const char room[WHOSE_SIZE];
     struct sealing *sealing = NULL;
-    const size_t size = sizeof *sealing + observers->scheduler->nodes.count * sizeof(struct sight);
+    const size_t size =
+        sizeof *sealing + observers->scheduler->nodes.count * sizeof(struct inspection);
     sealing = observer_begin(observers, &type, label_end(size, sizeof room), observers->prefix,
                              name, NULL, data);
     if (sealing != NULL) {

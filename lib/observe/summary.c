@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "observe/inspection.h"
 #include "observe/queue.h"
-#include "observe/sights.h"
 
 struct summing {
     struct observer observer;
@@ -16,7 +16,7 @@ struct summing {
     uint32_t slots;      /* if the key is one of them */
     char *first_waiters; /* as in a report of its queue, or NULL */
     size_t first_waiters_length;
-    struct sight sights[]; /* by node */
+    struct inspection inspections[]; /* by node */
 };
 
 static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
@@ -31,8 +31,8 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     (void)command;
     struct summing *summing = (struct summing *)task;
     if (counted && answer->cause == REDLOCK_NODE_OK) {
-        sight_read(&summing->sights[node], answer);
-        if (summing->is_hasty && sights_agree(summing->sights, &task->round)) {
+        inspection_read(&summing->inspections[node], answer);
+        if (summing->is_hasty && inspections_agree(summing->inspections, &task->round)) {
             task->round.request.not_awaited = ALL_NODES;
         }
     }
@@ -41,7 +41,7 @@ static void answered(struct task *task, uint32_t node, const struct command *com
 static void on_queue(const struct queue_report *report, void *data) {
     struct summing *summing = data;
     FOR_EACH_NODE (node, summing->observer.task.round.yes & report->answered) {
-        redlock_finding *finding = &summing->sights[node].finding;
+        redlock_finding *finding = &summing->inspections[node].finding;
         /* A slot's own queue is another, and the waiter that has an offer is in none. */
         const uint64_t others =
             summing->slots != 0 ? finding->waiters : finding->state == REDLOCK_KEY_OFFERED;
@@ -61,9 +61,9 @@ static bool read_queue(struct summing *summing) {
     const struct task *task = &summing->observer.task;
     bool has_waiters = false;
     FOR_EACH_NODE (node, task->round.yes) {
-        const struct sight *sight = &summing->sights[node];
-        summing->slots = sight->slots > summing->slots ? sight->slots : summing->slots;
-        has_waiters |= sight->finding.waiters > 0;
+        const struct inspection *inspection = &summing->inspections[node];
+        summing->slots = inspection->slots > summing->slots ? inspection->slots : summing->slots;
+        has_waiters |= inspection->finding.waiters > 0;
     }
     return (has_waiters || summing->slots != 0) && !task->scheduler->closing &&
            queue_begin(summing->observer.observers,
@@ -75,7 +75,7 @@ static bool read_queue(struct summing *summing) {
 static redlock_status report_findings(struct summing *summing, const redlock_summary *summary) {
     FOR_EACH_NODE (node, summing->observer.task.round.nodes->all) {
         observer_report(&summing->observer, node, summing->observer.task.round.topic.key,
-                        summing->sights[node].finding);
+                        summing->inspections[node].finding);
     }
     return summary->verdict == REDLOCK_VERDICT_FREE ? REDLOCK_OK : REDLOCK_BUSY;
 }
@@ -99,7 +99,7 @@ static void tell(struct task *task, int64_t now_ns) {
     }
     struct view view;
     struct first_waiters room;
-    sights_sum_up(summing->sights, &summing->observer, 0, summing->wall_ms, &view);
+    inspections_sum_up(summing->inspections, &summing->observer, 0, summing->wall_ms, &view);
     if (summing->first_waiters != NULL) {
         queue_list((struct span){summing->first_waiters, summing->first_waiters_length},
                    summing->wall_ms, &room, &view.summary);
@@ -118,7 +118,8 @@ static void tell(struct task *task, int64_t now_ns) {
 bool summary_begin(struct observers *observers, const struct summary_request *request) {
     static const struct task_type type = {start, answered, observer_decide, tell, NULL};
     struct summing *summing = NULL;
-    const size_t size = sizeof *summing + observers->scheduler->nodes.count * sizeof(struct sight);
+    const size_t size =
+        sizeof *summing + observers->scheduler->nodes.count * sizeof(struct inspection);
     summing = observer_begin(observers, &type, size, observers->prefix, request->name,
                              request->on_finding, request->data);
     if (summing == NULL) {

@@ -7,11 +7,11 @@ static const int64_t poll_ns = 300 * NS_PER_MS;
 struct redlock_watcher {
     struct observer observer; /* without a callback once it has been ended */
     bool is_summing_up;
-    int64_t due_ns;     /* of the next glance; NEVER during one */
-    uint32_t glimpse;   /* a hash of what the latest glance showed */
-    bool is_stale;      /* no summary has shown that yet */
-    uint64_t change_id; /* as last told */
-    uint32_t hashes[];  /* of the value, by node */
+    int64_t due_ns;       /* of the next glance; NEVER during one */
+    uint32_t glance_hash; /* a hash of what the latest glance showed */
+    bool is_stale;        /* no summary has shown that yet */
+    uint64_t change_id;   /* as last told */
+    uint32_t hashes[];    /* of the value, by node */
 };
 
 static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
@@ -41,7 +41,7 @@ static void answered(struct task *task, uint32_t node, const struct command *com
 }
 
 /* Of the value that has a quorum, or else of all that was seen. */
-static uint32_t glimpse_of(const redlock_watcher *watcher) {
+static uint32_t hash_glance(const redlock_watcher *watcher) {
     const struct round *round = &watcher->observer.task.round;
     uint32_t all = round->yes;
     FOR_EACH_NODE (node, round->yes) {
@@ -103,9 +103,9 @@ static void tell(struct task *task, int64_t now_ns) {
         observer_finish(observer, REDLOCK_CLOSED);
         return;
     }
-    const uint32_t glimpse = glimpse_of(watcher);
-    watcher->is_stale |= glimpse != watcher->glimpse;
-    watcher->glimpse = glimpse;
+    const uint32_t glance_hash = hash_glance(watcher);
+    watcher->is_stale |= glance_hash != watcher->glance_hash;
+    watcher->glance_hash = glance_hash;
     if (watcher->is_stale) {
         const struct span key = task->round.topic.key;
         const size_t skipped = observer->observers->prefix.length;

@@ -6,9 +6,9 @@
 
 enum { HASH_SLOTS = 16384 };
 
-/* The hash slot of a vote. The three are a third of the ring apart, so that the usual layouts put
- * them on three primaries, and the prefix picks them, so that prefixes spread over a large cluster.
- * Like the next function, this is part of the format. */
+/* The hash slot of a vote. The three are a third of all hash slots apart, so that the usual layouts
+ * put them on three primaries, and the prefix picks them, so that prefixes spread over a large
+ * cluster. Like the next function, this is part of the format. */
 uint32_t cluster_hash_slot(struct span prefix, uint32_t vote);
 
 /* Writes the first of "{aaaa}", "{aaab}" and so on that falls in the hash slot. */

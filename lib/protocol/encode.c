@@ -50,7 +50,7 @@ static inline void put_key(const struct encoder *encoder, struct span key, struc
 
 static void put_slot_keys(const struct encoder *encoder, const struct command *command) {
     const struct span stem = topic_stem(command->topic);
-    for (uint32_t slot = command->slot; slot < command->slot + command->number; slot++) {
+    for (uint32_t slot = command->slot; slot < command->slot + command->slot_count; slot++) {
         char suffix[SLOT_SUFFIX_MAX];
         put_key(encoder, stem, slot_suffix(slot, suffix));
     }
@@ -153,17 +153,74 @@ static void put_waiter(const struct encoder *encoder, const struct topic *topic)
     size_t length = TOKEN_LENGTH;
     keyspace_token(encoder->keyspace, topic->waiter, name);
     if (topic->is_reader) {
-        name[length++] = READER_SIGN[0];
+        name[length++] = READER_CODE[0];
     }
     name[length++] = encoder->role.is_heard ? '+' : '-';
     output_word(encoder->output, (struct span){name, length});
 }
 
-static inline void put_field(const struct encoder *encoder, const struct command *command,
-                             enum field field) {
-    struct output *output = encoder->output;
+static uint64_t number_of(const struct encoder *encoder, const struct command *command,
+                          enum field field) {
     const struct topic *topic = command->topic;
     char key[SLOT_KEY_SIZE];
+    switch (field) {
+    case FIELD_BUCKET:
+        return key_bucket(topic_key(topic, command->slot, key));
+    case FIELD_LAST_FENCE:
+        return in_batch(encoder, encoder->count - 1)->fence;
+    case FIELD_TICKET:
+        return topic->ticket;
+    case FIELD_LAST_TICKET:
+        return topic->ticket > topic->last_ticket ? topic->ticket : topic->last_ticket;
+    case FIELD_IS_USHER:
+        return encoder->role.is_usher;
+    case FIELD_TTL_MS:
+        return command->ttl_ms;
+    case FIELD_FENCE:
+        return command->fence;
+    case FIELD_WALL_MS:
+        return command->wall_ms;
+    case FIELD_SLOT:
+        return command->slot;
+    case FIELD_SLOT_COUNT:
+        return command->slot_count;
+    case FIELD_PARTITION_COUNT:
+        return command->partition_count;
+    case FIELD_VERSION:
+        return command->version;
+    case FIELD_DIGEST:
+        return command->digest;
+    case FIELD_CURSOR:
+        return command->cursor;
+    case FIELD_SOUGHT:
+        return command->sought;
+    case FIELD_NONCE:
+        return command->nonce;
+    case FIELD_CLAIM:
+        return command->claim;
+    case FIELD_RESERVES_TICKET:
+        return command->reserves_ticket;
+    case FIELD_NEEDS_TIME:
+        return command->needs_time;
+    case FIELD_READS_SLOTS:
+        return command->reads_slots;
+    case FIELD_SEALS_FREE_KEY:
+        return command->seals_free_key;
+    case FIELD_FINDS_ANY_TYPE:
+        return command->finds_any_type;
+    case FIELD_COUNTS_OTHERS:
+        return command->counts_others;
+    case FIELD_FORGETS_LISTS:
+        return command->forgets_lists;
+    default:
+        assert(!"the field is a number");
+        return 0;
+    }
+}
+
+static void put_field(const struct encoder *encoder, const struct command *command,
+                      enum field field) {
+    const struct topic *topic = command->topic;
     switch (field) {
     case FIELD_LINE:
         put_key(encoder, topic->key, SPAN(""));
@@ -171,19 +228,22 @@ static inline void put_field(const struct encoder *encoder, const struct command
     case FIELD_PATTERN:
         put_pattern(encoder, topic->key);
         break;
-    case FIELD_MARKS:
-        output_word(output, topic->key);
-        break;
     case FIELD_TOKEN:
     case FIELD_VALUE:
     case FIELD_READER:
         if (field == FIELD_TOKEN || topic->label == NULL) {
             put_token(encoder, command->token);
         } else if (field == FIELD_VALUE) {
-            put_labelled(encoder, command, topic->label->since_ms, command->number);
+            put_labelled(encoder, command, topic->label->since_ms, command->fence);
         } else {
-            put_labelled(encoder, command, command->number, 0);
+            put_labelled(encoder, command, command->since_ms, 0);
         }
+        break;
+    case FIELD_TOKENS:
+        put_tokens(encoder);
+        break;
+    case FIELD_TEXT:
+        output_word(encoder->output, (struct span){topic->label->text, topic->label->length});
         break;
     case FIELD_OLD_TOKEN:
         put_receipt_token(encoder, topic, command->takes == TAKES_NEXT_TOKEN);
@@ -198,49 +258,11 @@ static inline void put_field(const struct encoder *encoder, const struct command
             put_receipt_token(encoder, topic, true);
         }
         break;
-    case FIELD_LABEL:
-        output_word(output, (struct span){topic->label->text, topic->label->length});
-        break;
     case FIELD_WAITER:
         put_waiter(encoder, topic);
         break;
-    case FIELD_TTL:
-        output_number(output, command->ttl_ms);
-        break;
-    case FIELD_FLAG:
-        output_number(output, command->flag);
-        break;
-    case FIELD_SLOT:
-        output_number(output, key_fence_slot(topic_key(topic, command->slot, key)));
-        break;
-    case FIELD_FIRST_SLOT:
-    case FIELD_PARTITIONS:
-        output_number(output, command->slot);
-        break;
-    case FIELD_USHER:
-        output_number(output, encoder->role.is_usher);
-        break;
-    case FIELD_CLAIM:
-        output_number(output, command->claim);
-        break;
-    case FIELD_NUMBER:
-    case FIELD_FIRST_NUMBER:
-        output_number(output, command->number);
-        break;
-    case FIELD_LAST_NUMBER:
-        output_number(output, in_batch(encoder, encoder->count - 1)->number);
-        break;
-    case FIELD_TOKENS:
-        put_tokens(encoder);
-        break;
-    case FIELD_TICKET:
-    case FIELD_LAST_TICKET:
-        output_number(output, field == FIELD_TICKET || topic->ticket > topic->last_ticket
-                                  ? topic->ticket
-                                  : topic->last_ticket);
-        break;
-    case FIELD_END:
-        break;
+    default:
+        output_number(encoder->output, number_of(encoder, command, field));
     }
 }
 
@@ -263,10 +285,10 @@ static size_t count_fields(const enum field *fields) {
 
 static void put_set(const struct encoder *encoder, const struct command *command) {
     OUTPUT_LITERAL(encoder->output, "*6\r\n$3\r\nSET\r\n");
-    put_keys(encoder, command, KEY_OWN);
-    put_field(encoder, command, FIELD_TOKEN);
+    put_key(encoder, command->topic->key, SPAN(""));
+    put_token(encoder, command->token);
     OUTPUT_LITERAL(encoder->output, "$2\r\nNX\r\n$2\r\nPX\r\n");
-    put_field(encoder, command, FIELD_TTL);
+    output_number(encoder->output, command->ttl_ms);
 }
 
 /* What a call comes to. */
@@ -310,7 +332,7 @@ static struct call plan_call(const struct encoder *encoder) {
     for (; call.commands < limit && call.commands < unsent; call.commands++) {
         const struct command *command = in_batch(encoder, call.commands);
         const struct topic *topic = command->topic;
-        const size_t keys = has_slots ? call.key_sorts - 1 + command->number : call.key_sorts;
+        const size_t keys = has_slots ? call.key_sorts - 1 + command->slot_count : call.key_sorts;
         const size_t key_size = topic->key.length + KEY_OVERHEAD;
         end += (keys + 1) * key_size + ITEM_OVERHEAD +
                (topic->label != NULL ? topic->label->length + VALUE_MAX : 0);
@@ -320,7 +342,7 @@ static struct call plan_call(const struct encoder *encoder) {
             break;
         }
         call.keys += keys;
-        call.has_marks |= operation->raises_marks && command->number != 0;
+        call.has_marks |= operation->raises_marks && command->fence != 0;
     }
     return call;
 }
@@ -369,9 +391,10 @@ static void put_checks(const struct encoder *encoder, struct command *call, uint
     }
 }
 
-uint32_t encode_commands(struct output *output, struct pipeline *pipeline,
-                         const struct keyspace *keyspace, struct node_role role, uint32_t checks) {
-    struct encoder encoder = {output, keyspace, role, pipeline, 0};
+static uint32_t put_calls(struct output *output, struct pipeline *pipeline,
+                          struct encoding encoding) {
+    struct encoder encoder = {output, encoding.keyspace, encoding.role, pipeline, 0};
+    const uint32_t checks = encoding.checks;
     struct command *latest = NULL;
     uint32_t unchecked = 0;
     uint32_t check_count = 0;
@@ -399,5 +422,53 @@ uint32_t encode_commands(struct output *output, struct pipeline *pipeline,
         put_checks(&encoder, latest, checks);
         check_count++;
     }
+    return check_count;
+}
+
+/* ---- Copying another node's calls */
+
+static bool is_same_encoding(struct encoding a, struct encoding b) {
+    return a.checks == b.checks && a.role.is_heard == b.role.is_heard &&
+           span_compare(a.keyspace->tag, b.keyspace->tag) == 0;
+}
+
+static bool can_copy(const struct pipeline *pipeline, struct encoding encoding,
+                     const struct encoded *latest) {
+    if (latest->pipeline == NULL || latest->pipeline == pipeline ||
+        latest->count != pipeline->count - pipeline->sent ||
+        !is_same_encoding(encoding, latest->encoding)) {
+        return false;
+    }
+    const bool has_usher = encoding.role.is_usher || latest->encoding.role.is_usher;
+    for (uint32_t i = 0; i < latest->count; i++) {
+        const struct command *ours = pipeline_at(pipeline, pipeline->sent + i);
+        const struct command *theirs = pipeline_at(latest->pipeline, latest->first + i);
+        if (memcmp(ours, theirs, COMMAND_REQUEST_SIZE) != 0 ||
+            (has_usher && ours->topic->is_pool)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+uint32_t encode_commands(struct output *output, struct pipeline *pipeline, struct encoding encoding,
+                         struct encoded *latest) {
+    const uint32_t first = pipeline->sent;
+    if (first == pipeline->count) {
+        return 0;
+    }
+    const size_t start = output->length;
+    if (start + latest->bytes.length < BACKLOG_SIZE && can_copy(pipeline, encoding, latest)) {
+        output_raw(output, latest->bytes.bytes, latest->bytes.length);
+        for (uint32_t i = 0; i < latest->count; i++) {
+            *pipeline_at(pipeline, pipeline->sent++) =
+                *pipeline_at(latest->pipeline, latest->first + i);
+        }
+        return latest->check_count;
+    }
+    const uint32_t check_count = put_calls(output, pipeline, encoding);
+    *latest = (struct encoded){encoding,    pipeline,
+                               first,       pipeline->sent - first,
+                               check_count, {output->bytes + start, output->length - start}};
     return check_count;
 }

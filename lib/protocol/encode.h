@@ -8,7 +8,26 @@
 /* The size that an output needs. Only a semaphore with a long name touches much of it. */
 enum { ENCODE_SIZE = 1536 * 1024 };
 
+/* All but the commands that decides what is written. */
+struct encoding {
+    const struct keyspace *keyspace;
+    struct node_role role;
+    uint32_t checks; /* that must follow votes */
+};
+
+/* What has last been written for a node. Most often the next node has the same commands, and
+ * copying their bytes saves a sixth of the client's CPU. It holds until that node's pipeline or
+ * output is used again, or a topic changes. */
+struct encoded {
+    struct encoding encoding;
+    const struct pipeline *pipeline; /* NULL if there is nothing to copy */
+    uint32_t first;
+    uint32_t count;
+    uint32_t check_count;
+    struct span bytes;
+};
+
 /* Writes unsent commands, in order, while there is room. Neighbours of one kind share a call.
- * `checks` says what must follow votes. Returns how many times it has written those. */
-uint32_t encode_commands(struct output *output, struct pipeline *pipeline,
-                         const struct keyspace *keyspace, struct node_role role, uint32_t checks);
+ * Returns how many times it has written checks. */
+uint32_t encode_commands(struct output *output, struct pipeline *pipeline, struct encoding encoding,
+                         struct encoded *latest);

@@ -52,7 +52,7 @@ void health_ask(struct output *output, const struct keyspace *keyspace, uint32_t
 static void read_lists(struct health *health, struct span text) {
     enum { DIGEST, SIZE, CONFIRMED, NOTED_MS, NUMBERS };
     for (uint64_t words[NUMBERS];
-         health->list_count < LIST_SLOTS && span_take_numbers(&text, words, NUMBERS);) {
+         health->list_count < LISTS_MAX && span_take_numbers(&text, words, NUMBERS);) {
         if (words[DIGEST] <= UINT32_MAX && words[SIZE] <= REDLOCK_NODES_MAX &&
             words[CONFIRMED] <= words[SIZE] && words[NOTED_MS] <= INT64_MAX) {
             health->lists[health->list_count++] =

@@ -41,7 +41,7 @@ struct health {
     struct witness common_witness; /* that of clients with no prefix */
     char promotion_note[128];      /* as release 1.1 leaves it, or "" */
     uint32_t list_count;
-    struct list_note lists[LIST_SLOTS];
+    struct list_note lists[LISTS_MAX];
     bool is_copier; /* it needs fence marks, and we are to copy them */
     struct info info;
 };

@@ -103,6 +103,6 @@ uint32_t fnv_hash(struct span bytes) {
     return hash;
 }
 
-uint32_t key_fence_slot(struct span key) {
-    return fnv_hash(key) % FENCE_SLOTS;
+uint32_t key_bucket(struct span key) {
+    return fnv_hash(key) % FENCE_BUCKETS;
 }

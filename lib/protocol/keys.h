@@ -19,7 +19,7 @@
 #define SEAL_PREFIX "redlock:broken:"
 #define REST_PREFIX "redlock:resting:"
 #define SHARED_VALUE "redlock:shared"
-#define READER_SIGN "r"
+#define READER_CODE "r"
 #define LAST_TICKET "~"
 #define MARKS_NAME "redlock:fences"
 #define WITNESS_NAME "redlock:fences:witness:redlock:fences" /* its end is reserved since 1.0 */
@@ -27,12 +27,12 @@
 #define CHANNEL_PREFIX "redlock:wake:"
 
 /* What scripts say of a waiter's place, and of a slot. */
-#define FAR_SIGN "~"
-#define ABSENT_SIGN "!"
-#define NEW_QUEUE_SIGN "+"
-#define TAKEN_SIGN "0"
-#define FREE_SIGN "1"
-#define OFFERED_SIGN "2"
+#define FAR_CODE "~"
+#define ABSENT_CODE "!"
+#define NEW_QUEUE_CODE "+"
+#define TAKEN_CODE "0"
+#define FREE_CODE "1"
+#define OFFERED_CODE "2"
 
 /* What a command does about its waiter's place in the queue. */
 enum __attribute__((packed)) claim {
@@ -67,12 +67,13 @@ enum {
     /* Lua 5.1 hashes only every other byte of a longer string, and tokens would collide. */
     TOKEN_LENGTH = 31,
     VALUE_MAX = 400, /* above the length of any value of ours, a sealed one included */
-    FENCE_SLOTS = 1024,
-    LIST_SLOTS = 32,          /* for notes of node lists */
+    FENCE_BUCKETS = 1024,
+    LISTS_MAX = 32,           /* for notes of node lists */
     NOTE_MS = 300000,         /* a note of a list is written again when it is this old */
     COPIER_MS = 3000,         /* for which a client that is to copy the marks keeps that job */
     SHARED_DIGEST = 75553764, /* of SHARED_VALUE */
     SEAL_LENGTH_MAX = 40,
+    ERROR_MAX = 200,      /* of the text that a script answers an item with */
     EXTENSION_SEALED = 2, /* the answer to an extension of a lock that has been broken */
     EXTENSION_HEALED = 3, /* and to one that has put the key back */
 };
@@ -85,10 +86,11 @@ enum {
     QUEUE_FRONT = 32,  /* waiters behind so many others are far back */
     REJOIN_MS = 15000, /* a waiter shows so often that it is still there */
     QUEUE_MS = 32000,
-    TRIAL_MS = 1000,  /* for which a writer that holds up readers may show no sign of life */
-    CARD_MS = 120000, /* for which a card lasts, should its client die */
-    PLACES_MAX = 64,  /* that one client has in a semaphore's queue */
-    SKIPS_MAX = 64,   /* dead waiters that one command drops */
+    TRIAL_MS = 1000,         /* for which a writer that holds up readers may show no sign of life */
+    CARD_MS = 120000,        /* for which a card lasts, should its client die */
+    PLACES_MAX = 64,         /* that one client has in a semaphore's queue */
+    READERS_AHEAD_MAX = 256, /* that a script reads past to find a writer, or wakes at once */
+    SKIPS_MAX = 64,          /* dead waiters that one command drops */
 };
 
 /* What makes one client's commands its own. Each node has a copy, since in a cluster its keys have
@@ -128,4 +130,4 @@ uint64_t token_successor(const char token[TOKEN_LENGTH], uint32_t count);
 bool keyspace_reserves(const struct keyspace *keyspace, struct span name);
 
 uint32_t fnv_hash(struct span bytes);
-uint32_t key_fence_slot(struct span key);
+uint32_t key_bucket(struct span key);

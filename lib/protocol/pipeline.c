@@ -12,36 +12,18 @@ bool pipeline_make_room(struct pipeline *pipeline, uint32_t places) {
         return true;
     }
     const uint32_t capacity = pipeline->capacity == 0 ? FIRST_CAPACITY : pipeline->capacity * 2;
-    struct command *ring = capacity <= CAPACITY_MAX ? calloc(capacity, sizeof *ring) : NULL;
-    if (ring == NULL) {
+    struct command *commands = capacity <= CAPACITY_MAX ? calloc(capacity, sizeof *commands) : NULL;
+    if (commands == NULL) {
         return false;
     }
     for (uint32_t i = 0; i < pipeline->count; i++) {
-        ring[i] = *pipeline_at(pipeline, i);
+        commands[i] = *pipeline_at(pipeline, i);
     }
-    free(pipeline->ring);
-    pipeline->ring = ring;
+    free(pipeline->commands);
+    pipeline->commands = commands;
     pipeline->capacity = capacity;
     pipeline->first = 0;
     return true;
-}
-
-void pipeline_push(struct pipeline *pipeline, const struct command *command) {
-    assert(pipeline->count + pipeline->reserved < pipeline->capacity);
-    *pipeline_at(pipeline, pipeline->count++) = *command;
-    pipeline->load += operations[command->op].load;
-    command->topic->references++;
-}
-
-void pipeline_shift(struct pipeline *pipeline) {
-    assert(pipeline->sent > 0);
-    const struct command *command = pipeline_at(pipeline, 0);
-    pipeline->load -= operations[command->op].load;
-    topic_drop(command->topic);
-    pipeline->sent--;
-    pipeline->count--;
-    /* Starting over when empty keeps a large ring's far pages untouched. */
-    pipeline->first = pipeline->count == 0 ? 0 : pipeline->first + 1;
 }
 
 void pipeline_rewind(struct pipeline *pipeline) {
@@ -62,7 +44,7 @@ void pipeline_destroy(struct pipeline *pipeline) {
     for (uint32_t i = 0; i < pipeline->count; i++) {
         topic_drop(pipeline_at(pipeline, i)->topic);
     }
-    free(pipeline->ring);
+    free(pipeline->commands);
     *pipeline = (struct pipeline){0};
 }
 
@@ -127,12 +109,9 @@ struct span topic_key(const struct topic *topic, uint32_t slot, char buffer[SLOT
     return (struct span){buffer, stem.length + suffix.length};
 }
 
-void topic_drop(struct topic *topic) {
-    assert(topic->references > 0);
-    if (--topic->references == 0) {
-        if (topic->owns_label) {
-            free(topic->label);
-        }
-        free(topic);
+void topic_free(struct topic *topic) {
+    if (topic->owns_label) {
+        free(topic->label);
     }
+    free(topic);
 }

@@ -1,6 +1,9 @@
 /* One node's commands, in the order in which it must run them, until it has answered them. */
 #pragma once
 
+#include <assert.h>
+#include <stddef.h>
+
 #include "protocol/keys.h"
 #include "protocol/operations.h"
 
@@ -45,21 +48,45 @@ enum __attribute__((packed)) sending {
 struct command {
     struct topic *topic;
     uint64_t token; /* a serial, which the client's random id completes on the wire */
-    uint64_t number;
+    /* Of each union, an operation has the member that its row in operations.c names. */
+    union {
+        uint64_t fence;      /* of a writer, or 0 */
+        uint64_t since_ms;   /* for a reader's label */
+        uint64_t wall_ms;    /* at which a card is written */
+        uint64_t slot_count; /* that are read, from `slot` on */
+        uint64_t version;    /* of the roster that a member knows */
+        uint64_t digest;     /* of the holder that is to be broken */
+        uint64_t cursor;     /* of a scan */
+        uint64_t sought;     /* an enum sought */
+        uint64_t nonce;      /* of the witness for which this is the last copy of marks, or 0 */
+    };
     uint32_t ttl_ms;
     uint32_t round; /* of the topic's request that wants the answer, or 0 for none */
-    uint16_t slot;
+    uint16_t slot;  /* of a semaphore */
+    uint16_t partition_count;
     enum op op;
     enum claim claim;
     enum sending sending;
-    bool flag;     /* see the operation */
+    union {
+        bool restores;        /* a heal puts a key back after a birth */
+        bool reserves_ticket; /* for waiters that will not join yet */
+        bool needs_time;      /* that the key has left */
+        bool reads_slots;     /* whatever the waiter's place */
+        bool seals_free_key;
+        bool finds_any_type;
+        bool counts_others; /* libraries' locks as traces */
+        bool forgets_lists;
+        uint8_t takes; /* an enum takes */
+    };
     bool is_aside; /* its answer is not part of the round's tally */
-    uint8_t takes; /* an enum takes */
     /* On the first command of a call: */
     bool awaits_check; /* its votes wait for the next check */
     uint8_t checks;    /* those that follow it on the wire, as bits of enum check */
     uint16_t batch;    /* how many share it */
 };
+
+/* What is asked ends here. There is no padding before that, so requests compare as bytes. */
+#define COMMAND_REQUEST_SIZE offsetof(struct command, awaits_check)
 
 /* What a node is to its client when commands are written. */
 struct node_role {
@@ -68,8 +95,8 @@ struct node_role {
 };
 
 struct pipeline {
-    struct command *ring;
-    uint32_t capacity; /* zero or a power of two */
+    struct command *commands; /* a circular buffer */
+    uint32_t capacity;        /* zero or a power of two */
     uint32_t first;
     uint32_t count;
     uint32_t sent;     /* this many of the oldest are on the wire */
@@ -79,12 +106,6 @@ struct pipeline {
 
 /* Makes sure that so many more commands can be pushed or reserved. */
 bool pipeline_make_room(struct pipeline *pipeline, uint32_t places);
-
-/* Needs room. Holds a reference to the command's topic until it is dropped. */
-void pipeline_push(struct pipeline *pipeline, const struct command *command);
-
-/* Drops the oldest command, which has been answered. */
-void pipeline_shift(struct pipeline *pipeline);
 
 /* After a lost connection: keeps the cleanups, to be sent again, and drops the rest. */
 void pipeline_rewind(struct pipeline *pipeline);
@@ -111,9 +132,38 @@ struct span slot_suffix(uint32_t slot, char buffer[SLOT_SUFFIX_MAX]);
 /* The key on the nodes, which for a pool is put together in `buffer`. */
 struct span topic_key(const struct topic *topic, uint32_t slot, char buffer[SLOT_KEY_SIZE]);
 
+void topic_free(struct topic *topic);
+
+/* ---- These run for each command on each node, so they are inline. */
+
 /* Frees the topic's allocation with its last reference. */
-void topic_drop(struct topic *topic);
+static inline void topic_drop(struct topic *topic) {
+    assert(topic->references > 0);
+    if (--topic->references == 0) {
+        topic_free(topic);
+    }
+}
 
 static inline struct command *pipeline_at(const struct pipeline *pipeline, uint32_t index) {
-    return &pipeline->ring[(pipeline->first + index) & (pipeline->capacity - 1)];
+    return &pipeline->commands[(pipeline->first + index) & (pipeline->capacity - 1)];
+}
+
+/* Needs room. Holds a reference to the command's topic until it is dropped. */
+static inline void pipeline_push(struct pipeline *pipeline, const struct command *command) {
+    assert(pipeline->count + pipeline->reserved < pipeline->capacity);
+    *pipeline_at(pipeline, pipeline->count++) = *command;
+    pipeline->load += operations[command->op].load;
+    command->topic->references++;
+}
+
+/* Drops the oldest command, which has been answered. */
+static inline void pipeline_shift(struct pipeline *pipeline) {
+    assert(pipeline->sent > 0);
+    const struct command *command = pipeline_at(pipeline, 0);
+    pipeline->load -= operations[command->op].load;
+    topic_drop(command->topic);
+    pipeline->sent--;
+    pipeline->count--;
+    /* Starting over when empty keeps a large buffer's far pages untouched. */
+    pipeline->first = pipeline->count == 0 ? 0 : pipeline->first + 1;
 }

@@ -131,7 +131,7 @@ static void name_other_keys(const struct session *session, const struct command 
                             struct fault *fault) {
     const struct fault said = *fault;
     struct text text = TEXT_IN(fault->detail);
-    if (operations[command->op].raises_marks && command->number != 0) {
+    if (operations[command->op].raises_marks && command->fence != 0) {
         text_add(&text, "a fenced lock also needs HMGET and HSET on the key ");
         text_add_escaped(&text, span_of(session->keyspace->marks_key));
         text_add(&text, ": ");
@@ -289,10 +289,11 @@ bool session_receive(struct session *session, struct span bytes, struct fault *f
     return parser_wants_more(&session->parser, result, fault);
 }
 
-void session_write(struct session *session, struct node_role role) {
+void session_write(struct session *session, struct node_role role, struct encoded *latest) {
     if (session->pipeline != NULL) {
-        session->open_checks += encode_commands(&session->output, session->pipeline,
-                                                session->keyspace, role, session->checks);
+        const struct encoding encoding = {session->keyspace, role, session->checks};
+        session->open_checks +=
+            encode_commands(&session->output, session->pipeline, encoding, latest);
     }
 }
 

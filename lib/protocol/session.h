@@ -53,7 +53,7 @@ void session_close(struct session *session, redlock_cause cause);
 bool session_receive(struct session *session, struct span bytes, struct fault *fault);
 
 /* Puts what it can of the pipeline into the output. */
-void session_write(struct session *session, struct node_role role);
+void session_write(struct session *session, struct node_role role, struct encoded *latest);
 
 /* Asks for a sign of life and for the server's role and health. */
 bool session_can_ping(const struct session *session);

@@ -22,7 +22,7 @@ struct notes {
     int64_t heard_ns;
     int64_t clock_ms;
     uint32_t count;
-    struct list_note lists[LIST_SLOTS];
+    struct list_note lists[LISTS_MAX];
 };
 
 struct node {

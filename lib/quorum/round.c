@@ -138,7 +138,7 @@ nodeset round_awaited(const struct round *round, int64_t now_ns) {
     return now_ns < round->request.deadline_ns ? round->pending & awaited : 0;
 }
 
-enum verdict round_judge(struct round *round, nodeset eligible, int64_t now_ns) {
+enum round_result round_judge(struct round *round, nodeset eligible, int64_t now_ns) {
     assert(round->running);
     const nodeset votes = round->yes & round->voters & eligible;
     round->won = is_quorum(round->nodes, votes);

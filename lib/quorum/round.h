@@ -11,8 +11,8 @@ struct request {
     nodeset carried;        /* these vote all the same, if they were born before the following */
     int64_t carried_until_ns;
     nodeset barred;      /* these are asked, and have no vote */
-    nodeset not_awaited; /* their answers count only if they come before the verdict */
-    bool keeps_causes;   /* an errand, which leaves those of the round before it to be read */
+    nodeset not_awaited; /* their answers count only if they come before the round ends */
+    bool keeps_causes;   /* it only reads, and leaves those of the round before it to be read */
 };
 
 /* A lock or an observer has one, and uses it for one request after another. */
@@ -31,12 +31,12 @@ struct round {
     nodeset yes;
     nodeset no;
     nodeset far_back;     /* these have a crowd in their queue, ahead of the waiter that asked */
-    uint64_t highest_yes; /* of the answers' numbers */
+    uint64_t highest_yes; /* of the answers' marks or tickets */
     uint64_t soonest_ms;  /* the least time left among the keys that were in the way, or 0 */
     uint8_t causes[REDLOCK_NODES_MAX];
 };
 
-enum verdict { ROUND_OPEN, ROUND_WON, ROUND_LOST };
+enum round_result { ROUND_OPEN, ROUND_WON, ROUND_LOST };
 
 /* Forgets the round before. Nothing is sent yet. */
 void round_open(struct round *round, struct request request);
@@ -64,7 +64,7 @@ void round_record(struct round *round, uint32_t node, const struct answer *answe
 nodeset round_awaited(const struct round *round, int64_t now_ns);
 
 /* Ends the round once a quorum of the `eligible` has said yes, or no longer can. */
-enum verdict round_judge(struct round *round, nodeset eligible, int64_t now_ns);
+enum round_result round_judge(struct round *round, nodeset eligible, int64_t now_ns);
 
 /* Ends the round, and gives the nodes that are not waited for their cause. */
 void round_end(struct round *round, int64_t now_ns);

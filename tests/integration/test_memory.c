@@ -225,7 +225,8 @@ static void on_member_event(redlock_member *member, redlock_member_event event, 
 static void live_a_member_s_life(void) {
     redlock_client *client = NULL;
     redlock_member *member = NULL;
-    bool has_ended = false;
+    static bool has_ended;
+    has_ended = false;
     if (redlock_client_open(
             &loop, REDLOCK_CLIENT_OPTIONS(.nodes = nodes[0].address, .restart_guard_off = true),
             &client, NULL) != REDLOCK_OK) {

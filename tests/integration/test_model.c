@@ -1,5 +1,6 @@
 /* Runs seeded random sequences of the library's scripts on a real server and on the simulator's
  * model of one. Their answers and their keys must agree after every step. */
+#include <assert.h>
 #include <hiredis.h>
 
 #include "scripts.h"
@@ -78,6 +79,34 @@ static const char *pick(const char *const *choices, size_t count) {
     return choices[world_draw(&world, (int64_t)count)];
 }
 
+static const char *draw_setting(char letter) {
+    switch (letter) {
+    case 'l':
+    case 'x':
+        /* A key with just this TTL left needs extending only where a moment has passed. */
+        return letter == 'x' && cannot_extend ? PICK("3000", "30000")
+                                              : PICK("600", "1800", "60600");
+    case 's':
+        return PICK("1", "2");
+    case 'f':
+        return PICK("0", "7", "99", "100", "9007199254740993", "9007199254740994");
+    case '<':
+        return PICK("8", "99", "100");
+    case '>':
+        return PICK("100", "101", "9007199254740993");
+    case 'n':
+        return PICK("1", "2", "3", "1000000000");
+    case 'c':
+        return PICK("", "1 50 ", "1 9007199254740993 2 100 ");
+    case 'p':
+        return PICK("a", "b");
+    case 'e':
+        return PICK("0", "1800");
+    default:
+        return letter == 'm' ? "redlock:fences" : "0";
+    }
+}
+
 static const char *draw_word(char letter) {
     static const char *const values[] = {LISTENER "--------1", ABSENTEE "--------2",
                                          ABSENTEE "--------2:redlock:7:0:2:an owner"};
@@ -132,29 +161,8 @@ static const char *draw_word(char letter) {
     case 'w':
         return PICK(LISTENER "--------3+", LISTENER "--------3-", LISTENER "--------4+",
                     ABSENTEE "--------5+", ABSENTEE "--------6-");
-    case 'l':
-    case 'x':
-        /* A key with just this TTL left needs extending only where a moment has passed. */
-        return letter == 'x' && cannot_extend ? PICK("3000", "30000")
-                                              : PICK("600", "1800", "60600");
-    case 's':
-        return PICK("1", "2");
-    case 'f':
-        return PICK("0", "7", "99", "100", "9007199254740993", "9007199254740994");
-    case '<':
-        return PICK("8", "99", "100");
-    case '>':
-        return PICK("100", "101", "9007199254740993");
-    case 'n':
-        return PICK("1", "2", "3", "1000000000");
-    case 'c':
-        return PICK("", "1 50 ", "1 9007199254740993 2 100 ");
-    case 'p':
-        return PICK("a", "b");
-    case 'e':
-        return PICK("0", "1800");
     default:
-        return letter == 'm' ? "redlock:fences" : "0";
+        return draw_setting(letter);
     }
 }
 
@@ -169,7 +177,7 @@ static const char *draw_tokens(int64_t count) {
 
 /* A refusal starts with a time left, and a reader's score is a time. */
 static bool texts_agree(const char *real, const char *model) {
-    if (real[0] == model[0] && (real[0] == FAR_SIGN[0] || real[0] == ABSENT_SIGN[0])) {
+    if (real[0] == model[0] && (real[0] == FAR_CODE[0] || real[0] == ABSENT_CODE[0])) {
         real++;
         model++;
     }
@@ -250,7 +258,8 @@ static bool run_a_script(int64_t chosen) {
     if (strpbrk(layouts[chosen].item, "f") != NULL || strcmp(script, "fenced") == 0) {
         words[count++] = draw_word('m');
     }
-    static const char *const numbers[] = {"0", "1", "2", "3", "4", "5", "6"};
+    static const char *const numbers[] = {"0", "1", "2", "3", "4", "5", "6", "7"};
+    assert(items >= 1 && items <= 3);
     words[2] = numbers[count - 3];
     words[count++] = numbers[items];
     for (size_t part = 0; part <= items; part++) {

@@ -1,5 +1,6 @@
 #include "ledger.h"
 
+#include <assert.h>
 #include <hiredis.h>
 #include <search.h>
 #include <stdlib.h>
@@ -290,6 +291,7 @@ static void note_swap(const struct change *change) {
     record->is_detached |= is_save;
     for (size_t i = at + 3; i <= at + 4; i++) {
         struct record *former = record_in(ledger, word_at(deed, i), change->name);
+        assert(former != NULL);
         struct promise *promise = promise_to(change->standing, former);
         record->fence = record->fence != 0 ? record->fence : former->fence;
         /* An adoption is not undone under a seal. */

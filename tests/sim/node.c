@@ -263,7 +263,7 @@ struct sight node_look(struct world *world, uint32_t node, const char *key) {
     struct sight sight = {0};
     begin_timed_call("look", world, node);
     lua_pushstring(lua, key);
-    lua_pushinteger(lua, key_fence_slot(span_of(key)));
+    lua_pushinteger(lua, key_bucket(span_of(key)));
     const struct span value = end_call();
     memcpy(sight.value, value.bytes, value.length < sizeof sight.value ? value.length : 0);
     sight.last_ms = lua_tointeger(lua, 2);

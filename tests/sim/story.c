@@ -16,7 +16,7 @@ static void lift_marks(struct world *world, uint32_t node) {
     for (uint32_t name = 0; name < NAMES; name++) {
         char slot[8];
         char mark[24];
-        (void)snprintf(slot, sizeof slot, "%u", key_fence_slot(span_of(lock_names[name])));
+        (void)snprintf(slot, sizeof slot, "%u", key_bucket(span_of(lock_names[name])));
         (void)snprintf(mark, sizeof mark, "900000000000000000%d", (int)world_draw(world, 10));
         NODE_RUN(world, node, "HSET", MARKS_NAME, slot, mark);
     }

@@ -144,7 +144,8 @@ TEST(a_slot_that_is_released_before_a_slow_node_refuses_it_leaves_no_waiter) {
     assert_status(outcome_of(b), REDLOCK_OK);
     release(b);
     pass_ms(50);
-    assert_lacks(NODE_RUN(&world, 2, "ZRANGE", "k#1" POOL_SUFFIX QUEUE_SUFFIX, "0", "-1"), "+");
+    const char *queue = "k#1" POOL_SUFFIX QUEUE_SUFFIX;
+    assert_lacks(NODE_RUN(&world, 2, "ZRANGE", queue, "0", "-1"), "+");
 }
 
 int main(void) {

@@ -162,9 +162,9 @@ TEST(limits_are_refused) {
 
 /* Released clients have stored marks in these slots. */
 TEST(fence_slots_are_frozen) {
-    assert_int_equal(key_fence_slot(span_of("a")), 0xe40c292c % 1024);
-    assert_int_equal(key_fence_slot(span_of("foobar")), 0xbf9cf968 % 1024);
-    assert_int_equal(key_fence_slot(span_of("\xe9\x94\x81")), 99);
+    assert_int_equal(key_bucket(span_of("a")), 0xe40c292c % 1024);
+    assert_int_equal(key_bucket(span_of("foobar")), 0xbf9cf968 % 1024);
+    assert_int_equal(key_bucket(span_of("\xe9\x94\x81")), 99);
 }
 
 TEST(a_prefix_cannot_smuggle_in_a_reserved_key) {

@@ -1,11 +1,11 @@
 -- Takes each slot that is free or offered to anyone. Where it does, the waiter leaves its semaphore's queue.
--- Items: key, value, ttl, slot, fence, pool, waiter.  Answers as take.lua does.
+-- Items: key, value, ttl, bucket, fence, pool, waiter.  Answers as take.lua does.
 --#include each
 --#include leave
 --#include mark
 --#include refusal
 
-return each(6, function(key, value, ttl, slot, fence, pool, waiter)
+return each(6, function(key, value, ttl, bucket, fence, pool, waiter)
     if offered(redis.call('MGET', key)[1]) then
         redis.call('DEL', key)
     end
@@ -13,5 +13,5 @@ return each(6, function(key, value, ttl, slot, fence, pool, waiter)
         return refusal(key, nil, true)
     end
     pcall(leave, pool .. QUEUE_SUFFIX, waiter)
-    return raise_mark(slot, fence)
+    return raise_mark(bucket, fence)
 end)

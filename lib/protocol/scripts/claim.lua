@@ -1,13 +1,12 @@
 -- Puts each writer in its key's queue, and takes the key if it is that writer's turn.
--- Items: key, value, ttl, slot, fence, waiter, ticket, last ticket, an enum claim.
--- Answers the old fence mark, or else a refusal, which the sign of its place leads.
+-- Items: key, value, ttl, bucket, fence, waiter, ticket, last ticket, an enum claim.
+-- Answers the old fence mark, or else a refusal, which the code of its place leads.
 --#include each
 --#include front
 --#include is_empty
 --#include join
---#include mark
 --#include offer
---#include refusal
+--#include take
 
 -- Whether an offer to another must give way. If so, that waiter is back in the queue.
 ---@param queue string
@@ -56,14 +55,17 @@ local function wait_for_turn(key, waiter, ticket, last_ticket, claim)
     local front = front_of(queue)
     -- It is for the first waiter to come when the key expires, and the others read that time later.
     local needs_time = claim ~= CLAIM_JOIN or front[1] == waiter
-    return place_sign(front, waiter) .. refusal(key, value, needs_time)
+    return place_code(front, waiter) .. refusal(key, value, needs_time)
 end
 
-return each(8, function(key, value, ttl, slot, fence, waiter, ticket, last_ticket, claim)
+return each(8, function(key, value, ttl, bucket, fence, waiter, ticket, last_ticket, claim)
     local has_queue, refused = pcall(wait_for_turn, key, waiter, ticket, last_ticket, tonumber(claim))
-    if has_queue then
-        return refused or redis.call('SET', key, value, 'PX', ttl) and raise_mark(slot, fence)
+    if not has_queue then
+        -- Where the queue's commands are denied, a claim is a plain attempt.
+        return take(key, value, ttl, bucket, fence)
+    elseif refused then
+        return refused
     end
-    -- Where the queue's commands are denied, a claim is a plain attempt.
-    return redis.call('SET', key, value, 'NX', 'PX', ttl) and raise_mark(slot, fence) or refusal(key, nil, true)
+    redis.call('SET', key, value, 'PX', ttl)
+    return raise_mark(bucket, fence)
 end)

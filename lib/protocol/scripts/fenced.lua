@@ -1,5 +1,5 @@
 -- Takes each free key, and raises its fence mark to the highest of the batch's proposals.
--- The lowest proposal and the highest come first in ARGV. Items: key, token, ttl, slot.
+-- The lowest proposal and the highest come first in ARGV. Items: key, token, ttl, bucket.
 -- Answers 0 if the key is taken, or else the old mark, or "0" for one below every proposal. A
 -- lone "0" stands for all. The marks are read and written once for the whole batch.
 --#include each
@@ -11,34 +11,44 @@ local marks, lowest, highest = KEYS[#KEYS], ARGV[2], ARGV[3]
 -- Redis keeps a small hash as a list, and searches it for each field, unless a value is over 64 bytes.
 local ABOUT = 'format 1: the fence marks of redlock, by slot. They must only rise: do not delete'
 
+-- This is hot code, so it appends by a count, and compares a mark only if it differs from the one before.
 ---@return string|table
 local function take_all()
-    local slots, raised, words, usual = {}, {'about', ABOUT}, 2, true
+    local buckets = {}
     for i = 1, count do
-        slots[i] = ARGV[3 * i + 3]
+        buckets[i] = ARGV[3 * i + 3]
     end
     -- Each old mark makes way for its answer.
-    local answers, known_low = redis.call('HMGET', marks, unpack(slots)), false
-    for i = 1, #slots do
+    local answers = redis.call('HMGET', marks, unpack(buckets))
+    local raised, raised_count = {'about', ABOUT}, 2
+    local are_all_low, low_mark = true, false
+    for i = 1, count do
         local old = answers[i]
         local reply = pcall_redis('SET', KEYS[i], ARGV[3 * i + 1], 'NX', 'PX', ARGV[3 * i + 2])
-        if not reply or reply.err then
-            answers[i], usual = reply and {err = reply.err:sub(1, 200)} or 0, false
+        local is_granted = reply and not reply.err
+        local is_low = is_granted and (old == low_mark or not old or below(old, lowest))
+        if is_low then
+            answers[i] = '0'
+            low_mark = old
         else
-            -- A batch leaves all its marks the same, so the next one meets few different ones.
-            local is_low = old == known_low or not old or below(old, lowest)
-            known_low = is_low and old
-            if is_low or below(old, highest) then
-                raised[words + 1], raised[words + 2], words = slots[i], highest, words + 2
-            end
-            answers[i], usual = is_low and '0' or old, usual and is_low
+            are_all_low = false
+        end
+        if not is_granted then
+            answers[i] = reply and {err = reply.err:sub(1, ERROR_MAX)} or 0
+        elseif is_low or below(old, highest) then
+            raised[raised_count + 1] = buckets[i]
+            raised[raised_count + 2] = highest
+            raised_count = raised_count + 2
         end
     end
-    if words > 2 then
+    if raised_count > 2 then
         redis.call('HSET', marks, unpack(raised))
     end
-    return usual and '0' or answers
+    return are_all_low and '0' or answers
 end
 
 local ok, answers = pcall(take_all)
-return ok and answers or each(0, function() error(answers, 0) end)
+if ok then
+    return answers
+end
+return each(0, function() error(answers, 0) end)

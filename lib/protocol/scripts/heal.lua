@@ -1,15 +1,15 @@
 -- Puts a held lock's key back where it is free or merely offered, and its fence mark anywhere.
 -- Where the key is taken, the holder goes to the head of the queue, to be offered it next.
--- Items: key, value, ttl, slot, fence, waiter.  Answers 1 if the key holds the token.
+-- Items: key, value, ttl, bucket, fence, waiter.  Answers 1 if the key holds the token.
 --#include each
 --#include join
 --#include mark
 --#include offered
 --#include place
 
-return each(5, function(key, ours, ttl, slot, fence, waiter)
+return each(5, function(key, ours, ttl, bucket, fence, waiter)
     local queue, value = key .. QUEUE_SUFFIX, redis.call('MGET', key)[1]
-    raise_mark(slot, fence)
+    raise_mark(bucket, fence)
     if offered(value) then
         redis.call('DEL', key)
     end

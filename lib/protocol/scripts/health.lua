@@ -51,7 +51,7 @@ end
 ---@param found table the notes, with those of the lists first
 local function note_list(found)
     local place, place_ms, old_confirmed = nil, math.huge, 0
-    for i = 1, LIST_SLOTS do
+    for i = 1, LISTS_MAX do
         local their_list, their_confirmed, noted_ms = (found[i] or ''):match('^(%d+ %d+) (%d+) (%d+)$')
         noted_ms = tonumber(noted_ms) or -1
         if their_list == list then
@@ -85,18 +85,18 @@ end
 
 local value, left_ms = witness()
 local fields = {}
-for i = 1, LIST_SLOTS do
+for i = 1, LISTS_MAX do
     fields[i] = 'list:' .. i - 1
 end
-fields[LIST_SLOTS + 1], fields[LIST_SLOTS + 2] = 'promoted', 'copier'
+fields[LISTS_MAX + 1], fields[LISTS_MAX + 2] = 'promoted', 'copier'
 local found, lists = try('HMGET', notes, unpack(fields)), {}
 if list ~= '' and not found.err then
     note_list(found)
 end
-for i = 1, LIST_SLOTS do
+for i = 1, LISTS_MAX do
     lists[#lists + 1] = (found[i] or ''):match('^%d+ %d+ %d+ %d+$')
 end
 local birth = value ~= 0 and value:match('^%d+ ')
-local is_copier = copier ~= '' and birth and elects_copier(found[LIST_SLOTS + 2] or '', birth, left_ms)
-return {value, left_ms, reads_common == '1' and try('MGET', WITNESS_NAME)[1] or '', found[LIST_SLOTS + 1] or '',
+local is_copier = copier ~= '' and birth and elects_copier(found[LISTS_MAX + 2] or '', birth, left_ms)
+return {value, left_ms, reads_common == '1' and try('MGET', WITNESS_NAME)[1] or '', found[LISTS_MAX + 1] or '',
         table.concat(lists, ' ') .. ' ', is_copier and 1 or 0}

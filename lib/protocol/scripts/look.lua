@@ -7,8 +7,16 @@
 
 return each(0, function(key)
     local value = redis.call('MGET', key)[1]
-    local is_taken = value and not offered(value) or not value and redis.pcall('EXISTS', key) == 1
-    local last = redis.pcall('ZRANGE', key .. QUEUE_SUFFIX, '-1', '-1', 'WITHSCORES')
-    local left_ms = is_taken and not (value or ''):find('^redlock:') and tonumber(redis.pcall('PTTL', key)) or 0
-    return {is_taken and digest(value or '') or 0, left_ms, last[2] or '0'}
+    local last_ticket = redis.pcall('ZRANGE', key .. QUEUE_SUFFIX, '-1', '-1', 'WITHSCORES')[2] or '0'
+    -- MGET takes a key of another type for a missing one.
+    local is_free = not value and redis.pcall('EXISTS', key) ~= 1
+    if is_free or offered(value) then
+        return {0, 0, last_ticket}
+    end
+    value = value or ''
+    local left_ms = 0
+    if not value:find('^redlock:') then
+        left_ms = tonumber(redis.pcall('PTTL', key)) or 0
+    end
+    return {digest(value), left_ms, last_ticket}
 end)

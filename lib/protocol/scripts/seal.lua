@@ -10,7 +10,11 @@ return each(4, function(key, wanted, whose, ttl, seals_free)
     local value, left_ms = redis.call('MGET', key)[1], redis.call('PTTL', key)
     local seal = SEAL_PREFIX .. wanted .. ':'
     if left_ms == -2 or offered(value) then
-        return seals_free == '1' and redis.call('SET', key, seal .. token, 'PX', ttl) and 0 or -2
+        if seals_free ~= '1' then
+            return -2
+        end
+        redis.call('SET', key, seal .. token, 'PX', ttl)
+        return 0
     end
     local found = victim(key, value, left_ms, wanted, owner)
     if not found then

@@ -1,6 +1,6 @@
 -- Lets each reader in, unless a writer has the key or is ahead. One that claims the key and is not let in waits in its queue.
 -- Items: key, reader, ttl, waiter, ticket or 0, last ticket, an enum claim.
--- Answers "0", or else a refusal, which the sign of its place leads.
+-- Answers "0", or else a refusal, which the code of its place leads.
 --#include each
 --#include enter
 --#include front
@@ -18,7 +18,11 @@
 local function may_be_alive(key, writer, ticket)
     local queue, trial = key .. QUEUE_SUFFIX, key .. TRIAL_SUFFIX
     if redis.call('GET', trial) == writer .. ticket then
-        return redis.call('PTTL', trial) > QUEUE_MS - TRIAL_MS or redis.call('DEL', trial) == 0
+        local has_time = redis.call('PTTL', trial) > QUEUE_MS - TRIAL_MS
+        if not has_time then
+            redis.call('DEL', trial)
+        end
+        return has_time
     elseif not tell(writer, message_for(NEWS_REJOIN, 0, writer, queue)) then
         return false
     end
@@ -35,7 +39,8 @@ local first_writers = {}
 ---@return table
 local function first_writer(key)
     if not first_writers[key] then
-        local front, at = redis.call('ZRANGE', key .. QUEUE_SUFFIX, '0', '255', 'WITHSCORES'), 1
+        local front = redis.call('ZRANGE', key .. QUEUE_SUFFIX, '0', READERS_AHEAD_MAX - 1, 'WITHSCORES')
+        local at = 1
         while front[at] and is_reader(front[at]) do
             at = at + 2
         end
@@ -105,7 +110,7 @@ local answers = each(6, function(key, reader, ttl, waiter, ticket, last_ticket, 
         offer(key, queue)
         first_writers[key] = nil
     end
-    return place_sign(front_of(queue), waiter) .. refusal(key, nil, true)
+    return place_code(front_of(queue), waiter) .. refusal(key, nil, true)
 end)
 fit_all()
 return answers

@@ -6,7 +6,7 @@
 ---@param key string
 ---@return boolean
 local function has_used_list(key)
-    for place = 0, LIST_SLOTS - 1 do
+    for place = 0, LISTS_MAX - 1 do
         -- A list that has only been tried has a time, and no node confirmed.
         local note = redis.pcall('HMGET', key, 'list:' .. place)[1]
         if note and not note:find(' 0 [1-9]%d*$') then

@@ -1,7 +1,8 @@
 -- Reads some of each semaphore's slots. For a waiter it first does what the claim says, and reads them only if it
 -- is asked to, if the queue is new, or if that waiter's client is one of the first two there.
 -- Items: queue, first slot, how many, waiter, ticket or 0, last ticket, an enum claim, "1" to read them, "1" for the usher.
--- Answers {the sign of the place, or NEW_QUEUE_SIGN if it should have read them and was given none; the sign of each slot, the message of each offer to this client...}.
+-- Answers {the code of the place, the code of each slot, the message of each offer to this client...}.
+-- The first is NEW_QUEUE_CODE if it should have read the slots and was given none.
 --#include each
 --#include front
 --#include join
@@ -17,7 +18,7 @@ local has_dropped = false
 ---@param idler string
 local function drop_client(queue, idler)
     has_dropped = true
-    for _, waiter in ipairs(redis.call('ZRANGE', queue, '0', '1023')) do
+    for _, waiter in ipairs(redis.call('ZRANGE', queue, '0', REDLOCK_SLOTS_MAX - 1)) do
         if client_of(waiter) == client_of(idler) then
             redis.call('ZREM', queue, waiter)
             tell(waiter, message_for(NEWS_REJOIN, 0, waiter, queue))
@@ -32,17 +33,17 @@ end
 ---@param waiter string
 ---@param is_usher boolean
 local function read_slots(answer, queue, first, slots, waiter, is_usher)
-    local stem, keys, signs = queue:match('^.*#'), {}, {}
+    local stem, keys, codes = queue:match('^.*#'), {}, {}
     for i = 1, slots do
         keys[i] = stem .. (first + i - 1)
     end
     for i, value in ipairs(redis.call('MGET', unpack(keys))) do
         if not value then
-            signs[i] = FREE_SIGN
+            codes[i] = FREE_CODE
         elseif value:sub(1, #OFFER_PREFIX) ~= OFFER_PREFIX then
-            signs[i] = TAKEN_SIGN
+            codes[i] = TAKEN_CODE
         else
-            signs[i] = OFFERED_SIGN
+            codes[i] = OFFERED_CODE
             local them = select(2, offered(value)) or ''
             if client_of(them) == client_of(waiter) and #answer < 2 + PLACES_MAX then
                 answer[#answer + 1] = message_for(is_usher and NEWS_OFFER or NEWS_HINT, first + i - 1, them, queue)
@@ -51,7 +52,7 @@ local function read_slots(answer, queue, first, slots, waiter, is_usher)
             end
         end
     end
-    answer[2] = table.concat(signs)
+    answer[2] = table.concat(codes)
 end
 
 ---@param front string[]
@@ -75,11 +76,11 @@ return each(8, function(queue, first, slots, waiter, ticket, last_ticket, claim,
     end
     if ticket ~= '0' then
         local front = front_of(queue)
-        answer[1] = place_sign(front, waiter)
+        answer[1] = place_code(front, waiter)
         reads = reads or (claim == CLAIM_NOTHING and is_of_first_two_clients(front, waiter))
     end
     if reads and slots == '0' then
-        answer[1] = NEW_QUEUE_SIGN
+        answer[1] = NEW_QUEUE_CODE
     elseif reads then
         read_slots(answer, queue, tonumber(first), tonumber(slots), waiter, is_usher == '1')
     end

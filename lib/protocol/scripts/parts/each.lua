@@ -12,7 +12,7 @@ local function each(width, step)
         local ok, answer = pcall(step, KEYS[i], unpack(ARGV, 2 + (i - 1) * width, 1 + i * width))
         if not ok then
             -- Redis 6 raises strings, and later versions raise tables.
-            answer = {err = string.sub(answer.err or answer, 1, 200)}
+            answer = {err = string.sub(answer.err or answer, 1, ERROR_MAX)}
         end
         answers[i] = answer
     end

@@ -14,12 +14,12 @@ end
 ---@param waiter string
 ---@return boolean
 local function is_reader(waiter)
-    return waiter:sub(TOKEN_LENGTH + 1, -2) == READER_SIGN
+    return waiter:sub(TOKEN_LENGTH + 1, -2) == READER_CODE
 end
 
 ---@param key string
 local function wake_readers(key)
-    for _, waiter in ipairs(redis.call('ZRANGE', key .. QUEUE_SUFFIX, '0', '255')) do
+    for _, waiter in ipairs(redis.call('ZRANGE', key .. QUEUE_SUFFIX, '0', READERS_AHEAD_MAX - 1)) do
         if not is_reader(waiter) then
             return
         end

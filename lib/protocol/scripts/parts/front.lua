@@ -6,18 +6,18 @@ local function front_of(queue)
     return redis.call('ZRANGE', queue, '0', QUEUE_FRONT - 1)
 end
 
--- FAR_SIGN for a waiter that listens and has a crowd ahead of it, ABSENT_SIGN for one that is not there, and else "".
+-- FAR_CODE for a waiter that listens and has a crowd ahead of it, ABSENT_CODE for one that is not there, and else "".
 ---@param front string[]
 ---@param waiter string
 ---@return string
-local function place_sign(front, waiter)
+local function place_code(front, waiter)
     for _, other in ipairs(front) do
         if other == waiter then
             return ''
         end
     end
     if #front < QUEUE_FRONT then
-        return ABSENT_SIGN
+        return ABSENT_CODE
     end
-    return listens(waiter) and FAR_SIGN or ''
+    return listens(waiter) and FAR_CODE or ''
 end

@@ -28,7 +28,9 @@ local function owners(readers)
         end
     end
     table.sort(names)
-    names[#names + 1] = #readers > MOST and '...' or nil
+    if #readers > MOST then
+        names[#names + 1] = '...'
+    end
     return earliest, earliest and table.concat(names, ', ') or ''
 end
 

@@ -11,9 +11,15 @@ local function unwrap(value)
     elseif value:sub(1, #REST_PREFIX) == REST_PREFIX then
         return REDLOCK_VERDICT_RESTING, value:sub(#REST_PREFIX + 1)
     end
-    local holder, inner = value:match('^' .. SEAL_PREFIX .. '(%d+):(.*)$')
-    return holder and REDLOCK_VERDICT_BROKEN or value == SHARED_VALUE and REDLOCK_VERDICT_SHARED
-        or offered(value) and REDLOCK_VERDICT_OFFERED or REDLOCK_VERDICT_HELD, inner or value, holder
+    local sealed_digest, inner = value:match('^' .. SEAL_PREFIX .. '(%d+):(.*)$')
+    if sealed_digest then
+        return REDLOCK_VERDICT_BROKEN, inner, sealed_digest
+    elseif value == SHARED_VALUE then
+        return REDLOCK_VERDICT_SHARED, value
+    elseif offered(value) then
+        return REDLOCK_VERDICT_OFFERED, value
+    end
+    return REDLOCK_VERDICT_HELD, value
 end
 
 -- When a holder's attempt began, its semaphore's slots, its group's names, and its owner.

@@ -4,5 +4,5 @@
 ---@param waiter string
 local function leave(queue, waiter)
     local id = waiter_id(waiter)
-    redis.call('ZREM', queue, id .. '+', id .. '-', id .. READER_SIGN .. '+', id .. READER_SIGN .. '-')
+    redis.call('ZREM', queue, id .. '+', id .. '-', id .. READER_CODE .. '+', id .. READER_CODE .. '-')
 end

@@ -9,7 +9,14 @@ local TOKEN = '^' .. ('[-%w_]'):rep(CLIENT_ID_LENGTH) .. '%-[-%w_]+$'
 ---@return any
 local function is_lock(key, wants_others)
     -- Reading a large value would hold the node up.
-    local value = (tonumber(redis.pcall('STRLEN', key)) or 0) <= VALUE_MAX and redis.pcall('MGET', key)[1]
-    return value and (#value == TOKEN_LENGTH and value:find(TOKEN) or label(value)
-        or unwrap(value) ~= REDLOCK_VERDICT_HELD or wants_others and redis.call('PTTL', key) >= 0)
+    local length = tonumber(redis.pcall('STRLEN', key)) or 0
+    local value = length <= VALUE_MAX and redis.pcall('MGET', key)[1]
+    if not value then
+        return false
+    end
+    local is_token = #value == TOKEN_LENGTH and value:find(TOKEN)
+    if is_token or label(value) or unwrap(value) ~= REDLOCK_VERDICT_HELD then
+        return true
+    end
+    return wants_others and redis.call('PTTL', key) >= 0
 end

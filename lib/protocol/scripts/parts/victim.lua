@@ -8,7 +8,13 @@
 ---@param owner string its owner, or "" for any
 ---@return table|boolean
 local function victim(key, value, left_ms, wanted, owner)
-    local found = value and left_ms >= 0 and holder(key, value, left_ms)
-    return found and found.digest == tonumber(wanted)
-        and (owner == '' or found.owner == owner or found.verdict == REDLOCK_VERDICT_BROKEN) and found
+    if not value or left_ms < 0 then
+        return nil
+    end
+    local found = holder(key, value, left_ms)
+    local has_owner = owner == '' or found.owner == owner or found.verdict == REDLOCK_VERDICT_BROKEN
+    if found.digest == tonumber(wanted) and has_owner then
+        return found
+    end
+    return nil
 end

@@ -1,5 +1,5 @@
 -- A queue is a sorted set of waiters by ticket. Its last member, LAST_TICKET, has the highest ticket given out.
--- A waiter's name starts like a token, has READER_SIGN for a reader, and ends with "+" if its client listens.
+-- A waiter's name starts like a token, has READER_CODE for a reader, and ends with "+" if its client listens.
 
 ---@param waiter string
 ---@return string what stays the same while it waits

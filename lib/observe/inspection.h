@@ -3,7 +3,7 @@
 
 #include "observe/observer.h"
 
-struct sight {
+struct inspection {
     redlock_finding finding;
     redlock_verdict verdict;
     uint64_t since_ms;
@@ -18,17 +18,17 @@ struct sight {
 struct view {
     redlock_summary summary;
     const redlock_finding *findings[REDLOCK_NODES_MAX];
-    nodeset holding;            /* the nodes that show the summary's holder */
-    const struct sight *holder; /* the most telling of those, or NULL */
+    nodeset holding;                 /* the nodes that show the summary's holder */
+    const struct inspection *holder; /* the most telling of those, or NULL */
 };
 
 /* Reads a yes to OP_INSPECT. */
-void sight_read(struct sight *sight, const struct answer *answer);
+void inspection_read(struct inspection *inspection, const struct answer *answer);
 
 /* Sums up the observer's round. The nodes of `assumed` are taken to show what most others do. The
- * view points into `sights`, whose findings it completes. */
-void sights_sum_up(struct sight *sights, const struct observer *observer, nodeset assumed,
-                   uint64_t wall_ms, struct view *view);
+ * view points into `inspections`, whose findings it completes. */
+void inspections_sum_up(struct inspection *inspections, const struct observer *observer,
+                        nodeset assumed, uint64_t wall_ms, struct view *view);
 
 /* Whether a quorum of the nodes that have answered shows the same. */
-bool sights_agree(const struct sight *sights, const struct round *round);
+bool inspections_agree(const struct inspection *inspections, const struct round *round);
