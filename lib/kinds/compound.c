@@ -228,21 +228,19 @@ static void forget(redlock_lock *handle) {
 }
 
 static void tell_holder(struct compound *compound, int64_t now_ns) {
-    redlock_lock *handle = &compound->handle;
     const int64_t left_ns = least_left_ns(compound, now_ns);
     if (compound->state == COMPOUND_HELD && left_ns <= LOSS_LEAD_NS) {
         become_lost(compound);
     }
-    const bool at_risk = left_ns <= holding_margin_ns((struct lock *)compound->parts[0]);
-    if (compound->is_extending && compound->awaited == 0) {
+    const struct holder_news news = {
+        .has_extended = compound->is_extending && compound->awaited == 0,
+        .extend_status = compound->result,
+        .is_lost = compound->state == COMPOUND_LOST,
+        .is_at_risk = left_ns <= holding_margin_ns((struct lock *)compound->parts[0])};
+    if (news.has_extended) {
         compound->is_extending = false;
-        task_notify(OWN_TASK(compound));
-        handle_complete(handle, compound->result);
-    } else if (compound->state == COMPOUND_LOST) {
-        handle_tell(handle, compound->locks, REDLOCK_LOST, now_ns);
-    } else if (at_risk || handle->told == REDLOCK_AT_RISK) {
-        handle_tell(handle, compound->locks, at_risk ? REDLOCK_AT_RISK : REDLOCK_RECOVERED, now_ns);
     }
+    handle_tell_holder(&compound->handle, compound->locks, news, now_ns);
 }
 
 static void tell(struct task *task, int64_t now_ns) {
@@ -403,8 +401,9 @@ bool compound_begin(struct compound *compound, const struct seeker *seeker,
     /* A part that is in hand must last while the others are sought. */
     compound->options = *options;
     compound->options.renew = true;
-    compound->options.max_hold_ms = compound->options.min_hold_ms = compound->options.heartbeat_ms =
-        0;
+    compound->options.max_hold_ms = 0;
+    compound->options.min_hold_ms = 0;
+    compound->options.heartbeat_ms = 0;
     if (options->owner != NULL) {
         span_copy(compound->owner, sizeof compound->owner, span_of(options->owner));
         compound->options.owner = compound->owner;

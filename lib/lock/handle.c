@@ -117,6 +117,22 @@ void handle_tell(redlock_lock *handle, struct locks *locks, redlock_event event,
     }
 }
 
+void handle_tell_holder(redlock_lock *handle, struct locks *locks, struct holder_news news,
+                        int64_t now_ns) {
+    if (news.has_extended) {
+        const redlock_status status = news.extend_status;
+        const bool has_expired = status == REDLOCK_BROKEN || status == REDLOCK_NO_HEARTBEAT;
+        task_notify(&handle->task);
+        handle_complete(handle, has_expired ? REDLOCK_EXPIRED : status);
+    } else if (news.is_lost) {
+        handle_tell(handle, locks, REDLOCK_LOST, now_ns);
+    } else if (news.is_at_risk) {
+        handle_tell(handle, locks, REDLOCK_AT_RISK, now_ns);
+    } else if (handle->told == REDLOCK_AT_RISK) {
+        handle_tell(handle, locks, REDLOCK_RECOVERED, now_ns);
+    }
+}
+
 void handle_give_up(redlock_lock *handle, struct locks *locks, void *data, int64_t now_ns) {
     if (!handle->is_part) {
         count_time(handle, &locks->stats, now_ns);

@@ -70,6 +70,18 @@ void handle_end(redlock_lock *handle, struct locks *locks);
 /* Counts the event and calls back. Does nothing if it is the owner's latest event already. */
 void handle_tell(redlock_lock *handle, struct locks *locks, redlock_event event, int64_t now_ns);
 
+/* What there is to say of a lock that has been acquired. */
+struct holder_news {
+    bool has_extended; /* the owner's extend is over, with this status: */
+    redlock_status extend_status;
+    bool is_lost;
+    bool is_at_risk;
+};
+
+/* Makes the one callback that is most due, and asks to tell again if another may follow. */
+void handle_tell_holder(redlock_lock *handle, struct locks *locks, struct holder_news news,
+                        int64_t now_ns);
+
 /* Turns a part that has just been granted into a lock of the program's own. */
 void handle_hand_over(redlock_lock *handle, struct locks *locks, int64_t now_ns);
 

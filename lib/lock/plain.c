@@ -94,19 +94,16 @@ static int64_t decide(struct task *task, int64_t now_ns) {
 
 static void tell_holder(struct lock *lock, int64_t now_ns) {
     struct holding *holding = &lock->holding;
-    if (holding->extend == EXTEND_FINISHED) {
+    const bool is_lost = lock->state == LOCK_LOST;
+    const struct holder_news news = {.has_extended = holding->extend == EXTEND_FINISHED,
+                                     .extend_status =
+                                         is_lost ? lock->status : holding->extend_status,
+                                     .is_lost = is_lost,
+                                     .is_at_risk = holding->at_risk};
+    if (news.has_extended) {
         holding->extend = EXTEND_NONE;
-        task_notify(TASK(lock));
-        const redlock_status status =
-            lock->state == LOCK_LOST ? lock->status : holding->extend_status;
-        const bool has_expired = status == REDLOCK_BROKEN || status == REDLOCK_NO_HEARTBEAT;
-        handle_complete(&lock->handle, has_expired ? REDLOCK_EXPIRED : status);
-    } else if (lock->state == LOCK_LOST) {
-        handle_tell(&lock->handle, lock->locks, REDLOCK_LOST, now_ns);
-    } else if (holding->at_risk || lock->handle.told == REDLOCK_AT_RISK) {
-        handle_tell(&lock->handle, lock->locks,
-                    holding->at_risk ? REDLOCK_AT_RISK : REDLOCK_RECOVERED, now_ns);
     }
+    handle_tell_holder(&lock->handle, lock->locks, news, now_ns);
 }
 
 /* What to say is worked out only now, from the state and the clock, so it is never stale. */

@@ -8,7 +8,7 @@
 /* The size that an output needs. Only a semaphore with a long name touches much of it. */
 enum { ENCODE_SIZE = 1536 * 1024 };
 
-/* All but the commands that decides what is written. */
+/* What decides the bytes, besides the commands. */
 struct encoding {
     const struct keyspace *keyspace;
     struct node_role role;
@@ -16,7 +16,7 @@ struct encoding {
 };
 
 /* What has last been written for a node. Most often the next node has the same commands, and
- * copying their bytes saves a sixth of the client's CPU. It holds until that node's pipeline or
+ * copying their bytes saves a tenth of the client's CPU. It holds until that node's pipeline or
  * output is used again, or a topic changes. */
 struct encoded {
     struct encoding encoding;
