@@ -48,7 +48,7 @@ extern "C++" template <typename T> constexpr T redlock_sized_() { return T{sizeo
 /* clang-format on */
 
 #define REDLOCK_VERSION_MAJOR 1
-#define REDLOCK_VERSION_MINOR 1
+#define REDLOCK_VERSION_MINOR 2
 #define REDLOCK_VERSION_PATCH 0
 
 #define REDLOCK_NODES_MAX 31
@@ -124,7 +124,7 @@ typedef struct redlock_error {
     char message[1024];
 } redlock_error;
 
-/* Any thread. These return static strings: "no quorum", "unreachable", "1.1.0". */
+/* Any thread. These return static strings: "no quorum", "unreachable", "1.2.0". */
 REDLOCK_API const char *redlock_status_name(redlock_status status);
 REDLOCK_API const char *redlock_cause_name(redlock_cause cause);
 REDLOCK_API const char *redlock_version(void);
