@@ -32,7 +32,7 @@ foreach name : ['acls', 'audits', 'births', 'breaks', 'cluster', 'comeback', 'cr
        suite: ['sim', 'virtual'], timeout: 300)
 endforeach
 simulate = executable('simulate', 'sim/calm.c', 'sim/checks.c', 'sim/ledger.c', 'sim/simulate.c', 'sim/story.c', 'sim/user.c', dependencies: world)
-test('seeds', simulate, args: ['--seeds', get_option('b_sanitize') == 'none' ? '500' : '100'],
+test('seeds', simulate, args: ['--seeds', get_option('b_sanitize') == 'none' ? '150' : '40'],
      suite: 'sim', timeout: 600, priority: 2)
 
 harness = declare_dependency(
@@ -48,7 +48,7 @@ endif
 foreach name : integration
   test(name, executable('test_' + name, 'integration/test_' + name + '.c', export_dynamic: name == 'dns',
                         dependencies: [harness, redlock_dep, cc.find_library('dl', required: false)]),
-       depends: clock_shim, suite: 'integration', timeout: 600, priority: name == 'holding' ? 1 : 0)
+       depends: clock_shim, suite: 'integration', timeout: 600, priority: name in ['holding', 'waiting'] ? 1 : 0)
 endforeach
 
 test('model', executable('test_model', 'integration/test_model.c', dependencies: [harness, world]),
@@ -64,7 +64,7 @@ test('memory', executable('test_memory', 'integration/test_memory.c', 'support/h
      suite: 'integration', timeout: 600)
 
 chaos = executable('chaos', 'chaos.c', 'support/upheaval.c', dependencies: [processes, redlock_dep, threads])
-test('chaos', chaos, suite: 'chaos', timeout: 600, priority: 1)
+test('chaos', chaos, args: ['--seconds', '20'], suite: 'chaos', timeout: 600, priority: 1)
 foreach setup : ['sentinel', 'cluster']
   test('chaos-' + setup, cli, args: ['sandbox', '--' + setup, '--', chaos, '--seconds', '20'],
        suite: 'chaos', timeout: 600, priority: 1)

@@ -49,31 +49,34 @@ static void assert_printable(const char *text) {
     }
 }
 
+static void receive(struct finder *finder, uint32_t referee, struct span bytes) {
+    if (connections[referee] == OPEN && bytes.length > 0) {
+        finder_received(finder, referee * CONNECTIONS_PER_NODE, bytes);
+    }
+}
+
 /* The fuzzer would take long to find a good start, so it is given one unless it says "h". */
 static void hear(struct finder *finder, bool is_cluster, uint8_t choice, struct span bytes) {
     static const char sentinel[] = "*2\r\n+mode\r\n+sentinel\r\n*2\r\n+p\r\n+1\r\n+id\r\n";
     static const char cluster[] = "*2\r\n+mode\r\n+cluster\r\n:0\r\n:0\r\n:0\r\n";
     const uint32_t referee = choice % 4;
-    const uint32_t connection = referee * CONNECTIONS_PER_NODE;
     if (connections[referee] == CONNECTING) {
         connections[referee] = OPEN;
-        finder_connected(finder, connection);
+        finder_connected(finder, referee * CONNECTIONS_PER_NODE);
         if (choice != 'h') {
-            finder_received(finder, connection, span_of(is_cluster ? cluster : sentinel));
+            receive(finder, referee, span_of(is_cluster ? cluster : sentinel));
         }
     }
     /* A table of nodes is one string, whose length the fuzzer would seldom get right. */
-    if (connections[referee] == OPEN && choice >= '0' && choice <= '3') {
+    if (choice >= '0' && choice <= '3') {
         char header[32];
         struct text text = TEXT_IN(header);
         text_add(&text, "$%zu\r\n", bytes.length);
-        finder_received(finder, connection, span_of(header));
-        finder_received(finder, connection, bytes);
+        receive(finder, referee, span_of(header));
+        receive(finder, referee, bytes);
         bytes = SPAN("\r\n");
     }
-    if (connections[referee] == OPEN && bytes.length > 0) {
-        finder_received(finder, connection, bytes);
-    }
+    receive(finder, referee, bytes);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
