@@ -1,5 +1,7 @@
 #include "client/referees.h"
 
+#include <assert.h>
+
 #include "quorum/round.h"
 
 enum { REFEREES_MAX = SEEDS_MAX + PRIMARIES_MAX };
@@ -188,9 +190,11 @@ static uint32_t keep_largest_party(const struct referee **heard, uint32_t count,
 
 /* Referees may know one server by different addresses, and we keep to one of those. */
 static void confirm(struct primary *primary, const struct referee **party, uint32_t vote) {
+    assert(party[0] != NULL);
     const struct server *named = &party[0]->report.primaries[vote];
     struct text agreed_by = TEXT_IN(primary->agreed_by);
     for (uint32_t i = 0; i < primary->agreeing; i++) {
+        assert(party[i] != NULL);
         const struct server *theirs = &party[i]->report.primaries[vote];
         named = place_is(&theirs->place, &primary->server.place) ? theirs : named;
         text_add(&agreed_by, "%s%s", i > 0 ? " " : "", party[i]->address.label);
@@ -219,8 +223,8 @@ static void explain(const struct referees *referees, struct primary *primary) {
         }
         misconfigured += needs_operator;
     }
-    const bool is_misconfigured =
-        misconfigured > 0 && primary->agreeing + misconfigured > primary->referees / 2;
+    const bool is_misconfigured = blamed != NULL && misconfigured > 0 &&
+                                  primary->agreeing + misconfigured > primary->referees / 2;
     const char *noun = referees->setup == SETUP_SENTINEL ? "sentinel" : "cluster node";
     primary->fault.cause = is_misconfigured ? blamed->fault.cause : REDLOCK_NODE_UNREACHABLE;
     struct text text = TEXT_IN(primary->fault.detail);
@@ -246,6 +250,7 @@ static void follow_majority(struct referees *referees, const struct referee **pa
                             int64_t now_ns) {
     const struct referee *fullest = party[0];
     for (uint32_t i = 1; i < size; i++) {
+        assert(party[i] != NULL);
         if (party[i]->report.acquaintance_count > fullest->report.acquaintance_count) {
             fullest = party[i];
         }
