@@ -1,8 +1,8 @@
 -- Makes each key that still holds its token last for at least the TTL.
 -- Items: key, token, ttl.  Answers 1 if it does, EXTENSION_SEALED if it has been broken, and else 0.
 -- A lone 1 stands for all.
---#include each
 --#include place
+--#include together
 
 -- Both this name and the option GT came with Redis 7.
 local KEYS, ARGV, call, has_gt = KEYS, ARGV, redis.call, redis.REDIS_VERSION
@@ -38,12 +38,4 @@ local function extend(first, last)
     return answers
 end
 
-local ok, answers = pcall(extend, 1, count)
-if ok then
-    return answers
-end
-local item = 0
-return each(0, function()
-    item = item + 1
-    return extend(item, item)
-end)
+return together(extend)

@@ -1,9 +1,9 @@
 -- Deletes each key that still holds its token, sealed or not, or offers it to the next waiter.
 -- Items: key.  Their tokens are ARGV[2], with a space between them.
 -- Answers 1 if it held the token and 0 if not; a lone 1 stands for all.
---#include each
 --#include offer
 --#include place
+--#include together
 
 -- This is the servers' hottest code. A call costs more than all else, so a whole batch usually takes three.
 local KEYS, tokens = KEYS, ARGV[2]
@@ -52,12 +52,4 @@ local function release(first, last)
     return first == last and answers[1] or answers
 end
 
-local ok, answers = pcall(release, 1, count)
-if ok then
-    return answers
-end
-local item = 0
-return each(0, function()
-    item = item + 1
-    return release(item, item)
-end)
+return together(release)
