@@ -86,7 +86,8 @@ static void examine_age(struct checkup *checkup, uint64_t guard_ms) {
         checkup->cause = REDLOCK_NODE_RESTARTED;
         advise(&checkup->advice, WARNING,
                "%s: its vote counts in %s, and waiting for that is the safe answer%s",
-               why_young(stats->age_source), duration_text(guard_ms - stats->age_ms).text,
+               why_young(stats->age_source),
+               duration_text(stats->born_in_ms + guard_ms - stats->age_ms).text,
                stats->age_source == REDLOCK_AGE_UPTIME
                    ? " (for nodes that have never granted a lock, see redlock init)"
                    : "");
@@ -147,8 +148,9 @@ static uint64_t ready_in_ms(redlock_client *client, const struct settings *setti
     for (uint32_t node = 0; node < node_count(client); node++) {
         const redlock_node_stats stats = node_stats(client, node);
         const uint64_t left_ms = stats.state != REDLOCK_NODE_OK ? REDLOCK_FOREVER
-                                 : stats.age_ms < needed_ms     ? needed_ms - stats.age_ms
-                                                                : 0;
+                                 : stats.age_ms < needed_ms
+                                     ? stats.born_in_ms + needed_ms - stats.age_ms
+                                     : 0;
         longest_ms = left_ms > longest_ms ? left_ms : longest_ms;
     }
     return longest_ms;

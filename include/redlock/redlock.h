@@ -585,6 +585,7 @@ typedef struct redlock_node_stats {
     uint32_t referees;     /* 0 for a node whose address is listed */
     uint32_t agreeing;     /* the most that now name one server */
     uint32_t hash_slot;    /* REDLOCK_NO_SLOT outside a cluster */
+    uint32_t born_in_ms;   /* the age of a server that has just been promoted stays 0 for so long */
 } redlock_node_stats;
 
 /* Both fill in a struct that the caller owns. `node` counts from 0, in the order of the list. */

@@ -10,7 +10,7 @@ static const struct sized client_stats = {
 static const struct sized node_stats = {_Alignof(redlock_node_stats),
                                         {END_OF(redlock_node_stats, uptime_s),
                                          END_OF(redlock_node_stats, round_trip_time),
-                                         END_OF(redlock_node_stats, hash_slot)}};
+                                         END_OF(redlock_node_stats, born_in_ms)}};
 
 redlock_status redlock_client_open(struct uv_loop_s *loop, const redlock_client_options *options,
                                    redlock_client **client, redlock_error *error) {
@@ -101,6 +101,8 @@ redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
     const struct endpoint *endpoint = &client->endpoints[node];
     const struct info *info = &endpoint->facts.health.info;
     const struct dated birth = birth_latest(&nodes->at[node].birth);
+    const int64_t age_ms =
+        endpoint->handshakes > 0 ? (client_now_ns(client) - birth.ns) / NS_PER_MS : 0;
     redlock_node_stats ours = {
         .address = endpoint->address.label,
         .state = nodes->at[node].state,
@@ -114,9 +116,8 @@ redlock_status redlock_client_node_stats(redlock_client *client, uint32_t node,
         .eviction_policy = info->eviction_policy,
         .denied_commands = endpoint->facts.denied,
         .uptime_s = info->has_uptime ? info->uptime_s : -1,
-        .age_ms = endpoint->handshakes > 0
-                      ? (uint64_t)(later(client_now_ns(client) - birth.ns, 0) / NS_PER_MS)
-                      : 0,
+        .age_ms = (uint64_t)later(age_ms, 0),
+        .born_in_ms = (uint32_t)later(-age_ms, 0),
         .age_source = birth.source,
         .round_trip_time = endpoint->round_trips,
         .primary = "",

@@ -31,11 +31,13 @@ static void describe_guard(const struct lock *lock, int64_t now_ns, struct text 
     const int64_t end_ns = lock_guard_end_ns(lock);
     const int64_t left_ns = end_ns == NEVER ? lock_guard_ns(lock) : later(end_ns - now_ns, 0);
     nodeset restarted = 0;
+    nodeset promoted = 0;
     nodeset forgetful = 0;
     FOR_EACH_NODE (node, round->nodes->all) {
         const redlock_age_source source = birth_latest(&round->nodes->at[node].birth).source;
         const nodeset young = round->causes[node] == REDLOCK_NODE_RESTARTED ? nodeset_of(node) : 0;
         restarted |= source == REDLOCK_AGE_UPTIME ? young : 0;
+        promoted |= source == REDLOCK_AGE_PROMOTION ? young : 0;
         forgetful |= source > REDLOCK_AGE_PROMOTION ? young : 0;
     }
     const char *reason = !is_quorum(round->nodes, round->reachable & ~restarted)
@@ -46,7 +48,9 @@ static void describe_guard(const struct lock *lock, int64_t now_ns, struct text 
              ": %s; the restart guard ends in %" PRId64 " ms, and waiting for that is the safe "
              "answer%s",
              reason, (left_ns + NS_PER_MS - 1) / NS_PER_MS,
-             forgetful == 0 ? " (for nodes that have never granted a lock, see redlock init)" : "");
+             (promoted | forgetful) == 0
+                 ? " (for nodes that have never granted a lock, see redlock init)"
+                 : "");
 }
 
 static const char *cause_text(const struct nodes *nodes, uint32_t node, redlock_cause cause) {

@@ -65,6 +65,7 @@ class Failover(Assumptions):
         errors = self.redlock("run", "--nodes", node.address, "--ttl", "2s", "--wait", "0", "k", "--", "true", env=GUARDED)[1]
         self.assertGreaterEqual(time.monotonic() - start, 2)
         self.assertIn("of unknown age: it was promoted", errors)
+        self.assertNotIn("redlock init", errors)
         self.assertNotIn("restarted", errors)
 
     def expect_no_guard(self, node):
@@ -85,6 +86,14 @@ class Failover(Assumptions):
         self.doctor("--nodes", replica.address, "--restart-guard", "1h", status=69)
         self.grow_old(replica.info("server")["uptime_in_seconds"] + 8, replica)
         self.expect_no_guard(replica)
+
+    def test_doctor_counts_the_time_before_a_successor_is_born(self):
+        replica = self.promote(self.nodes[0])
+        start = time.monotonic()
+        report = self.doctor("--nodes", replica.address, "--ttl", "3s", "--restart-guard", "1h", status=69)
+        passed_ms = (time.monotonic() - start) * 1000
+        # The succession, the guard, a third of the TTL, and a reconnect.
+        self.assertGreaterEqual(report["safe_in_ms"] + passed_ms + 10, 3500 + 3600000 + 1000 + 1000)
 
     def test_a_replica_that_never_reached_its_primary(self):
         stop(self.nodes[0].process)
