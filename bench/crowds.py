@@ -147,9 +147,10 @@ CASES: dict[str, Case] = {
 def measure(builds: dict[str, Path], wanted: list[str]) -> dict[str, dict[str, rig.Figures]]:
     """Each case gets new nodes. The benchmark's own programs are those of the first build."""
     results: dict[str, dict[str, rig.Figures]] = {}
+    first = next(iter(builds.values()))
     for name, case in CASES.items():
         for release, build in builds.items() if any(text in name for text in wanted or [""]) else ():
-            with rig.five_nodes(next(iter(builds.values())), guard=True) as nodes:
+            with rig.five_nodes(first, guard=True, for_old_release=build != first) as nodes:
                 try:
                     figures = {figure: round(value, 3) for figure, value in case(nodes, build).items()}
                 except SystemExit as failure:

@@ -20,7 +20,7 @@ class Size:
     hold_ms: int
 
 
-FULL = Size(rounds=11, duration_ms=2000, waiters=50000, contenders=300, locks=1000000, hold_ms=300000)
+FULL = Size(rounds=7, duration_ms=1500, waiters=50000, contenders=300, locks=1000000, hold_ms=45000)
 SMOKE = Size(rounds=1, duration_ms=200, waiters=100, contenders=3, locks=1000, hold_ms=200)
 
 
@@ -75,6 +75,6 @@ def measure(nodes: rig.Nodes, size: Size, old_library: Optional[Path]) -> dict[s
 def hold_many(nodes: rig.Nodes, size: Size) -> Iterator[tuple[str, rig.Figures]]:
     """Five servers on one machine run out of CPU long before the client does, so one node shows the client's own limit."""
     for where, used in (("five nodes", nodes), ("one node", replace(nodes, servers=nodes.servers[:1]))):
-        name = f"asking for {size.locks}, TTL 30 s, {where}"
+        name = f"asking for {size.locks} at once, TTL 30 s, {where}"
         rig.progress(name)
-        yield name, used.measure(used.command("us", "holding", size.hold_ms) + [f"--locks={size.locks}", "--ttl=30s"], limit_s=900)
+        yield name, used.measure(used.command("us", "holding", size.hold_ms) + [f"--locks={size.locks}", "--ttl=30s", "--burst"], limit_s=900)

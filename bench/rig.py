@@ -184,7 +184,7 @@ def build_today(build: Optional[Path]) -> Path:
 
 
 @contextmanager
-def five_nodes(build: Path, guard: bool, init: bool = True) -> Iterator[Nodes]:
+def five_nodes(build: Path, guard: bool, init: bool = True, for_old_release: bool = False) -> Iterator[Nodes]:
     """With `init` they serve as nodes do that have been up for over an hour."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with tempfile.TemporaryDirectory(prefix="redlock-bench-") as directory, ExitStack() as stack:
@@ -192,8 +192,8 @@ def five_nodes(build: Path, guard: bool, init: bool = True) -> Iterator[Nodes]:
         for _ in range(5):
             nodes.servers.append(Server(directory))
             stack.callback(nodes.servers[-1].stop)
-        if guard:
-            progress("letting the nodes outgrow the restart guard of earlier releases")
+        if guard and (for_old_release or not init):
+            progress("letting the nodes outgrow the restart guard")
             time.sleep(11.5)
         if guard and init:
             subprocess.run([build / "cli/redlock", "init", "--nodes", nodes.addresses()], stdout=subprocess.DEVNULL, check=True)

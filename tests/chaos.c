@@ -230,7 +230,7 @@ struct worker {
 static bool take_news(struct worker *worker, redlock_blocking_member *member) {
     redlock_member_event event = REDLOCK_NO_MEMBER_EVENT;
     redlock_blocking_lock *lock = NULL;
-    redlock_blocking_member_next(member, 10, &event, &lock, NULL);
+    redlock_blocking_member_next(member, 10, &event, &(uint32_t){0}, &lock, NULL);
     const uint32_t number = lock != NULL ? redlock_blocking_slot(lock) : 0;
     if (event == REDLOCK_PARTITION_GAINED) {
         worker->locks[number] = lock;

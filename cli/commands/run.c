@@ -34,9 +34,10 @@ struct job {
 
     bool started;
     bool keeper_is_dead;
-    int64_t stop_ms; /* the command is to be gone from then on, whatever the lock does */
-    bool in_danger;  /* the lock was at risk before stop_ms */
-    bool is_unwell;  /* and that was for want of a check that passed */
+    int64_t stop_ms;         /* the command is to be gone from then on, whatever the lock does */
+    int64_t asked_to_end_ms; /* by the first signal that was passed on, or 0 */
+    bool in_danger;          /* the lock was at risk before stop_ms */
+    bool is_unwell;          /* and that was for want of a check that passed */
     struct order order;
     int exit_status;
 };
@@ -79,6 +80,7 @@ static void send_order(struct job *job, struct signal signal) {
     const int64_t margin_ms = (int64_t)job->taking.settings->lock.ttl_ms / 5;
     order->terminate_ms = earlier(job->stop_ms, order->kill_ms - margin_ms);
     order->signal = signal;
+    order->check = job->check.pid;
     send(job->keeper, order, sizeof *order, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -140,7 +142,10 @@ static void kill_orphans(struct job *job) {
 /* A job that is shutting down need not be well, and one that cannot be stopped needs its lock. */
 static void check_health(struct job *job) {
     const int64_t now_ms = clock_ms();
-    const bool is_stopping = now_ms >= job->stop_ms || job->keeper_is_dead;
+    const bool is_draining =
+        job->asked_to_end_ms != 0 &&
+        (uint64_t)(now_ms - job->asked_to_end_ms) < job->taking.settings->grace_ms;
+    const bool is_stopping = now_ms >= job->stop_ms || job->keeper_is_dead || is_draining;
     if (is_stopping) {
         check_stop(&job->check);
     }
@@ -166,6 +171,12 @@ static void on_signal(uv_poll_t *poll, int status, int events) {
     struct job *job = poll->data;
     const struct signal signal = signals_read(&job->signals);
     if (job->started) {
+        /* SIGHUP often asks for a reload. */
+        const bool asks_to_end =
+            signal.number == SIGTERM || signal.number == SIGINT || signal.number == SIGQUIT;
+        if (asks_to_end && job->asked_to_end_ms == 0) {
+            job->asked_to_end_ms = clock_ms();
+        }
         send_order(job, signal);
     } else if (signal.number != 0) {
         finish(job, EXIT_SIGNALLED + signal.number);

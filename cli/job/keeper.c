@@ -216,7 +216,12 @@ static void supervise(struct keeper *keeper) {
     int64_t pause_ms = PAUSE_MIN_MS;
     while (reap(keeper) && (keeper->command != 0 || stays_for_leftovers(keeper, clock_ms()))) {
         tripwires_lay(keeper->outcome.family);
-        keeper->alone = keeper->alone || !take_orders(keeper);
+        if (!keeper->alone && !take_orders(keeper)) {
+            keeper->alone = true;
+            if (keeper->order.check != 0) {
+                kill(-keeper->order.check, SIGKILL);
+            }
+        }
         const int64_t due_ms = keep_deadlines(keeper, clock_ms());
         if (keeper->alone && keeper->outcome.resists) {
             say("redlock was killed, and the command cannot be: it runs on%s",

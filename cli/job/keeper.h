@@ -22,6 +22,7 @@ struct order {
     int64_t terminate_ms;
     int64_t kill_ms;
     struct signal signal; /* to pass on */
+    pid_t check;          /* the process group of a check that is running, or 0 */
 };
 
 /* Sent whenever it changes. */

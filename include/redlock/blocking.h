@@ -183,16 +183,14 @@ REDLOCK_API redlock_status redlock_blocking_join(redlock_blocking *client, const
 #define REDLOCK_NO_MEMBER_EVENT ((redlock_member_event)255)
 
 /* Waits for the member's next event, for at most `timeout_ms`, which may be 0 or REDLOCK_FOREVER.
- * Returns REDLOCK_OK with the event and its partition's lock, or REDLOCK_PENDING with
- * REDLOCK_NO_MEMBER_EVENT and NULL. An event that is out of date is left out, but never a GAINED.
- * No event of a lock comes after its release, so a program in which one thread may release what
- * another is being told of must order the two. Once the member has ended, each call sets
+ * Returns REDLOCK_OK with the event, its partition and that one's lock, or REDLOCK_PENDING with
+ * REDLOCK_NO_MEMBER_EVENT, REDLOCK_NO_SLOT and NULL. An event that is out of date is left out, but
+ * never a GAINED. No event of a lock comes after its release. But if another thread may release it
+ * meanwhile, use only the partition's number. Once the member has ended, each call sets
  * REDLOCK_MEMBER_ENDED and NULL, and returns what redlock_member_status gives. */
-REDLOCK_API redlock_status redlock_blocking_member_next(redlock_blocking_member *member,
-                                                        uint64_t timeout_ms,
-                                                        redlock_member_event *event,
-                                                        redlock_blocking_lock **partition,
-                                                        redlock_error *error);
+REDLOCK_API redlock_status redlock_blocking_member_next(
+    redlock_blocking_member *member, uint64_t timeout_ms, redlock_member_event *event,
+    uint32_t *partition, redlock_blocking_lock **lock, redlock_error *error);
 
 /* As redlock_leave and redlock_member_heartbeat. After the member's end they do nothing. */
 REDLOCK_API void redlock_blocking_leave(redlock_blocking_member *member);

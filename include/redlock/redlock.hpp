@@ -230,13 +230,13 @@ class member {
     /* It throws if the member has ended for any reason but leave(). */
     template <typename Duration> news next(Duration timeout) {
         redlock_member_event event = REDLOCK_NO_MEMBER_EVENT;
-        redlock_blocking_lock *partition = nullptr;
+        std::uint32_t partition = REDLOCK_NO_SLOT;
+        redlock_blocking_lock *handle = nullptr;
         redlock_error text;
-        const redlock_status status =
-            redlock_blocking_member_next(get(), detail::to_ms(timeout), &event, &partition, &text);
+        const redlock_status status = redlock_blocking_member_next(
+            get(), detail::to_ms(timeout), &event, &partition, &handle, &text);
         detail::check(status == REDLOCK_PENDING ? REDLOCK_OK : status, text);
-        return {event, partition != nullptr ? redlock_blocking_slot(partition) : REDLOCK_NO_SLOT,
-                lock(event == REDLOCK_PARTITION_GAINED ? partition : nullptr)};
+        return {event, partition, lock(event == REDLOCK_PARTITION_GAINED ? handle : nullptr)};
     }
 
     /* "" if no member is known to have it. */

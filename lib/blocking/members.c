@@ -165,23 +165,25 @@ static redlock_status why_ended(const redlock_blocking_member *member, redlock_e
 }
 
 redlock_status redlock_blocking_member_next(redlock_blocking_member *member, uint64_t timeout_ms,
-                                            redlock_member_event *event,
-                                            redlock_blocking_lock **partition,
-                                            redlock_error *error) {
+                                            redlock_member_event *event, uint32_t *partition,
+                                            redlock_blocking_lock **lock, redlock_error *error) {
     redlock_blocking *client = member->client;
     const struct timespec end = thread_deadline(timeout_ms);
     *event = REDLOCK_MEMBER_ENDED;
-    *partition = NULL;
+    *partition = REDLOCK_NO_SLOT;
+    *lock = NULL;
     RETURN_UNLESS_OK(thread_check_process(client, error));
     const int cancel_state = thread_enter(client);
     bool waits = timeout_ms != 0 && !thread_is_calling_back(client);
-    while ((*partition = take_news(member, event)) == NULL && member->inner != NULL && waits) {
+    while ((*lock = take_news(member, event)) == NULL && member->inner != NULL && waits) {
         waits = pthread_cond_timedwait(&member->has_news, &client->mutex, &end) == 0;
     }
     redlock_status status = REDLOCK_OK;
-    if (*partition == NULL && member->inner == NULL) {
+    if (*lock != NULL) {
+        *partition = redlock_blocking_slot(*lock);
+    } else if (member->inner == NULL) {
         status = why_ended(member, error);
-    } else if (*partition == NULL) {
+    } else {
         *event = REDLOCK_NO_MEMBER_EVENT;
         status = refuse(error, REDLOCK_PENDING, "nothing has happened to the member's partitions");
     }
@@ -246,9 +248,15 @@ static redlock_status run_status(struct call *call) {
 
 redlock_status redlock_blocking_member_status(redlock_blocking_member *member,
                                               redlock_error *error) {
+    redlock_blocking *client = member->client;
+    RETURN_UNLESS_OK(thread_check_process(client, error));
+    const int cancel_state = thread_enter(client);
     struct question asked = {.member = member};
-    RETURN_UNLESS_OK(call_make(&(struct call){
-        .client = member->client, .run = run_status, .error = error, .arguments = &asked}));
+    struct call call = {.client = client, .run = run_status, .error = error, .arguments = &asked};
+    /* One that has ended needs no thread, which may be gone. */
+    const redlock_status status = member->inner != NULL ? call_submit(&call) : run_status(&call);
+    thread_leave(client, cancel_state);
+    RETURN_UNLESS_OK(status);
     return asked.status == REDLOCK_OK ? REDLOCK_OK
                                       : refuse(error, asked.status, "%s", asked.text.message);
 }

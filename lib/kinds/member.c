@@ -15,6 +15,8 @@ static const int64_t poll_gap_ns = 2 * NS_PER_MS;
 /* Changes that come together share a record. */
 static const int64_t change_gap_ns = 10 * NS_PER_MS;
 
+static const int64_t probe_gap_ns = 500 * NS_PER_MS;
+
 #define OWN_ROUND(member) (&(member)->task.round)
 
 static bool is_held(const struct partition *partition) {
@@ -78,6 +80,29 @@ static void on_given_up(redlock_lock *lock) {
     drop(lock->event_data, lock);
 }
 
+static void change_wish(redlock_member *member, enum wish from, enum wish to) {
+    if (member->wish == from) {
+        member->wish = to;
+        note_change(member);
+    }
+}
+
+/* Takes an attempt that has failed, or a probe. */
+static void end_attempt(redlock_member *member, redlock_lock *lock, int64_t now_ns) {
+    const redlock_status status = lock->kind->status(lock);
+    if (status == REDLOCK_OK || status == REDLOCK_BUSY) {
+        change_wish(member, WISH_KEEP, WISH_SHARE);
+    } else if (!member->task.scheduler->closing) {
+        member->has_failed_attempt = true;
+        note_trouble(member, status, lock->kind->round(lock), now_ns);
+        /* A guard holds the others back too, and ends by itself. */
+        if (status != REDLOCK_RESTARTED) {
+            change_wish(member, WISH_SHARE, WISH_KEEP);
+        }
+    }
+    handle_release(lock, member->locks, NULL, NULL, now_ns);
+}
+
 static void on_lock_event(redlock_lock *lock, redlock_event event, void *data) {
     static const redlock_member_event events[] = {[REDLOCK_ACQUIRED] = REDLOCK_PARTITION_GAINED,
                                                   [REDLOCK_AT_RISK] = REDLOCK_PARTITION_AT_RISK,
@@ -85,13 +110,8 @@ static void on_lock_event(redlock_lock *lock, redlock_event event, void *data) {
                                                   [REDLOCK_LOST] = REDLOCK_PARTITION_LOST};
     redlock_member *member = data;
     const int64_t now_ns = member->task.scheduler->told_ns;
-    if (event == REDLOCK_FAILED) {
-        const redlock_status status = lock->kind->status(lock);
-        if (status != REDLOCK_BUSY && !member->task.scheduler->closing) {
-            member->has_failed_attempt = true;
-            note_trouble(member, status, lock->kind->round(lock), now_ns);
-        }
-        handle_release(lock, member->locks, NULL, NULL, now_ns);
+    if (event == REDLOCK_FAILED || lock->slot == member->roster.partition_count) {
+        end_attempt(member, lock, now_ns);
         return;
     }
     if (event == REDLOCK_ACQUIRED) {
@@ -151,15 +171,20 @@ static void follow_plan(redlock_member *member, int64_t now_ns) {
             try_for(member, number, now_ns);
         }
     }
+    if (member->wish == WISH_KEEP && now_ns >= member->probe_ns &&
+        member->partitions[roster->partition_count].state == PARTITION_NONE) {
+        member->probe_ns = now_ns + probe_gap_ns;
+        try_for(member, roster->partition_count, now_ns);
+    }
 }
 
 void member_leave(redlock_member *member, int64_t now_ns) {
     if (!member->is_leaving) {
         member->is_leaving = true;
-        member->takes = false;
+        member->wish = WISH_NONE;
         note_state(member, REDLOCK_OK, "is leaving");
         note_change(member);
-        for (uint32_t number = 0; number < member->roster.partition_count; number++) {
+        for (uint32_t number = 0; number <= member->roster.partition_count; number++) {
             give_up(member, &member->partitions[number], now_ns);
         }
     }
@@ -191,7 +216,7 @@ static void write_record(redlock_member *member) {
     }
     struct label *label = OWN_ROUND(member)->topic.label;
     struct text text = text_in(label->text, record_size(member->roster.partition_count));
-    record_write(&text, ++member->serial, member->takes, held, count, member->owner);
+    record_write(&text, ++member->serial, member->wish, held, count, member->owner);
     label->length = text.length;
     member->has_changed = false;
 }
@@ -273,7 +298,7 @@ static void go_by_roster(redlock_member *member, int64_t now_ns) {
         member->is_leaving) {
         return;
     }
-    if (!member->has_failed_attempt) {
+    if (!member->has_failed_attempt && member->wish != WISH_KEEP) {
         note_state(member, REDLOCK_OK, "is well");
     }
     member->has_failed_attempt = false;
@@ -293,9 +318,9 @@ static void judge_round(redlock_member *member, int64_t now_ns) {
     const int64_t pause_ns = later(poll_ns, member->roster.member_count * poll_gap_ns);
     member->round_ns = now_ns + earlier(pause_ns, ms_to_ns(member->options.ttl_ms) / 4);
     if (member->is_leaving) {
-        return;
-    }
-    if (!is_quorum(round->nodes, round->nodes->all & ~round->no)) {
+        /* It may still be asked who has what. */
+        go_by_roster(member, now_ns);
+    } else if (!is_quorum(round->nodes, round->nodes->all & ~round->no)) {
         be_refused(member, now_ns);
     } else if (!has_heartbeat(member, now_ns)) {
         note_trouble(member, REDLOCK_NO_HEARTBEAT, round, now_ns);
@@ -365,7 +390,7 @@ redlock_member *member_begin(const struct member_request *request) {
     const struct span name = request->name;
     const struct span suffix = SPAN(ROSTER_SUFFIX);
     const size_t key_at =
-        sizeof(redlock_member) + request->partition_count * sizeof(struct partition);
+        sizeof(redlock_member) + (request->partition_count + 1) * sizeof(struct partition);
     const size_t key_length = prefix.length + name.length + suffix.length;
     redlock_member *member =
         calloc(1, label_end(key_at + key_length, record_size(request->partition_count)));
@@ -391,7 +416,7 @@ redlock_member *member_begin(const struct member_request *request) {
     member->on_event = request->on_event;
     member->data = request->data;
     member->heartbeat_ns = request->now_ns;
-    member->takes = !request->takes_none;
+    member->wish = request->takes_none ? WISH_NONE : WISH_SHARE;
     member->takes_from_ns = NEVER;
     member->round_start_ns = member->round_ns = request->now_ns - change_gap_ns;
     member->token = ++request->locks->serial;

@@ -1,6 +1,9 @@
 /* A member of a set of partitions. It keeps its record in the roster, reads the roster a few times
  * a second, asks the program for the partitions that are to move, and tries for those that are its
- * due. Each partition is a plain lock, so a roster that is wrong can only slow things down. */
+ * due. Each partition is a plain lock, so a roster that is wrong can only slow things down.
+ *
+ * A member whose attempts fail, as under a wrong ACL, leaves the rest of its share to the others.
+ * It then tries a *probe*, the lock that follows the last partition, until that works. */
 #pragma once
 
 #include "kinds/roster.h"
@@ -30,7 +33,7 @@ struct redlock_member {
     void *data;
     _Atomic int64_t heartbeat_ns;
 
-    bool takes;
+    enum wish wish;
     bool is_leaving;
     redlock_status status;
     char detail[LOG_LINE_SIZE]; /* the status in words */
@@ -43,6 +46,7 @@ struct redlock_member {
     bool is_missing;  /* from a node's copy */
     uint64_t refusal; /* the number of the latest no */
     int64_t takes_from_ns;
+    int64_t probe_ns; /* when the next is due */
     int64_t round_ns; /* when the next is due */
     int64_t round_start_ns;
     int64_t announced_ns;
@@ -58,7 +62,7 @@ struct redlock_member {
             PARTITION_MOVING, /* the program is yet to be told */
             PARTITION_WANTED,
         } state;
-    } partitions[];
+    } partitions[]; /* and then the probe */
 };
 
 enum { PARTITION_SUFFIX_MAX = sizeof "#4095" - 1 };

@@ -13,14 +13,15 @@ size_t record_size(uint32_t partition_count) {
     return sizeof "18446744073709551615 1  " + 2 * (size_t)partition_count + REDLOCK_OWNER_MAX;
 }
 
-void record_write(struct text *text, uint64_t serial, bool takes, const uint16_t *held,
+void record_write(struct text *text, uint64_t serial, enum wish wish, const uint16_t *held,
                   uint32_t held_count, const char *owner) {
     char digits[2 * REDLOCK_PARTITIONS_MAX] = "";
     for (size_t i = 0; i < held_count; i++) {
         digits[2 * i] = (char)(ZERO + held[i] / BASE);
         digits[2 * i + 1] = (char)(ZERO + held[i] % BASE);
     }
-    text_add(text, "%" PRIu64 " %d %.*s %s", serial, takes, (int)(2 * held_count), digits, owner);
+    text_add(text, "%" PRIu64 " %d %.*s %s", serial, (int)wish, (int)(2 * held_count), digits,
+             owner);
 }
 
 /* Takes the next sound record off the text. False if there is none. */
@@ -35,11 +36,12 @@ static bool take_record(struct span *text, struct record *record) {
         uint64_t numbers[2];
         const char *gap = span_take_numbers(&rest, numbers, 2) ? span_find(rest, " ") : NULL;
         if (gap != NULL) {
-            *record = (struct record){.token = start,
-                                      .serial = numbers[0],
-                                      .takes = numbers[1] != 0,
-                                      .held = {rest.bytes, (size_t)(gap - rest.bytes)},
-                                      .owner = gap + 1};
+            *record =
+                (struct record){.token = start,
+                                .serial = numbers[0],
+                                .wish = numbers[1] <= WISH_KEEP ? (enum wish)numbers[1] : WISH_NONE,
+                                .held = {rest.bytes, (size_t)(gap - rest.bytes)},
+                                .owner = gap + 1};
             return true;
         }
     }
@@ -119,7 +121,7 @@ static void plan(struct roster *roster) {
     clear_holders(roster);
     for (uint32_t member = 0; member < roster->member_count; member++) {
         const struct span held = roster->records[member].held;
-        shares[member].takes = roster->records[member].takes;
+        shares[member].wish = roster->records[member].wish;
         for (size_t i = 0; i + 1 < held.length; i += 2) {
             const uint32_t partition =
                 (uint32_t)((held.bytes[i] - ZERO) * BASE + held.bytes[i + 1] - ZERO);

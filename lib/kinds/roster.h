@@ -9,7 +9,7 @@
 struct record {
     const char *token;
     uint64_t serial; /* it rises with each change */
-    bool takes;
+    enum wish wish;
     struct span held;
     const char *owner;
 };
@@ -33,7 +33,7 @@ struct roster {
 size_t record_size(uint32_t partition_count);
 
 /* Writes what follows the token. `held` is in rising order. */
-void record_write(struct text *text, uint64_t serial, bool takes, const uint16_t *held,
+void record_write(struct text *text, uint64_t serial, enum wish wish, const uint16_t *held,
                   uint32_t held_count, const char *owner);
 
 /* On memory that is zeroed. */

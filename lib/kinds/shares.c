@@ -3,20 +3,26 @@
 /* What cannot be shared evenly stays with those who have it, as far as they do. */
 static void set_dues(struct share *shares, uint32_t member_count, uint32_t partition_count) {
     uint32_t takers = 0;
+    uint32_t to_share = partition_count;
     for (uint32_t i = 0; i < member_count; i++) {
-        takers += shares[i].takes;
+        shares[i].due = shares[i].wish == WISH_KEEP ? shares[i].held : 0;
+        to_share -= shares[i].due;
+        takers += shares[i].wish == WISH_SHARE;
     }
-    const uint32_t least = takers > 0 ? partition_count / takers : 0;
-    uint32_t spare = takers > 0 ? partition_count % takers : 0;
+    if (takers == 0) {
+        return;
+    }
+    const uint32_t least = to_share / takers;
+    uint32_t spare = to_share % takers;
     for (uint32_t i = 0; i < member_count; i++) {
-        shares[i].due = shares[i].takes ? least : 0;
-        if (shares[i].takes && shares[i].held > least && spare > 0) {
-            shares[i].due++;
-            spare--;
+        if (shares[i].wish == WISH_SHARE) {
+            const bool keeps_spare = shares[i].held > least && spare > 0;
+            shares[i].due = least + keeps_spare;
+            spare -= keeps_spare;
         }
     }
     for (uint32_t i = 0; i < member_count && spare > 0; i++) {
-        if (shares[i].takes && shares[i].due == least) {
+        if (shares[i].wish == WISH_SHARE && shares[i].due == least) {
             shares[i].due++;
             spare--;
         }

@@ -7,10 +7,17 @@
 
 enum { NO_MEMBER = UINT16_MAX };
 
+/* What a member asks for. The numbers are part of the format. */
+enum wish {
+    WISH_NONE = 0,
+    WISH_SHARE = 1,
+    WISH_KEEP = 2, /* what it has, since it cannot take more */
+};
+
 struct share {
-    bool takes;    /* the only input */
-    uint32_t held; /* partitions that it has */
-    uint32_t due;  /* and is to have */
+    enum wish wish; /* the only input */
+    uint32_t held;  /* partitions that it has */
+    uint32_t due;   /* and is to have */
 };
 
 /* `holders` has each partition's member, as an index of `shares`, or NO_MEMBER. `heirs` gets the

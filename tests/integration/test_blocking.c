@@ -220,13 +220,13 @@ static void *work_on_partitions(void *data) {
     struct worker *worker = data;
     redlock_member_event event = REDLOCK_NO_MEMBER_EVENT;
     while (worker->job.result == REDLOCK_OK && event != REDLOCK_MEMBER_ENDED) {
+        uint32_t partition = 0;
         redlock_blocking_lock *lock = NULL;
-        worker->job.result =
-            (int)redlock_blocking_member_next(worker->member, REDLOCK_FOREVER, &event, &lock, NULL);
+        worker->job.result = (int)redlock_blocking_member_next(worker->member, REDLOCK_FOREVER,
+                                                               &event, &partition, &lock, NULL);
         redlock_blocking_member_heartbeat(worker->member);
         if (event == REDLOCK_PARTITION_GAINED) {
-            worker->job.result =
-                holders[redlock_blocking_slot(lock)]++ == 0 ? REDLOCK_OK : REDLOCK_BUSY;
+            worker->job.result = holders[partition]++ == 0 ? REDLOCK_OK : REDLOCK_BUSY;
             worker->count++;
             partitions_held++;
         } else if (lock != NULL) {
@@ -279,7 +279,9 @@ TEST(a_member_may_be_freed_with_its_news_unread_before_or_after_its_client) {
         redlock_member_event event = REDLOCK_NO_MEMBER_EVENT;
         redlock_blocking_lock *lock = NULL;
         WAIT_FOR(stats().live_locks == PARTITIONS);
-        assert_status(redlock_blocking_member_next(member, 0, &event, &lock, &error), REDLOCK_OK);
+        assert_status(
+            redlock_blocking_member_next(member, 0, &event, &(uint32_t){0}, &lock, &error),
+            REDLOCK_OK);
         if (is_after) {
             redlock_blocking_free(client);
         }
@@ -309,6 +311,26 @@ TEST(a_join_is_checked) {
     redlock_blocking_free(client);
 }
 
+TEST(a_member_that_has_left_keeps_its_status_after_a_close) {
+    start_nodes(1);
+    client = open_in_child(30000);
+    redlock_blocking_member *member = NULL;
+    assert_status(redlock_blocking_join(client, "set", 1,
+                                        REDLOCK_MEMBER_OPTIONS(.takes_none = true), &member,
+                                        &error),
+                  REDLOCK_OK);
+    redlock_blocking_leave(member);
+    redlock_member_event event = REDLOCK_NO_MEMBER_EVENT;
+    uint32_t partition = 0;
+    redlock_blocking_lock *lock = NULL;
+    redlock_blocking_member_next(member, REDLOCK_FOREVER, &event, &partition, &lock, &error);
+    assert_int_equal(event, REDLOCK_MEMBER_ENDED);
+    assert_int_equal(partition, REDLOCK_NO_SLOT);
+    redlock_blocking_free(client);
+    assert_status(redlock_blocking_member_status(member, &error), REDLOCK_OK);
+    redlock_blocking_member_free(member);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IT(threads_exclude_each_other),
@@ -322,6 +344,7 @@ int main(void) {
         IT(threads_share_partitions_as_they_come_and_go),
         IT(a_member_may_be_freed_with_its_news_unread_before_or_after_its_client),
         IT(a_join_is_checked),
+        IT(a_member_that_has_left_keeps_its_status_after_a_close),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -37,7 +37,7 @@ class Check(Command):
         wait_for(lambda: all(is_gone(pid) for pid in self.checks()))
 
     def test_a_check_ends_with_redlock(self):
-        job, _ = self.run_script(JOB, "--ttl", "6s", "--check", "echo $$ >> checks; exec sleep 600")
+        job, _ = self.run_script(JOB, "--ttl", "6s", "--check", "sleep 0.2; sleep 600 & echo $! >> checks; wait")
         wait_for(self.checks)
         job.send_signal(signal.SIGKILL)
         wait_for(lambda: is_gone(self.checks()[0]))
@@ -48,6 +48,18 @@ class Check(Command):
         wait_for((self.directory / "stopping").exists)
         self.await_renewals(5)
         self.assertIn("--max-hold", self.finish(job, 70, "\n")[1])
+
+    def test_a_job_that_was_asked_to_end_is_not_checked_for_its_grace(self):
+        script = "trap 'touch stopping' TERM; echo; until read line; do :; done"
+        job, _ = self.run_script(script, "--ttl", "4s", "--check", "! test -e stopping")
+        job.terminate()
+        wait_for((self.directory / "stopping").exists)
+        self.await_renewals(5)
+        self.finish(job, 0, "\n")
+
+        job, _ = self.run_script(script, "--ttl", "4s", "--grace", "100ms", "--check", "false")
+        job.terminate()
+        self.assertEqual(job.wait(), 70)
 
     def test_an_empty_check_is_refused(self):
         self.assertIn("would always pass", self.redlock("run", "--check", " ", "k", "--", "true", status=64)[1])

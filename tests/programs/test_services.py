@@ -48,6 +48,22 @@ class Services(Command):
         self.start(["./a.out", "partitions", "b"])
         wait_for(lambda: owners() == ["a"] * 128 + ["b"] * 128)
 
+    def test_a_worker_that_cannot_lock_leaves_its_share_to_the_others(self):
+        def held():
+            return sorted(lock["owner"] or "" for lock in json.loads(self.redlock("list", "--json", "orders#*")[0])["locks"])
+
+        self.build()
+        for node in self.nodes:
+            node.execute_command("ACL SETUSER narrow on >pw ~orders* ~redlock:fences:* &* +@all")
+        self.start(["./a.out", "partitions", "a"])
+        wait_for(lambda: held() == ["a"] * 256)
+        self.start(["./a.out", "partitions", "b"], env={"REDLOCK_NODES": ",".join(f"redis://narrow:pw@{node.address}" for node in self.nodes)})
+        wait_for(lambda: any(record.endswith(b" 2  b") for record in self.nodes[0].zrange("orders:redlock:members:redlock:state", 0, -1)))
+        wait_for(lambda: held() == ["a"] * 256)
+        for node in self.nodes:
+            node.execute_command("ACL SETUSER narrow ~*")
+        wait_for(lambda: held() == ["a"] * 128 + ["b"] * 128)
+
     def test_an_upgrade_is_no_news_to_followers_and_a_move_is(self):
         self.build()
         leader = self.start(["./a.out", "upgrade", "here"])

@@ -214,6 +214,19 @@ TEST(with_the_guard_off_one_that_has_kept_its_data_is_not) {
     assert_in_range(delay_of(START(B, WAITING)), 0, 500);
 }
 
+TEST(without_info_each_new_connection_is_a_birth) {
+    begin(1, 0);
+    node_deny(0, "INFO");
+    join(A, NULL);
+    pass_ms(11000);
+    assert_string_equal(start(A, "other", NULL)->events, "A");
+    release(&actors[0]);
+    pass_ms(100);
+    host_reset(&world.hosts[A], 0, 0);
+    pass_ms(100);
+    expect_a_guard_for(A);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_flush_is_a_birth),
@@ -231,6 +244,7 @@ int main(void) {
         TIMELINE(a_fast_client_does_not_make_fences_fall_when_all_marks_are_lost),
         TIMELINE(with_the_guard_off_a_durable_node_that_comes_without_its_data_is_guarded),
         TIMELINE(with_the_guard_off_one_that_has_kept_its_data_is_not),
+        TIMELINE(without_info_each_new_connection_is_a_birth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -363,6 +363,37 @@ TEST(after_any_faults_the_shares_come_to_rest) {
     }
 }
 
+TEST(members_that_cannot_lock_keep_what_they_have_and_share_again_when_they_can) {
+    begin_set(1, 4);
+    const struct worker *a = JOIN(A, .ttl_ms = TTL_MS);
+    settle(1, 500);
+    node_deny(0, "HSET");
+    const struct worker *b = JOIN(B, .ttl_ms = TTL_MS);
+    pass_ms(3000);
+    /* A has tried to take back what it gave up. */
+    assert_status(redlock_member_status(a->member, NULL), REDLOCK_BAD_CONFIG);
+    assert_int_equal(a->count, 2);
+    assert_status(redlock_member_status(b->member, NULL), REDLOCK_BAD_CONFIG);
+    node_allow(0, "HSET");
+    pass_ms(1500);
+    assert_true(is_settled(2));
+    assert_status(redlock_member_status(b->member, NULL), REDLOCK_OK);
+    assert_string_equal(node_look(&world, 0, "k#4").value, "");
+}
+
+TEST(a_member_that_is_leaving_still_learns_the_owners) {
+    begin_set(3, 2);
+    struct worker *a = JOIN(A, .owner = "a");
+    a->is_deaf = true;
+    settle(1, 500);
+    JOIN(B, .owner = "b");
+    redlock_leave(a->member);
+    let_go(a, 0);
+    pass_ms(1000);
+    assert_non_null(redlock_member_owner_of(a->member, 0));
+    assert_string_equal(redlock_member_owner_of(a->member, 0), "b");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(joins_and_leaves_move_the_fewest_partitions_within_a_second),
@@ -379,6 +410,8 @@ int main(void) {
         TIMELINE(a_partition_is_an_ordinary_lock_to_others),
         TIMELINE(a_denied_roster_is_named),
         TIMELINE(after_any_faults_the_shares_come_to_rest),
+        TIMELINE(members_that_cannot_lock_keep_what_they_have_and_share_again_when_they_can),
+        TIMELINE(a_member_that_is_leaving_still_learns_the_owners),
     };
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
     if (story != 0) {
