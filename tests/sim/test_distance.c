@@ -1,4 +1,6 @@
 /* Real networks: split votes, connections that are forgotten, and a rival that never pauses. */
+#include <hiredis/hiredis.h>
+
 #include "scripts.h"
 #include "timeline.h"
 
@@ -228,6 +230,25 @@ TEST(a_delete_that_is_held_up_does_not_make_both_callers_give_up) {
     assert_int_equal((a->events[0] == 'A') + (b->events[0] == 'A'), 1);
 }
 
+static uint32_t claims;
+
+/* A ticket of 0 is for holders, and would put a caller ahead of everyone who waits. */
+static void check_ticket(struct world *its_world, const struct deed *deed) {
+    (void)its_world;
+    enum { TICKET = 6 };
+    if (strcmp(deed->what, "claim") == 0) {
+        assert_string_not_equal(deed->arguments[TICKET]->str, "0");
+        claims++;
+    }
+}
+
+TEST(callers_who_settle_a_split_vote_take_tickets) {
+    begin_spread_out(3, 3, 15);
+    world.after_deed = check_ticket;
+    expect_one_winner(3);
+    assert_true(claims > 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(of_callers_who_try_at_once_one_wins),
@@ -241,6 +262,7 @@ int main(void) {
         TIMELINE(a_frozen_node_keeps_its_connection_and_is_left_no_key),
         TIMELINE(a_rival_that_never_pauses_does_not_keep_a_lock_from_healing),
         TIMELINE(a_delete_that_is_held_up_does_not_make_both_callers_give_up),
+        TIMELINE(callers_who_settle_a_split_vote_take_tickets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

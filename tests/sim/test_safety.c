@@ -1,4 +1,5 @@
 /* Where features meet, and a wrong step would give two holders or a falling fence. */
+#include "scripts.h"
 #include "timeline.h"
 
 TEST(a_healed_node_that_restarted_cannot_back_two_holders) {
@@ -116,6 +117,26 @@ TEST(a_short_outage_is_a_risk_and_then_a_recovery) {
     assert_string_equal(a->events, "ARV");
 }
 
+TEST(a_node_inside_its_guard_does_not_vouch_for_a_fence) {
+    begin(3, 1);
+    restart(2);
+    pass_ms(2000);
+    NODE_RUN(&world, 0, "HSET", MARKS_NAME, "234", "9000000000000000000");
+    world.hosts[A].delay_ns[0] = NS_PER_MS;
+    const struct actor *a = START(A, .fence = true);
+    assert_status(outcome_of(a), REDLOCK_OK);
+    assert_true(redlock_fence(a->lock) > UINT64_C(9000000000000000000));
+}
+
+TEST(a_fenced_batch_reports_a_mark_between_its_proposals) {
+    begin(1, 0);
+    NODE_RUN(&world, 0, "HSET", MARKS_NAME, "1", "150");
+    const char *script = FENCED_LUA;
+    assert_contains(NODE_RUN(&world, 0, "EVAL", script, "3", "a", "b", MARKS_NAME, "2", "100",
+                             "200", "token", "1000", "1", "token", "1000", "2"),
+                    "150");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_healed_node_that_restarted_cannot_back_two_holders),
@@ -127,6 +148,8 @@ int main(void) {
         TIMELINE(a_step_of_the_wall_clock_changes_no_validity),
         TIMELINE(a_maximum_hold_lets_the_next_waiter_in),
         TIMELINE(a_short_outage_is_a_risk_and_then_a_recovery),
+        TIMELINE(a_node_inside_its_guard_does_not_vouch_for_a_fence),
+        TIMELINE(a_fenced_batch_reports_a_mark_between_its_proposals),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -69,8 +69,8 @@ TEST(a_waiter_gets_the_lock_as_soon_as_the_guard_allows) {
 }
 
 TEST(a_waiter_that_cannot_win_does_not_block_those_who_can) {
-    enum { CUT_OFF, GUARDED, TOO_SLOW };
-    for (int trouble = CUT_OFF; trouble <= TOO_SLOW; trouble++) {
+    enum { CUT_OFF, GUARDED, TOO_SLOW, TOO_SLOW_AND_POLLING };
+    for (int trouble = CUT_OFF; trouble <= TOO_SLOW_AND_POLLING; trouble++) {
         begin(3, 3);
         node_kill(&world, 2);
         struct actor *a = START(A);
@@ -78,7 +78,9 @@ TEST(a_waiter_that_cannot_win_does_not_block_those_who_can) {
         struct actor *c = START(C, WAITING);
         cut(B, 1, trouble == CUT_OFF ? 99000 : 0);
         world.hosts[B].delay_ns[0] = world.hosts[B].delay_ns[1] =
-            trouble == TOO_SLOW ? 20 * NS_PER_MS : 0;
+            trouble >= TOO_SLOW ? 20 * NS_PER_MS : 0;
+        world.nodes[0].drops_messages = world.nodes[1].drops_messages =
+            trouble == TOO_SLOW_AND_POLLING;
         release(a);
         assert_in_range(delay_of(c), 0, 800);
         teardown(NULL);
