@@ -70,10 +70,11 @@ static bool finish_break_and_check_its_word(const struct actor *holder) {
 static bool break_past_a_renewal(bool shared, int64_t stall_ms) {
     begin_with_a_breaker();
     struct actor *a = START(A, .ttl_ms = 9000, .renew = true, .shared = shared);
-    until_ms(2900);
+    const int64_t renewal_ms = now_ms() + (int64_t)redlock_remaining_ms(a->lock) - 6000;
+    until_ms(renewal_ms - 100);
     start_break_up_to_its_seals(NULL);
-    cut(C, 1, 3000 + stall_ms);
-    cut(C, 2, 3000 + stall_ms);
+    cut(C, 1, renewal_ms + stall_ms);
+    cut(C, 2, renewal_ms + stall_ms);
     cut(A, 0, 99000);
     finish_break();
     cut(A, 1, 99000);

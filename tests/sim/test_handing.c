@@ -273,6 +273,7 @@ TEST(a_node_that_was_healed_counts_only_with_the_token_that_it_confirmed) {
 TEST(a_detach_that_is_confirmed_after_the_validity_gives_no_receipt) {
     begin(3, 1);
     struct actor *a = START(A, .ttl_ms = 1000);
+    until_ms(900);
     detached = REDLOCK_PENDING;
     world.hosts[A].reply_delay_ns[0] = world.hosts[A].reply_delay_ns[1] = 5 * NS_PER_MS;
     assert_status(redlock_detach(a->lock, on_receipt, NULL), REDLOCK_OK);

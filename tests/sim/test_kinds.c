@@ -520,6 +520,14 @@ TEST(a_downgrade_that_reaches_some_nodes_late_or_never_loses_nothing) {
     }
 }
 
+TEST(a_frozen_writer_holds_readers_up_only_for_its_trial) {
+    begin(3, 3);
+    START(A, READER, .ttl_ms = 900, .renew = true);
+    START(B, WAITING);
+    pause_until_ms(B, 99000);
+    assert_in_range(delay_of(launch(C, "k", REDLOCK_OPTIONS(READER, WAITING))), TRIAL_MS, 1500);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(uncontended_kinds_take_one_round_trip_and_a_fenced_group_two),
@@ -554,6 +562,7 @@ int main(void) {
         TIMELINE(permits_are_all_or_none_and_have_one_fence),
         TIMELINE(a_downgrade_lets_readers_in_and_no_writer),
         TIMELINE(a_downgrade_that_reaches_some_nodes_late_or_never_loses_nothing),
+        TIMELINE(a_frozen_writer_holds_readers_up_only_for_its_trial),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -103,10 +103,28 @@ TEST(without_the_copy_fences_fall) {
     assert_true(seeds_in_which_a_fence_falls(false) > 0);
 }
 
+TEST(a_copy_gives_every_node_the_highest_mark_whichever_has_it) {
+    for (uint32_t highest = 0; highest < 3; highest++) {
+        begin(3, 1);
+        for (uint32_t node = 0; node < 3; node++) {
+            NODE_RUN(&world, node, "HSET", MARKS_NAME, "234", node == highest ? "900" : "5");
+        }
+        redlock_status result = REDLOCK_BUSY;
+        redlock_copy_marks(world.hosts[A].client, 0, on_copied, &result);
+        pass_ms(5);
+        assert_status(result, REDLOCK_OK);
+        for (uint32_t node = 0; node < 3; node++) {
+            assert_int_equal(node_look(&world, node, "k").mark, 900);
+        }
+        teardown(NULL);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(fences_rise_and_lists_exclude_each_other_when_the_marks_are_copied),
         TIMELINE(without_the_copy_fences_fall),
+        TIMELINE(a_copy_gives_every_node_the_highest_mark_whichever_has_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

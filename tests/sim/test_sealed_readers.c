@@ -31,7 +31,8 @@ TEST(a_late_seal_does_not_end_a_reader_that_came_after_the_break) {
 
 TEST(a_late_seal_does_not_end_a_reader_that_the_others_renew_late) {
     struct actor *reader = start_a_reader_under_a_late_seal(9000, true);
-    until_ms(3400);
+    /* Its renewal is about to start. */
+    until_ms(3300);
     cut(B, 0, 4090);
     cut(B, 1, 4100);
     cut(B, 2, 4100);
@@ -95,7 +96,8 @@ TEST(a_reader_that_meets_a_seal_late_does_not_wait_out_an_outage) {
     for (uint32_t node = 0; node < 3; node++) {
         world.hosts[A].delay_ns[node] = 20 * NS_PER_MS;
     }
-    until_ms(3005);
+    /* Its renewal is on the way. */
+    until_ms(2915);
     for (uint32_t node = 1; node < 3; node++) {
         world.hosts[A].delay_ns[node] = 0;
         world.nodes[node].refuses_connections = true;

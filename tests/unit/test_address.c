@@ -161,7 +161,7 @@ TEST(limits_are_refused) {
 }
 
 /* Released clients have stored marks in these slots. */
-TEST(fence_slots_are_frozen) {
+TEST(fence_buckets_are_frozen) {
     assert_int_equal(key_bucket(span_of("a")), 0xe40c292c % 1024);
     assert_int_equal(key_bucket(span_of("foobar")), 0xbf9cf968 % 1024);
     assert_int_equal(key_bucket(span_of("\xe9\x94\x81")), 99);
@@ -189,7 +189,7 @@ int main(void) {
         cmocka_unit_test(credentials_given_apart_fill_the_gaps),
         cmocka_unit_test(a_bad_entry_gives_its_position_and_cause_and_no_password),
         cmocka_unit_test(limits_are_refused),
-        cmocka_unit_test(fence_slots_are_frozen),
+        cmocka_unit_test(fence_buckets_are_frozen),
         cmocka_unit_test(a_prefix_cannot_smuggle_in_a_reserved_key),
         cmocka_unit_test(a_cluster_becomes_three_nodes),
     };
