@@ -227,6 +227,38 @@ TEST(without_info_each_new_connection_is_a_birth) {
     expect_a_guard_for(A);
 }
 
+TEST(a_swap_and_a_swap_back_that_no_client_saw_are_a_birth) {
+    begin_with_a_paused_holder();
+    host_crash(&world.hosts[B]);
+    for (uint32_t swap = 0; swap < 2 * 3; swap++) {
+        node_flush(&world, swap % 3, true);
+    }
+    join(C, NULL);
+    const struct actor *c = start(C, "other", NULL);
+    assert_status(outcome_of(c), REDLOCK_RESTARTED);
+}
+
+/* Returns how many commands the nodes run after a restart, beside clients that hold nothing. */
+static uint64_t cost_of_a_restart(uint32_t client_count) {
+    begin(3, client_count);
+    for (uint32_t host = 0; host < client_count; host++) {
+        release(START(host, .fence = true));
+    }
+    pass_ms(5000);
+    const uint64_t before = world.commands;
+    restart(0);
+    pass_ms(10000);
+    assert_true(node_look(&world, 0, "k").mark > 0);
+    const uint64_t cost = world.commands - before;
+    teardown(NULL);
+    return cost;
+}
+
+TEST(one_client_copies_the_marks_for_all) {
+    const uint64_t for_one = cost_of_a_restart(1);
+    assert_in_range(cost_of_a_restart(20), 1, 2 * for_one);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_flush_is_a_birth),
@@ -245,6 +277,8 @@ int main(void) {
         TIMELINE(with_the_guard_off_a_durable_node_that_comes_without_its_data_is_guarded),
         TIMELINE(with_the_guard_off_one_that_has_kept_its_data_is_not),
         TIMELINE(without_info_each_new_connection_is_a_birth),
+        TIMELINE(a_swap_and_a_swap_back_that_no_client_saw_are_a_birth),
+        TIMELINE(one_client_copies_the_marks_for_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

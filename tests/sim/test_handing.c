@@ -379,6 +379,27 @@ TEST(a_claim_that_lands_after_its_lock_was_handed_on_only_expires) {
     assert_string_equal(node_look(&world, 2, "k").value, "");
 }
 
+TEST(a_detach_that_the_nodes_refuse_shortens_nothing) {
+    begin(3, 1);
+    struct actor *a = START(A, .ttl_ms = 30000);
+    node_deny(0, "PEXPIRE");
+    node_deny(1, "PEXPIRE");
+    assert_int_not_equal(detach(a), REDLOCK_OK);
+    pass_ms(100);
+    assert_is_closed_until_ms(30000);
+}
+
+TEST(an_extension_brings_in_a_node_whose_answer_to_the_detach_was_late) {
+    begin(3, 2);
+    struct actor *a = START(A, .ttl_ms = 30000);
+    world.hosts[A].reply_delay_ns[2] = 5 * NS_PER_S;
+    assert_status(detach(a), REDLOCK_OK);
+    host_crash(&world.hosts[A]);
+    assert_status(extend_receipt(B), REDLOCK_OK);
+    node_kill(&world, 0);
+    assert_status(outcome_of(adopt(B)), REDLOCK_OK);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(an_early_release_leaves_the_name_resting_even_beyond_the_ttl),
@@ -402,6 +423,8 @@ int main(void) {
         TIMELINE(a_used_receipt_whose_token_a_snapshot_brings_back_cannot_be_adopted_again),
         TIMELINE(an_adoption_that_reaches_a_node_after_its_heal_harms_nobody),
         TIMELINE(a_claim_that_lands_after_its_lock_was_handed_on_only_expires),
+        TIMELINE(a_detach_that_the_nodes_refuse_shortens_nothing),
+        TIMELINE(an_extension_brings_in_a_node_whose_answer_to_the_detach_was_late),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
