@@ -110,7 +110,9 @@ TEST(the_documented_acl_is_enough_for_everything) {
     WAIT_FOR(nodes_with("locks:healed") == 3);
     hand_over(a, open_as_locker("locks:"), "k");
     WAIT_FOR(server_info(&nodes[0], "commandstats", "cmdstat_publish:calls=") > 0);
-    assert_string_equal(server_run(&nodes[0], "ACL LOG"), "");
+    if (checks_acls_in_scripts()) {
+        assert_string_equal(server_run(&nodes[0], "ACL LOG"), "");
+    }
     assert_lacks(logged, "W ");
 }
 

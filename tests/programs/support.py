@@ -147,6 +147,9 @@ class Node(redis.Redis):
         self.path.unlink(missing_ok=True)
         self.begin()
 
+    def is_redis_6(self):
+        return self.info("server")["redis_version"].startswith("6.")
+
     def answers(self):
         try:
             # The client would leave its socket open if the server did not listen yet.

@@ -77,7 +77,9 @@ class Failover(Assumptions):
         wait_for(lambda: replica.info("replication")["repl_backlog_active"] == 0)
         self.expect_guard(replica)
         self.expect_no_guard(replica)
-        self.expect_no_guard(self.nodes[0])
+        # On Redis 6, the primary's CONFIG may have been a RESETSTAT.
+        if not replica.is_redis_6():
+            self.expect_no_guard(self.nodes[0])
         report = self.doctor("--nodes", replica.address, "--restart-guard", "1h", status=69)
         self.assertEqual(report["nodes"][0]["state"], "age unknown")
 

@@ -106,9 +106,10 @@ class NoSecondHolder(Forgetting):
             node.config_set("maxmemory", "1gb")
             node.config_set("maxmemory-policy", "volatile-ttl")
             self.await_line(rival, "may evict keys")
-        # With room to spare, they serve as they are.
-        self.doctor()
-        self.redlock("run", "--ttl", "10m", "--wait", "0", "free", "--", "true")
+        # With room to spare, they serve as they are. On Redis 6 any CONFIG may have been a RESETSTAT.
+        if not self.nodes[0].is_redis_6():
+            self.doctor()
+            self.redlock("run", "--ttl", "10m", "--wait", "0", "free", "--", "true")
         for node in self.nodes:
             self.evict(node, "k")
         self.await_line(rival, "no lock can be had")
@@ -267,7 +268,7 @@ class ComingOfAge(Forgetting):
         clock = Clock(self)
         self.use([Node(self, env=clock.env)])
         clock.set(offset_s=-3600)
-        self.assertLess(self.nodes[0].info("server")["uptime_in_seconds"], 0)
+        wait_for(lambda: self.nodes[0].info("server")["uptime_in_seconds"] < 0)
         job = self.start_job("-v", "--ttl", "3s", "k")
         self.nodes[0].flushall()
         self.await_line(job, "may have lost its keys")

@@ -98,7 +98,9 @@ class Sentinel(Setups):
         self.environment |= {"REDLOCK_SENTINEL_USER": "finder", "REDLOCK_SENTINEL_PASSWORD_FILE": "password"}
         self.begin(group)
         self.try_everything(group.primary)
-        self.assertEqual(ask(group.primary, "ACL", "LOG"), [])
+        # Redis 6 cannot say ahead of time that the witness of clients with no prefix is denied.
+        denied = {entry[entry.index(b"object") + 1] for entry in ask(group.primary, "ACL", "LOG")}
+        self.assertEqual(denied, {b"redlock:fences:witness:redlock:fences"} if group.primary.is_redis_6() else set())
 
     def test_tls(self):
         self.call(SOURCE / "tests/support/certificates", self.directory)

@@ -179,7 +179,7 @@ class HopelessWaits(Supervision):
                 self.assertRegex(self.finish(process, 69)[1], f"giving up: .*{cause}")
 
     def test_a_cluster_node_does_too(self):
-        if self.nodes[0].info("server")["redis_version"].startswith("6."):
+        if self.nodes[0].is_redis_6():
             self.skipTest("Redis 6 cannot be told which port its cluster bus takes")
         node = Node(self, "--cluster-enabled", "yes", "--cluster-port", reserve_port(self))
         self.assertRegex(self.redlock("run", "--nodes", node.address, "k", "--", "true", status=69)[1], "giving up: .*cluster mode")
