@@ -98,6 +98,8 @@ class NoSecondHolder(Forgetting):
         self.lose_data("SWAPDB 0 1")
 
     def test_eviction_under_a_policy_that_was_set_after_the_rival_connected(self):
+        if self.nodes[0].is_redis_6():
+            self.skipTest("there the CONFIG that sets the policy is a birth already")
         self.redlock("init")
         self.save()
         rival = self.start([*self.REDLOCK, "run", "-v", "--ttl", "10m", "k", "--", "echo", "second holder"])
@@ -106,10 +108,9 @@ class NoSecondHolder(Forgetting):
             node.config_set("maxmemory", "1gb")
             node.config_set("maxmemory-policy", "volatile-ttl")
             self.await_line(rival, "may evict keys")
-        # With room to spare, they serve as they are. On Redis 6 any CONFIG may have been a RESETSTAT.
-        if not self.nodes[0].is_redis_6():
-            self.doctor()
-            self.redlock("run", "--ttl", "10m", "--wait", "0", "free", "--", "true")
+        # With room to spare, they serve as they are.
+        self.doctor()
+        self.redlock("run", "--ttl", "10m", "--wait", "0", "free", "--", "true")
         for node in self.nodes:
             self.evict(node, "k")
         self.await_line(rival, "no lock can be had")
