@@ -320,7 +320,9 @@ static void judge_round(redlock_member *member, int64_t now_ns) {
     if (member->is_leaving) {
         /* It may still be asked who has what. */
         go_by_roster(member, now_ns);
-    } else if (!is_quorum(round->nodes, round->nodes->all & ~round->no)) {
+        return;
+    }
+    if (!is_quorum(round->nodes, round->nodes->all & ~round->no)) {
         be_refused(member, now_ns);
     } else if (!has_heartbeat(member, now_ns)) {
         note_trouble(member, REDLOCK_NO_HEARTBEAT, round, now_ns);
