@@ -26,6 +26,9 @@ class Services(Command):
         self.call("cc", *sources, f"-I{SOURCE}/include", f"-L{BUILD}/lib", "-lredlock", f"-Wl,-rpath,{BUILD}/lib")
         self.redlock("init")
 
+    def owners(self):
+        return sorted(lock["owner"] or "" for lock in json.loads(self.redlock("list", "--json", "orders#*")[0])["locks"])
+
     def test_a_leader_that_hangs_gives_way(self):
         self.build()
         first = self.start(["./a.out", "lead"])
@@ -39,30 +42,24 @@ class Services(Command):
         self.follow(CHECK, 70)
 
     def test_two_workers_share_the_partitions(self):
-        def owners():
-            return sorted(lock["owner"] or "" for lock in json.loads(self.redlock("list", "--json", "orders#*")[0])["locks"])
-
         self.build()
         self.start(["./a.out", "partitions", "a"])
-        wait_for(lambda: owners() == ["a"] * 256)
+        wait_for(lambda: self.owners() == ["a"] * 256)
         self.start(["./a.out", "partitions", "b"])
-        wait_for(lambda: owners() == ["a"] * 128 + ["b"] * 128)
+        wait_for(lambda: self.owners() == ["a"] * 128 + ["b"] * 128)
 
     def test_a_worker_that_cannot_lock_leaves_its_share_to_the_others(self):
-        def held():
-            return sorted(lock["owner"] or "" for lock in json.loads(self.redlock("list", "--json", "orders#*")[0])["locks"])
-
         self.build()
         for node in self.nodes:
             node.execute_command("ACL SETUSER narrow on >pw ~orders* ~redlock:fences:* &* +@all")
         self.start(["./a.out", "partitions", "a"])
-        wait_for(lambda: held() == ["a"] * 256)
+        wait_for(lambda: self.owners() == ["a"] * 256)
         self.start(["./a.out", "partitions", "b"], env={"REDLOCK_NODES": ",".join(f"redis://narrow:pw@{node.address}" for node in self.nodes)})
         wait_for(lambda: any(record.endswith(b" 2  b") for record in self.nodes[0].zrange("orders:redlock:members:redlock:state", 0, -1)))
-        wait_for(lambda: held() == ["a"] * 256)
+        wait_for(lambda: self.owners() == ["a"] * 256)
         for node in self.nodes:
             node.execute_command("ACL SETUSER narrow ~*")
-        wait_for(lambda: held() == ["a"] * 128 + ["b"] * 128)
+        wait_for(lambda: self.owners() == ["a"] * 128 + ["b"] * 128)
 
     def test_an_upgrade_is_no_news_to_followers_and_a_move_is(self):
         self.build()

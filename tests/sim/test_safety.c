@@ -137,6 +137,24 @@ TEST(a_fenced_batch_reports_a_mark_between_its_proposals) {
                     "150");
 }
 
+TEST(neither_a_second_round_nor_a_copy_lowers_a_mark) {
+    begin(1, 0);
+    const char *token = "0123456789012345678901234567890";
+    const char *raise_script = RAISE_LUA;
+    const char *carry_script = CARRY_LUA;
+    const char *notes = MARKS_NAME STATE_SUFFIX;
+    NODE_RUN(&world, 0, "HSET", MARKS_NAME, "234", "900");
+    NODE_RUN(&world, 0, "SET", "k", token, "PX", "1000");
+    assert_contains(
+        NODE_RUN(&world, 0, "EVAL", raise_script, "2", "k", MARKS_NAME, "1", token, "234", "5"),
+        ":1");
+    assert_int_equal(node_look(&world, 0, "k").mark, 900);
+    assert_contains(
+        NODE_RUN(&world, 0, "EVAL", carry_script, "2", MARKS_NAME, notes, "1", "234 5 ", "0", "0"),
+        ":1");
+    assert_int_equal(node_look(&world, 0, "k").mark, 900);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_healed_node_that_restarted_cannot_back_two_holders),
@@ -150,6 +168,7 @@ int main(void) {
         TIMELINE(a_short_outage_is_a_risk_and_then_a_recovery),
         TIMELINE(a_node_inside_its_guard_does_not_vouch_for_a_fence),
         TIMELINE(a_fenced_batch_reports_a_mark_between_its_proposals),
+        TIMELINE(neither_a_second_round_nor_a_copy_lowers_a_mark),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
