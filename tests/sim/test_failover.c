@@ -179,8 +179,11 @@ TEST(a_holder_follows_the_address_when_its_restarted_primary_has_not_met_the_rep
     }
 }
 
-static void hold_with_a_fleet(uint32_t size, uint32_t ttl_ms) {
-    for (uint32_t host = 0; host < size; host++) {
+enum { FLEET = 40 };
+
+static void hold_with_a_fleet(uint32_t ttl_ms) {
+    begin_with_a_replica();
+    for (uint32_t host = 0; host < FLEET; host++) {
         const char name[] = {'k', (char)('0' + host), '\0'};
         join(host, "n0");
         launch(host, name, REDLOCK_OPTIONS(.ttl_ms = ttl_ms, .renew = true));
@@ -190,9 +193,7 @@ static void hold_with_a_fleet(uint32_t size, uint32_t ttl_ms) {
 }
 
 TEST(one_client_asks_the_address_for_a_whole_fleet_and_all_follow_it_when_it_moves) {
-    enum { FLEET = 40 };
-    begin_with_a_replica();
-    hold_with_a_fleet(FLEET, 10000);
+    hold_with_a_fleet(10000);
     node_set(&world, 0, "replicas", 0);
     pass_ms(3000);
     const uint64_t before = world.nodes[0].connections;
@@ -207,9 +208,7 @@ TEST(one_client_asks_the_address_for_a_whole_fleet_and_all_follow_it_when_it_mov
 }
 
 TEST(holders_follow_the_address_long_before_their_next_renewal) {
-    enum { FLEET = 40 };
-    begin_with_a_replica();
-    hold_with_a_fleet(FLEET, 600000);
+    hold_with_a_fleet(600000);
     promote_the_replica(false);
     world.nodes[0].server = 1;
     pass_ms(10000);
@@ -220,9 +219,7 @@ TEST(holders_follow_the_address_long_before_their_next_renewal) {
 }
 
 TEST(a_slow_node_is_not_asked_for_its_address_by_the_whole_fleet) {
-    enum { FLEET = 40 };
-    begin_with_a_replica();
-    hold_with_a_fleet(FLEET, 10000);
+    hold_with_a_fleet(10000);
     node_set(&world, 0, "replicas", 0);
     pass_ms(3000);
     const uint64_t before = world.nodes[0].connections;
@@ -238,9 +235,7 @@ TEST(a_slow_node_is_not_asked_for_its_address_by_the_whole_fleet) {
 }
 
 TEST(a_slow_connection_is_not_replaced_by_one_that_asks_the_address) {
-    enum { FLEET = 40 };
-    begin_with_a_replica();
-    hold_with_a_fleet(FLEET, 10000);
+    hold_with_a_fleet(10000);
     node_set(&world, 0, "replicas", 0);
     for (int64_t stall_ms = 2000; stall_ms <= 4000; stall_ms += 250) {
         world.nodes[0].frozen_until_ns = world.now_ns + stall_ms * NS_PER_MS;

@@ -59,9 +59,11 @@ static uint32_t count_leading_heals(const struct votes *votes) {
 static void count_votes(struct session *session) {
     struct fault fault;
     session->is_check_lost = false;
-    /* A heal gives no validity, so it need not wait for a confirmation, which could make it late.
-     */
-    pass_votes_on(session, count_leading_heals(&session->votes), REDLOCK_NODE_OK);
+    /* A heal gives no validity, so it does not wait for a confirmation that could make it late. */
+    const uint32_t heals = count_leading_heals(&session->votes);
+    if (heals > 0) {
+        pass_votes_on(session, heals, REDLOCK_NODE_OK);
+    }
     const enum judgement judgement = session->votes.count > 0
                                          ? session->listener->judge_votes(session->context, &fault)
                                          : VOTES_WAIT;
