@@ -8,7 +8,7 @@
 #define TTL 3
 #define SHARED 4
 
-mtype = { STAND_IN, COPY_FOLLOWS_SET };
+mtype = { STAND_IN, COPY_FOLLOWS_SET, READERS_ALWAYS_COPY };
 mtype = { WRITER_AFTER_STAND_IN };
 
 Key key, copy;
@@ -65,6 +65,11 @@ active proctype both_readers() {
     :: d_step { is_open_to_readers -> set_member(other, 1) }
     :: d_step { is_open_to_readers -> set_member(other, 2) }
     :: d_step { is_open_to_readers -> set_member(other, TTL) }
+    /* A reader that has yet to learn of the copies takes an evicted key for free. */
+    :: d_step { !applies(READERS_ALWAYS_COPY) && key.owner == NOBODY ->
+        reader = 0; stand_in = 0; other = 1;
+        set_key(key, SHARED, 1)
+    }
     od
 }
 

@@ -178,19 +178,90 @@ TEST(another_librarys_value_wins_over_a_copy) {
     assert_contains(NODE_RUN(&world, 0, "GET", "k"), "theirs");
 }
 
-TEST(a_vote_in_the_plain_form_is_void_once_the_node_keeps_copies) {
+/* The only node begins to keep copies and grants A's lock, while B sleeps until just after this. */
+static const struct actor *hold_behind_the_back_of_b(bool shared) {
     begin(1, 0);
     join(B, NULL);
     release(START(B));
     pause_until_ms(B, 15000);
     node_set(&world, 0, "evicts", 1);
     join(A, NULL);
-    delay_of(START(A, WAITING, .renew = true));
+    const struct actor *a = START(A, WAITING, .shared = shared, .renew = true);
+    delay_of(a);
     until_ms(14999);
+    return a;
+}
+
+TEST(a_vote_in_the_plain_form_is_void_once_the_node_keeps_copies) {
+    hold_behind_the_back_of_b(false);
     node_evict(&world, 0, "k");
     const struct actor *b = launch(B, "k", NULL);
     pass_ms_with_one_holder(2000);
     assert_string_equal(b->events, "F");
+}
+
+TEST(a_reader_that_has_yet_to_learn_of_copies_does_not_take_an_evicted_key_for_free) {
+    const struct actor *a = hold_behind_the_back_of_b(true);
+    node_evict(&world, 0, "k");
+    struct actor *b = launch(B, "k", REDLOCK_OPTIONS(.shared = true));
+    assert_status(outcome_of(b), REDLOCK_OK);
+    release(b);
+    pass_ms(5);
+    assert_status(outcome_of(START(B)), REDLOCK_BUSY);
+    pass_ms(15000);
+    assert_string_equal(a->events, "A");
+}
+
+TEST(a_reader_that_has_yet_to_learn_of_copies_prolongs_the_copy_with_the_key) {
+    const struct actor *a = hold_behind_the_back_of_b(true);
+    launch(B, "k", REDLOCK_OPTIONS(.shared = true, .ttl_ms = 60000));
+    while (strstr(NODE_RUN(&world, 0, "ZCARD", "k" STATE_SUFFIX), ":2") == NULL) {
+        world_run_until(&world, world.now_ns + NS_PER_MS / 100);
+    }
+    host_crash(&world.hosts[B]);
+    node_evict(&world, 0, "k");
+    pass_ms(15000);
+    assert_string_equal(a->events, "A");
+}
+
+/* The only node loses its ledger and may no longer evict, while A sleeps until just after this. */
+static const struct actor *hold_once_the_copies_have_ended(void) {
+    begin(1, 0);
+    node_set(&world, 0, "evicts", 1);
+    join(A, NULL);
+    release(START(A));
+    pass_ms(5);
+    pause_until_ms(A, 15000);
+    node_set(&world, 0, "evicts", 0);
+    NODE_RUN(&world, 0, "FLUSHDB");
+    join(B, NULL);
+    const struct actor *b = START(B, WAITING, .renew = true);
+    delay_of(b);
+    until_ms(14999);
+    assert_false(node_record(&world, 0).keeps_copies);
+    return b;
+}
+
+TEST(a_client_that_has_yet_to_learn_that_the_copies_have_ended_writes_none) {
+    hold_once_the_copies_have_ended();
+    launch(A, "plain", NULL);
+    launch(A, "owned", REDLOCK_OPTIONS(.owner = "a"));
+    const char *const names[][2] = {{"plain", COPY_MARK "plain"}, {"owned", COPY_MARK "owned"}};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        while (node_look(&world, 0, names[i][0]).last_ms == 0) {
+            world_run_until(&world, world.now_ns + NS_PER_MS / 100);
+        }
+        assert_string_equal(NODE_RUN(&world, 0, "HGET", LEDGER_NAME, names[i][1]), "$-1\r\n");
+    }
+}
+
+TEST(a_client_that_has_yet_to_learn_that_the_copies_have_ended_puts_none_back) {
+    const struct actor *b = hold_once_the_copies_have_ended();
+    NODE_RUN(&world, 0, "HSET", LEDGER_NAME, COPY_MARK "k",
+             "9000000000000 AAAAAAAAAAAAAAAAAAAAAA--------1");
+    launch(A, "k", NULL);
+    pass_ms(15000);
+    assert_string_equal(b->events, "A");
 }
 
 TEST(an_evicted_lock_of_release_1_2_is_a_birth_and_only_once) {
@@ -256,6 +327,10 @@ int main(void) {
         TIMELINE(a_plain_set_on_an_evicted_key_does_not_replace_its_copy),
         TIMELINE(another_librarys_value_wins_over_a_copy),
         TIMELINE(a_vote_in_the_plain_form_is_void_once_the_node_keeps_copies),
+        TIMELINE(a_reader_that_has_yet_to_learn_of_copies_does_not_take_an_evicted_key_for_free),
+        TIMELINE(a_reader_that_has_yet_to_learn_of_copies_prolongs_the_copy_with_the_key),
+        TIMELINE(a_client_that_has_yet_to_learn_that_the_copies_have_ended_writes_none),
+        TIMELINE(a_client_that_has_yet_to_learn_that_the_copies_have_ended_puts_none_back),
         TIMELINE(an_evicted_lock_of_release_1_2_is_a_birth_and_only_once),
         TIMELINE(a_node_with_nothing_left_to_evict_renews_and_releases_and_grants_nothing),
         TIMELINE(names_that_look_like_the_ledgers_own_fields_harm_nothing),

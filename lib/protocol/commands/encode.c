@@ -421,7 +421,8 @@ static uint32_t put_calls(struct output *output, struct pipeline *pipeline,
     while (pipeline->sent < pipeline->count && output->length < BACKLOG_SIZE) {
         struct command *call = pipeline_at(pipeline, pipeline->sent);
         const struct operation *operation = &operations[call->op];
-        call->is_copying = encoding->keeps_copies && operation->copying_script.sha != NULL;
+        call->is_copying = operation->is_always_copying ||
+                           (encoding->keeps_copies && operation->copying_script.sha != NULL);
         call->is_checked = false;
         uint32_t batch = 1;
         if (command_is_script(call)) {

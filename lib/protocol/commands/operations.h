@@ -190,8 +190,10 @@ struct answer {
 };
 
 struct operation {
-    struct script script;            /* none for OP_SET, which is a plain command */
-    struct script copying_script;    /* for a node that keeps copies, if it touches a lock's key */
+    struct script script;         /* none for OP_SET, which is a plain command */
+    struct script copying_script; /* for a node that keeps copies, if it touches a lock's key */
+    /* All shared keys have one value, so no copy would show what a plain form has done. */
+    bool is_always_copying;
     enum key keys[KEYS_MAX + 1];     /* it does what it can without any but the first */
     bool raises_marks;               /* to the command's fence, unless that is 0 */
     bool needs_ledger;               /* whatever the fence */

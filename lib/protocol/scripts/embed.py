@@ -5,6 +5,7 @@ A server hashes a script's text at every EVAL, so comments and indentation are l
 Each folder here has the scripts of one subject, and in parts/ their functions. The parts/ beside them serves all subjects.
 A line "--#include NAME" stands for NAME.lua, once in a script, and a constant of a header for its value.
 A script that is named as in LOCK_SCRIPT(CLAIM) gets a second form, for nodes that keep copies.
+One that is named as in READER_SCRIPT(SHARE) has only that form.
 
 Usage: embed.py OUTPUT.h DEPFILE SOURCE.c... HEADER.h...
 """
@@ -48,9 +49,10 @@ def main(output: str, depfile: str, *sources: str) -> None:
         return re.sub(r"'([^' ]*)' \.\. \"([^\"]*)\" \.\. '", r"'\1\2", line)
 
     scripts: dict[str, list[str]] = {}
-    for sort, name in sorted(set(re.findall(r"\b(LOCK_|)SCRIPT\(([A-Z_]+)\)", code))):
+    for sort, name in sorted(set(re.findall(r"\b(LOCK_|READER_|)SCRIPT\(([A-Z_]+)\)", code))):
         path = SCRIPTS[name.lower()]
-        scripts[f"{name}_SCRIPT"] = [with_values(line) + "\n" for line in code_lines(path, set())]
+        if sort != "READER_":
+            scripts[f"{name}_SCRIPT"] = [with_values(line) + "\n" for line in code_lines(path, set())]
         if sort != "":
             scripts[f"{name}_COPYING_SCRIPT"] = [with_values(line) + "\n" for line in copying_lines(path)]
 

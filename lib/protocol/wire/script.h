@@ -14,6 +14,7 @@ enum { SCRIPTS_MAX = 128 };
 /* The build embeds each script that is named in one of these: see scripts/embed.py. */
 #define SCRIPT(name) name##_SCRIPT
 #define LOCK_SCRIPT(name) .script = name##_SCRIPT, .copying_script = name##_COPYING_SCRIPT
+#define READER_SCRIPT(name) .copying_script = name##_COPYING_SCRIPT, .is_always_copying = true
 
 /* What a connection knows of its server's scripts. */
 struct script_cache {

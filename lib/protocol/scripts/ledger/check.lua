@@ -6,7 +6,7 @@
 
 local reading, now_ms, now_us = tonumber(ARGV[1]), read_clock()
 local record, witness_note = unpack(redis.call('HMGET', KEYS[1], 'birth', 'witness'))
-local keeps_copies = (record or ''):match('^%d+ %d+ %d+ %d+ (%d)')
+local keeps_copies = copies_flag(record)
 
 -- Without copies, any eviction matters. With them, only one beside release 1.2 does.
 local is_beside_old = keeps_copies ~= '0' and shows_witness(KEYS[1], KEYS[2], witness_note, now_ms)

@@ -67,7 +67,7 @@ if peers ~= '' and tonumber(redis.pcall('HSET', ledger, 'peers', peers)) then
     known_peers = peers
 end
 local lists = read_lists(notes, list, tonumber(confirmed), now_ms, ledger)
-local keeps_copies = record:find('^%d+ %d+ %d+ %d+ 1 ')
+local keeps_copies = copies_flag(record) == '1'
 return {now_us, record, shows_witness(ledger, witness, witness_note, now_ms) and 1 or 0, read_info() or false,
         tonumber(redis.call('HMGET', ledger, 'news')[1]) or 0, math.min((live_ttls(ttls, now_ms)[1] or {ttl_ms = 0}).ttl_ms, 2 ^ 32 - 1),
         known_peers or '', lists, copier ~= '' and elects_copier() and 1 or 0, keeps_copies and sweep(ledger, sweep_note, now_ms) and 1 or 0}

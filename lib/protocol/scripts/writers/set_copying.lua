@@ -3,17 +3,18 @@
 --#include put_back
 
 local ARGV, pcall_redis = ARGV, redis.pcall
-local answers, taken, copies = {}, {}, {}
+local answers, taken = {}, {}
 for i = 1, #lock_keys do
     local reply = pcall_redis('SET', lock_keys[i], ARGV[2 * i], 'NX', 'PX', ARGV[2 * i + 1])
     answers[i] = reply and reply.err and {err = reply.err:sub(1, ERROR_MAX)} or reply
     taken[#taken + 1] = reply and reply.ok and i or nil
 end
-for nth = 1, #taken do
-    local i = taken[nth]
-    copies[2 * nth - 1], copies[2 * nth] = copy_fields[i], deadline_for(ARGV[2 * i + 1]) .. ARGV[2 * i]
-end
-if #taken > 0 then
-    redis.call('HSET', ledger, unpack(copies))
+if keeps_copies and #taken > 0 then
+    local fields = {}
+    for nth = 1, #taken do
+        local i = taken[nth]
+        fields[2 * nth - 1], fields[2 * nth] = copy_fields[i], deadline_for(ARGV[2 * i + 1]) .. ARGV[2 * i]
+    end
+    redis.call('HSET', ledger, unpack(fields))
 end
 return #taken == #answers and answers[1] or answers

@@ -54,6 +54,9 @@ end
 ---@param script function gets what it is to use as `redis`
 ---@return any
 local function with_copies(script)
+    if not keeps_copies then
+        return script(redis)
+    end
     local answers = script(setmetatable({call = watched(redis.call), pcall = watched(redis.pcall)}, {__index = redis}))
     copy_all()
     return answers

@@ -8,6 +8,12 @@ local function read_clock()
     return math.floor(now_us / 1000), now_us
 end
 
+---@param record string|boolean
+---@return string? '1' if it says that the node keeps copies, and '0' if not; nothing unless it is settled
+local function copies_flag(record)
+    return (record or ''):match('^%d+ %d+ %d+ %d+ (%d)')
+end
+
 -- A node that is full refuses to add anything as a script's first write, so this deletes a field that never exists.
 ---@param ledger string
 local function allow_writes(ledger)

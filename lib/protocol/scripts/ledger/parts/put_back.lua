@@ -36,9 +36,13 @@ local function put_back(key, found, copy)
     end
 end
 
+-- The record decides, since the sender may know only an earlier one.
+local copies = redis.call('HMGET', ledger, 'birth', unpack(copy_fields))
+local keeps_copies = copies_flag(table.remove(copies, 1)) == '1'
+
 ---@return table? the keys' values, if each is that of its copy
 local function put_all_back()
-    local copies, values, alike = redis.call('HMGET', ledger, unpack(copy_fields)), nil, 0
+    local values, alike = nil, 0
     for i = 1, #copies do
         local copy = copies[i]
         if copy then
@@ -54,7 +58,7 @@ local function put_all_back()
     return alike == #copies and values or nil
 end
 
-local values_at_start = #lock_keys > 0 and put_all_back()
+local values_at_start = keeps_copies and put_all_back()
 
 -- How a copy starts. Call this after the key has been written, so that no copy ends before its key.
 local deadlines = {}
