@@ -1,5 +1,6 @@
 /* A primary and its replica behind one address, which moves some time after the replica has been
- * promoted. The old primary keeps its connections, and goes on granting.
+ * promoted. The old primary keeps its connections, and goes on granting. B may start on a
+ * connection to the replica, from a time when that was the primary.
  *
  * Bounds: two clients, one failover, and one restart of the old primary. The succession of 3.5 s is
  * 2 ticks, and the TTL and the guard are TTL ticks (2). A round is one step, but a new connection
@@ -12,7 +13,8 @@
 #define SUCCESSION 2
 #define NONE 255
 
-mtype = { REPLICAS_FOLLOW, ASKS_WHILE_YOUNG, DOUBT_LASTS, DATED_BEFORE_LOOKUP, ANSWER_KEEPS_DATE };
+mtype = { REPLICAS_FOLLOW, ASKS_WHILE_YOUNG, DOUBT_LASTS, DATED_BEFORE_LOOKUP, ANSWER_KEEPS_DATE,
+          BORN_ON_NEW_CONNECTION };
 mtype = { GRANTED_BY_SHARED_ANSWER, GRANTED_BY_SUCCESSOR };
 
 byte address;
@@ -28,6 +30,7 @@ byte my_server[2], confirmed[2], own_answer[2];
 /* A client's new connection: where it leads, and for how much longer that would confirm it. */
 byte lookup[2] = NONE;
 byte fresh[2];
+bool has_stayed[2]; /* on the connection from before the promotion */
 
 #define here my_server[me]
 #define longer(x, y) (x > y -> x : y)
@@ -37,6 +40,7 @@ byte fresh[2];
                      (looks_whole && !applies(DOUBT_LASTS))))
 
 active [2] proctype client() {
+    if :: d_step { me == B -> here = 1; has_stayed[me] = true } :: true fi;
     do
     :: d_step { seems_followed -> confirmed[me] = SUCCESSION }
     :: d_step { lookup[me] = address; fresh[me] = SUCCESSION }
@@ -44,6 +48,7 @@ active [2] proctype client() {
         own_answer[me] = (applies(DATED_BEFORE_LOOKUP) -> fresh[me] : SUCCESSION);
         confirmed[me] = (here == lookup[me] -> longer(confirmed[me], own_answer[me]) : own_answer[me]);
         here = lookup[me];
+        has_stayed[me] = false;
         lookup[me] = NONE;
         fresh[me] = 0
     }
@@ -55,7 +60,10 @@ active [2] proctype client() {
         :: else -> confirmed[me] = longer(confirmed[me], shared_answer[here])
         fi
     }
-    :: d_step { !has_record[here] -> has_record[here] = true; age[here] = -SUCCESSION }
+    :: d_step { !has_record[here] && is_promoted && !(has_stayed[me] && applies(BORN_ON_NEW_CONNECTION)) ->
+        has_record[here] = true;
+        age[here] = -SUCCESSION
+    }
     :: d_step { confirmed[me] > 0 && has_record[here] && age[here] >= TTL && key[here].owner == NOBODY ->
         set_key(key[here], me, TTL);
         left[me] = TTL;
