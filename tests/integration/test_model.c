@@ -476,7 +476,7 @@ static bool play(uint64_t seed) {
     version_count = 0;
     server_run(&nodes[0], "FLUSHALL");
     const int64_t start_us = clock_us();
-    bool same = true;
+    bool same = !keeps_copies || BOTH_RUN("EVAL", be_born, "0");
     for (int step = 0; same && step < STEPS; step++) {
         same = take_a_step() && BOTH_RUN("EVAL", dump, "0");
     }
@@ -641,6 +641,8 @@ TEST(the_model_shows_the_health_that_a_server_does) {
 
     node_promote(&world, 0, false);
     node_set(&world, 0, "backlog", 0);
+    /* It must not get as far as syncing with itself, which would give it a new history. */
+    server_run(&nodes[0], "ACL SETUSER default -psync -sync");
     server_run(&nodes[0], "REPLICAOF 127.0.0.1 %d", (int)nodes[0].port);
     server_run(&nodes[0], "REPLICAOF NO ONE");
     expect_of_both(CHECK, "former 1");
