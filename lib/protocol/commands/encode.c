@@ -160,6 +160,16 @@ static struct overwrite overwrite_of(const struct command *command) {
     return command->op == OP_SHARE_HEAL ? command->reader.overwrite : command->writer.overwrite;
 }
 
+/* Fences need not rise through a batch, since a command that is sent again follows later ones. */
+static uint64_t outer_fence(const struct encoder *encoder, bool is_highest) {
+    uint64_t outer = in_batch(encoder, 0)->writer.fence;
+    for (uint32_t i = 1; i < encoder->count; i++) {
+        const uint64_t fence = in_batch(encoder, i)->writer.fence;
+        outer = (fence > outer) == is_highest ? fence : outer;
+    }
+    return outer;
+}
+
 static uint64_t number_of(const struct encoder *encoder, const struct command *command,
                           enum field field) {
     const struct topic *topic = command->topic;
@@ -167,8 +177,10 @@ static uint64_t number_of(const struct encoder *encoder, const struct command *c
     switch (field) {
     case FIELD_BUCKET:
         return key_bucket(topic_key(topic, command->slot, key));
-    case FIELD_LAST_FENCE:
-        return in_batch(encoder, encoder->count - 1)->writer.fence;
+    case FIELD_LOWEST_FENCE:
+        return outer_fence(encoder, false);
+    case FIELD_HIGHEST_FENCE:
+        return outer_fence(encoder, true);
     case FIELD_TICKET:
         return topic->ticket;
     case FIELD_LAST_TICKET:

@@ -173,7 +173,7 @@ const struct operation operations[] = {
     [OP_SET]     = {.copying_script = SCRIPT(SET_COPYING), .read = read_set, .votes = true, LEAVES_TOKEN,
                     .keys = {KEY_OWN}, .item = {FIELD_TOKEN, FIELD_TTL_MS}},
     [OP_FENCED]  = {LOCK_SCRIPT(FENCED), .read = read_grant, .votes = true, LEAVES_TOKEN,
-                    .keys = {KEY_OWN}, .raises_marks = true, .head = {FIELD_FENCE, FIELD_LAST_FENCE},
+                    .keys = {KEY_OWN}, .raises_marks = true, .head = {FIELD_LOWEST_FENCE, FIELD_HIGHEST_FENCE},
                     .item = {FIELD_TOKEN, FIELD_TTL_MS, FIELD_BUCKET}},
     [OP_TAKE]    = {LOCK_SCRIPT(TAKE), .read = read_grant, .votes = true, LEAVES_TOKEN,
                     .keys = {KEY_OWN, KEY_STATE}, .raises_marks = true,

@@ -92,8 +92,9 @@ enum field {
     FIELD_WAITER,
 
     /* The rest are numbers. First come those that are worked out. */
-    FIELD_BUCKET,     /* of the key's fence mark */
-    FIELD_LAST_FENCE, /* of the batch */
+    FIELD_BUCKET,       /* of the key's fence mark */
+    FIELD_LOWEST_FENCE, /* this and the next: of the batch */
+    FIELD_HIGHEST_FENCE,
     FIELD_TICKET,
     FIELD_LAST_TICKET,
     FIELD_IS_USHER,
