@@ -15,7 +15,7 @@ static bool is_settling(const struct lock *lock) {
 }
 
 static bool is_voting(const struct lock *lock) {
-    return lock->state == LOCK_ATTEMPTING || lock->state == LOCK_RAISING;
+    return lock->state == LOCK_ATTEMPTING || lock->state == LOCK_SECURING;
 }
 
 static void become_queued(struct lock *lock) {

@@ -108,6 +108,11 @@ uint64_t nodes_clock_us(const struct nodes *nodes, int64_t now_ns, uint64_t wall
  * list may share; NEVER if it has too few. */
 int64_t nodes_guard_end_ns(const struct nodes *nodes, nodeset set, int64_t guard_ns);
 
+/* A grant that needs no second round has had its votes, and their notes, within this time. */
+static inline int64_t nodes_prompt_vote_ns(const struct nodes *nodes) {
+    return nodes->least_guard_ns / 3;
+}
+
 /* When it last answered a check or a health check. */
 static inline int64_t node_heard_ns(const struct node *node) {
     return node->birth.clock.latest.heard_ns;

@@ -20,7 +20,7 @@
 #define SHORT 2
 #define WINDOW 2
 
-mtype = { ONLY_BACKERS, AGE_AT_START, SAME_NONCE, WITHIN_WINDOW, NEVER_SHORTENS };
+mtype = { ONLY_BACKERS, AGE_AT_START, SAME_NONCE, WITHIN_WINDOW, NEVER_SHORTENS, SLOW_VOTE_ASKS_AGAIN };
 mtype = { KEPT_PAST_STALE_KEY };
 
 typedef Overwrite {
@@ -39,6 +39,7 @@ bool has_overwritten; /* kept only for the goal */
 byte ttl[2] = SHORT;
 byte voters[2];    /* past the guard at the start of the round, and not born since */
 byte counted[2];
+byte asked_again[2]; /* in the second round of an attempt: those that counted for the first */
 byte backers[2];   /* counted for the running lease */
 byte too_young[2]; /* said yes inside the guard, which only a broken variant notes */
 
@@ -47,9 +48,10 @@ bool round_outlasts_guard, lease_outlasts_guard;
 
 #define is_opposed (me == B && (round_outlasts_guard || lease_outlasts_guard))
 
-/* A slower attempt could make a backer of a node that was born twice since its vote, and that B
- * counted in between. B's late overwrite would then name the right nonce. */
-#define is_in_time (ttl[me] - left[me] < SHORT)
+/* A slow attempt could otherwise make a backer of a node that was born twice since its vote, and
+ * that B counted in between. B's late overwrite would then name the right nonce. */
+#define must_ask_again (valid[me] == 0 && ttl[me] - left[me] >= SHORT && asked_again[me] == 0 && \
+                        applies(SLOW_VOTE_ASKS_AGAIN))
 
 #define is_backer(n) (has(backers[me], n) || !applies(ONLY_BACKERS))
 
@@ -57,6 +59,7 @@ inline end_round(who) {
     left[who] = 0;
     voters[who] = 0;
     counted[who] = 0;
+    asked_again[who] = 0;
     too_young[who] = 0;
     round_outlasts_guard = round_outlasts_guard && who != A
 }
@@ -79,10 +82,13 @@ inline retire(who) {
 inline ask(n) {
     if
     :: d_step { left[me] > 0 && valid[me] == 0 && key[n].owner == NOBODY && !is_opposed &&
-                is_in_time ->
+                asked_again[me] == 0 ->
         set_key(key[n], me, ttl[me]);
         counted[me] = counted[me] | voters[me] & only(n);
         too_young[me] = (applies(AGE_AT_START) -> 0 : too_young[me] | only(n))
+    }
+    :: d_step { has(asked_again[me] & voters[me] & ~counted[me], n) && key[n].owner == me ->
+        counted[me] = counted[me] | only(n)
     }
     :: d_step { has(too_young[me], n) && age[n] >= ttl[me] -> counted[me] = counted[me] | only(n) }
     :: d_step { left[me] > 0 && valid[me] > 0 && key[n].owner == me && !has(counted[me], n) ->
@@ -114,7 +120,11 @@ active [2] proctype client() {
     :: ask(1)
     :: ask(2)
 #endif
-    :: d_step { 2 * size(counted[me]) > NODES ->
+    :: d_step { 2 * size(counted[me]) > NODES && must_ask_again ->
+        asked_again[me] = counted[me];
+        counted[me] = 0
+    }
+    :: d_step { 2 * size(counted[me]) > NODES && !must_ask_again ->
         reach(KEPT_PAST_STALE_KEY, has_overwritten && (counted[me] & ~voters[me]) != 0);
         backers[me] = counted[me];
         if :: me == A -> lease_outlasts_guard = round_outlasts_guard :: else fi;

@@ -18,7 +18,7 @@
 #define HOUR 2
 
 mtype = { WAIT_FOR_ALL, LONGEST_TTL, NOTE_WITH_VOTE, NOTE_WITH_RENEWAL, NOTE_OUTLASTS_KEY,
-          HOUR_IF_YOUNG, ATTEMPT_IS_BRIEF, ONE_KEY_SURVIVES, ONE_NOTE_SURVIVES };
+          HOUR_IF_YOUNG, SLOW_VOTE_ASKS_AGAIN, ONE_KEY_SURVIVES, ONE_NOTE_SURVIVES };
 mtype = { GRANTED_PAST_STALE_KEY };
 
 Key key[3];
@@ -28,6 +28,7 @@ byte births;
 
 /* A's round and lease, and those of their nodes that have lost nothing since. */
 byte counted, backers, round_survivors, lease_survivors;
+byte asked_again; /* in the second round of an attempt: those that counted for the first */
 
 /* B's attempt. */
 byte answered;
@@ -40,7 +41,7 @@ byte horizon;      /* a quorum is opposed if it needs a node that is younger tha
 #define is_unopposed(n) (voted_age[n] >= longer(horizon, SHORT))
 
 inline end_round() {
-    left[A] = 0; counted = 0; round_survivors = 0
+    left[A] = 0; counted = 0; round_survivors = 0; asked_again = 0
 }
 
 inline end_attempt() {
@@ -60,10 +61,12 @@ inline retire_long() {
 
 /* A vote that comes a whole short guard after the start may find a node that has just refused B for
  * a stale key, when it had no note yet. */
-#define is_in_time (valid[A] > 0 || LONG - left[A] < SHORT || !applies(ATTEMPT_IS_BRIEF))
+#define must_ask_again (valid[A] == 0 && LONG - left[A] >= SHORT && asked_again == 0 && \
+                        applies(SLOW_VOTE_ASKS_AGAIN))
 
 inline vote_or_renew(n) {
-    d_step { left[A] > 0 && !has(counted, n) && key[n].owner == (valid[A] > 0 -> A : NOBODY) ->
+    d_step { left[A] > 0 && !has(counted, n) && asked_again == 0 &&
+             key[n].owner == (valid[A] > 0 -> A : NOBODY) ->
         if
         :: valid[A] == 0 && applies(NOTE_WITH_VOTE) || valid[A] > 0 && applies(NOTE_WITH_RENEWAL) ->
             note[n] = (applies(NOTE_OUTLASTS_KEY) -> LONG : LONG - 1)
@@ -71,11 +74,18 @@ inline vote_or_renew(n) {
         fi;
         set_key(key[n], A, LONG);
         if
-        :: is_in_time && (age[n] == LONG || has(backers, n)) ->
+        :: age[n] == LONG || has(backers, n) ->
             counted = counted | only(n);
             round_survivors = round_survivors | only(n)
         :: else
         fi
+    }
+}
+
+inline answer_again(n) {
+    d_step { has(asked_again, n) && !has(counted, n) && key[n].owner == A && age[n] == LONG ->
+        counted = counted | only(n);
+        round_survivors = round_survivors | only(n)
     }
 }
 
@@ -85,7 +95,13 @@ active proctype long_client() {
     :: vote_or_renew(0)
     :: vote_or_renew(1)
     :: vote_or_renew(2)
-    :: d_step { size(counted) >= 2 && round_survivors != 0 ->
+    :: d_step { size(counted) >= 2 && must_ask_again ->
+        asked_again = counted; counted = 0; round_survivors = 0
+    }
+    :: answer_again(0)
+    :: answer_again(1)
+    :: answer_again(2)
+    :: d_step { size(counted) >= 2 && round_survivors != 0 && !must_ask_again ->
         backers = counted;
         lease_survivors = round_survivors;
         become_valid(A);

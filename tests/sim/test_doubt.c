@@ -29,6 +29,115 @@ TEST(that_holds_for_every_kind_of_taker) {
     assert_status(outcome_of(start_all(B, "j k", NULL)), REDLOCK_BUSY);
 }
 
+#define BRIEFLY .ttl_ms = REDLOCK_GUARD_MIN_MS
+
+/* The nodes count as old, all clients are busy, and no node has a note of any TTL. */
+static void begin_with_short_locks(int64_t phase_ms) {
+    begin(3, 0);
+    assert_status(init_nodes(NULL, REDLOCK_INIT_AT_ONCE), REDLOCK_OK);
+    for (uint32_t host = A; host <= C; host++) {
+        join(host, NULL);
+        release(START(host, BRIEFLY));
+        pass_ms(50);
+    }
+    pass_ms(500 + phase_ms);
+}
+
+/* A asks for a long lock, which n2 refuses and n0 hears of late. n1 grants it, and is flushed. */
+static struct actor *start_a_long_lock_unevenly(int64_t delay_ms) {
+    block(2, "50");
+    world.hosts[A].delay_ns[0] = delay_ms * NS_PER_MS;
+    struct actor *a = START(A, .ttl_ms = 60000);
+    world.hosts[A].delay_ns[0] = 0;
+    node_flush(&world, 1, false);
+    release(start(C, "other", REDLOCK_OPTIONS(BRIEFLY)));
+    return a;
+}
+
+TEST(a_vote_that_spans_a_short_guard_is_not_enough) {
+    begin_with_short_locks(0);
+    block(0, "4500");
+    const struct actor *a = start_a_long_lock_unevenly(4600);
+    pause_until_ms(A, now_ms() + 4800);
+    pass_ms(3400);
+    assert_status(outcome_of(START(B, BRIEFLY)), REDLOCK_OK);
+    pass_ms_with_one_holder(3000);
+    assert_string_equal(a->events, "F");
+}
+
+TEST(a_slow_vote_gives_every_kind_of_lock_if_its_keys_are_still_there) {
+    begin(3, 0);
+    host_open(&world.hosts[A], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 8000));
+    release(START(A, .fence = true));
+    const redlock_options *const takers[] = {
+        REDLOCK_OPTIONS(), REDLOCK_OPTIONS(.fence = true), REDLOCK_OPTIONS(.owner = "a"),
+        REDLOCK_OPTIONS(.shared = true), REDLOCK_OPTIONS(.slots = 2, .fence = true)};
+    for (size_t i = 0; i < COUNT_OF(takers); i++) {
+        pass_ms(100);
+        for (uint32_t node = 0; node < 3; node++) {
+            world.nodes[node].frozen_until_ns = world.now_ns + 2 * NS_PER_S;
+        }
+        struct actor *a = launch(A, "k", takers[i]);
+        assert_status(outcome_of(a), REDLOCK_OK);
+        assert_int_equal(redlock_fence(a->lock) > 1000000, takers[i]->fence);
+        release(a);
+    }
+}
+
+TEST(notes_that_were_read_just_after_a_birth_may_lack_a_long_lock) {
+    for (int64_t phase_ms = 0; phase_ms < 1000; phase_ms += 50) {
+        begin_with_short_locks(phase_ms);
+        const int64_t start_ms = now_ms();
+        const struct actor *a = start_a_long_lock_unevenly(400);
+        cut(A, 1, 99000);
+        until_ms(start_ms + 390);
+        pause_until_ms(B, start_ms + 3050);
+        until_ms(start_ms + 3049);
+        launch(B, "k", REDLOCK_OPTIONS(BRIEFLY));
+        pass_ms_with_one_holder(1000);
+        assert_string_equal(a->events, "A");
+        teardown(NULL);
+    }
+}
+
+TEST(a_client_that_stalls_between_its_writes_does_not_pass_over_the_last_node) {
+    for (int64_t draws = 0; draws < 30; draws++) {
+        begin(3, 1);
+        block(0, "2");
+        START(A, .ttl_ms = 60000);
+        pause_until_ms(A, 99000);
+        node_flush(&world, 1, false);
+        join(B, NULL);
+        release(start(B, "other", NULL));
+        pass_ms(12000);
+        for (int64_t i = 0; i < draws; i++) {
+            world_draw(&world, 2);
+        }
+        world.stall_odds = 3;
+        world.stall_ns = 3 * NS_PER_S;
+        const struct actor *b = START(B);
+        world.stall_odds = 0;
+        assert_int_not_equal(outcome_of(b), REDLOCK_OK);
+        teardown(NULL);
+    }
+}
+
+TEST(a_plain_set_that_takes_an_evicted_key_does_not_hide_the_long_lock) {
+    begin(3, 2);
+    release(START(B));
+    pause_until_ms(B, 80000);
+    node_set(&world, 0, "evicts", 1);
+    join(C, NULL);
+    until_ms(65000);
+    block(2, "2");
+    assert_status(outcome_of(START(A, .ttl_ms = 60000)), REDLOCK_OK);
+    pause_until_ms(A, 999000);
+    node_flush(&world, 1, false);
+    until_ms(79999);
+    node_evict(&world, 0, "k");
+    assert_status(outcome_of(launch(B, "k", NULL)), REDLOCK_BUSY);
+}
+
 TEST(old_nodes_decide_at_the_quorum) {
     begin(3, 1);
     block(0, "60000");
@@ -150,6 +259,11 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_long_lock_that_one_node_still_shows_keeps_out_a_short_one),
         TIMELINE(that_holds_for_every_kind_of_taker),
+        TIMELINE(a_vote_that_spans_a_short_guard_is_not_enough),
+        TIMELINE(a_slow_vote_gives_every_kind_of_lock_if_its_keys_are_still_there),
+        TIMELINE(notes_that_were_read_just_after_a_birth_may_lack_a_long_lock),
+        TIMELINE(a_client_that_stalls_between_its_writes_does_not_pass_over_the_last_node),
+        TIMELINE(a_plain_set_that_takes_an_evicted_key_does_not_hide_the_long_lock),
         TIMELINE(old_nodes_decide_at_the_quorum),
         TIMELINE(a_dead_node_opposes_nothing),
         TIMELINE(lists_that_share_one_node_exclude_each_other),

@@ -30,10 +30,11 @@ TEST(a_young_node_may_have_lost_its_notes) {
     assert_true(is_opposed());
 }
 
-TEST(notes_that_were_read_long_ago_may_have_changed) {
-    begin_with_a_refuser_of_age(7200);
-    at_ms(5000);
+TEST(notes_that_were_read_just_after_the_birth_may_have_changed) {
+    begin_with_a_refuser_of_age(7200)->current_ns -= 59 * NS_PER_S;
     assert_true(is_opposed());
+    begin_with_a_refuser_of_age(7200)->current_ns -= 55 * NS_PER_S;
+    assert_false(is_opposed());
 }
 
 TEST(a_client_of_an_earlier_release_leaves_no_note) {
@@ -45,7 +46,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         RIGGED(a_refusal_opposes_for_the_longest_ttl_that_is_noted),
         RIGGED(a_young_node_may_have_lost_its_notes),
-        RIGGED(notes_that_were_read_long_ago_may_have_changed),
+        RIGGED(notes_that_were_read_just_after_the_birth_may_have_changed),
         RIGGED(a_client_of_an_earlier_release_leaves_no_note),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -55,20 +55,34 @@ static void take_mark(struct lock *lock, uint32_t node, enum op op, uint64_t mar
     }
 }
 
+/* ---- The second round */
+
 /* Some marks may have been at or above the proposal. Then a quorum must hold a higher one before
  * it is used, or the next holder could miss it. */
-static redlock_status secure_fence(struct lock *lock, int64_t now_ns) {
+static bool needs_higher_fence(const struct lock *lock) {
+    const struct round *round = ROUND(lock);
+    return lock->fenced &&
+           !is_quorum(round->nodes, lock->acquiring.attempt.below_fence & round->voters);
+}
+
+/* Asks whether the keys are still there, and raises their marks. After a slow vote, one node may
+ * have lost its key and sat out a short guard before another had a note of our TTL. */
+static redlock_status secure_grant(struct lock *lock, int64_t now_ns) {
     struct attempt *attempt = &lock->acquiring.attempt;
     struct round *round = ROUND(lock);
-    if (!lock->fenced || is_quorum(round->nodes, attempt->below_fence & round->voters)) {
+    const bool was_slow = now_ns - attempt->start_ns > nodes_prompt_vote_ns(round->nodes);
+    if (!was_slow && !needs_higher_fence(lock)) {
         return REDLOCK_OK;
     }
-    lock_enter(lock, LOCK_RAISING);
-    attempt->fence = round->highest_yes + 1;
-    attempt->below_fence = round->yes;
-    see_fence(lock->locks, attempt->fence);
-    attempt_open_round(lock, OP_RAISE, 0, now_ns);
-    round_send(round, ALL_NODES, lock_command(lock, OP_RAISE, lock->ttl_ms, attempt->fence));
+    lock_enter(lock, LOCK_SECURING);
+    if (lock->fenced) {
+        attempt->fence = highest_of(attempt->fence, round->highest_yes + 1);
+        attempt->below_fence = round->yes;
+        see_fence(lock->locks, attempt->fence);
+    }
+    const enum op op = TOPIC(lock)->is_reader ? OP_SHARE_EXTEND : OP_RAISE;
+    attempt_open_round(lock, op, was_slow ? ~round->yes : 0, now_ns);
+    round_send(round, ALL_NODES, lock_command(lock, op, lock->ttl_ms, attempt->fence));
     return REDLOCK_PENDING;
 }
 
@@ -111,8 +125,10 @@ void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct
         acquiring->attempt.refused |= nodeset_of(node);
         blocker_note(lock, answer);
     }
-    /* A node that is full says so whether or not the key is free. */
-    if (answer->cause == REDLOCK_NODE_TAKEN || answer->cause == REDLOCK_NODE_OOM) {
+    /* A node that is full says so whether or not the key is free, and a vote that is void may have
+     * taken an evicted key. */
+    if (answer->cause == REDLOCK_NODE_TAKEN || answer->cause == REDLOCK_NODE_OOM ||
+        answer->cause == REDLOCK_NODE_RESTARTED) {
         opposition_note(lock, node, answer);
     }
     if (op != lock->steps->claim) {
@@ -149,12 +165,13 @@ redlock_status attempt_count_votes(struct lock *lock, nodeset eligible,
 
 redlock_status attempt_judge(struct lock *lock, int64_t now_ns) {
     const struct attempt *attempt = &lock->acquiring.attempt;
-    if (lock->state == LOCK_RAISING) {
-        return attempt_count_votes(lock, attempt->below_fence, round_failure, now_ns);
+    if (lock->state == LOCK_SECURING) {
+        return attempt_count_votes(lock, lock->fenced ? attempt->below_fence : ALL_NODES,
+                                   round_failure, now_ns);
     }
     RETURN_UNLESS_OK(opposition_judge(lock, now_ns));
     RETURN_UNLESS_OK(attempt_count_votes(lock, ALL_NODES, round_failure, now_ns));
-    return secure_fence(lock, now_ns);
+    return secure_grant(lock, now_ns);
 }
 
 /* Silent and disconnected nodes get the delete too: they may yet run, or have run, the SET. */

@@ -27,13 +27,15 @@ void opposition_answered(struct lock *lock, uint32_t node, const struct answer *
     task_changed(TASK(lock));
 }
 
-/* For how long a lock that this node shows may have been held. Its notes may have been lost with
- * its ledger, may be newer than our reading, or may be missing, since release 1.2 leaves none. */
-static int64_t longest_lock_ns(const struct nodes *nodes, const struct node *node,
+/* For how long a lock that this node shows may have been held, if another has forgotten it at
+ * `born_ns`. Its note may have been lost with the ledger, may have come after our reading, or may
+ * be missing, since release 1.2 leaves none. */
+static int64_t longest_lock_ns(const struct nodes *nodes, const struct node *node, int64_t born_ns,
                                int64_t start_ns) {
+    /* Half as much again allows for the drift. */
+    const int64_t noted_ns = born_ns + nodes_prompt_vote_ns(nodes) * 3 / 2;
     const bool are_notes_whole = node->birth.is_known && node->born_ns < start_ns - YOUNG_NS &&
-                                 node->notes.current_ns > start_ns - nodes->least_guard_ns &&
-                                 !node->notes.shows_witness;
+                                 node->notes.current_ns > noted_ns && !node->notes.shows_witness;
     return later(ms_to_ns(node->notes.longest_ttl_ms), are_notes_whole ? 0 : YOUNG_NS);
 }
 
@@ -47,7 +49,7 @@ static nodeset find_objectors(const struct lock *lock, nodeset votes) {
     const int64_t born_ns = nodes_guard_end_ns(nodes, votes, 0);
     nodeset objectors = 0;
     FOR_EACH_NODE (node, nodes->all & ~votes) {
-        if (born_ns > start_ns - longest_lock_ns(nodes, &nodes->at[node], start_ns)) {
+        if (born_ns > start_ns - longest_lock_ns(nodes, &nodes->at[node], born_ns, start_ns)) {
             objectors |= nodeset_of(node);
         }
     }
@@ -63,7 +65,7 @@ static bool awaits_objectors(struct lock *lock, nodeset objectors, int64_t now_n
         now_ns < connected_ns ? nodes_expected(round->nodes) : round->nodes->usable;
     const nodeset awaited = round->pending & objectors & expected;
     attempt->repoll.due_ns = (awaited & round->nodes->connecting) != 0 ? connected_ns : 0;
-    return awaited != 0 && now_ns < round->request.deadline_ns;
+    return awaited != 0;
 }
 
 static void poll_again(struct lock *lock, nodeset opposed, int64_t now_ns) {
@@ -106,11 +108,15 @@ redlock_status opposition_judge(struct lock *lock, int64_t now_ns) {
         return give_in(lock, REDLOCK_RESTARTED, now_ns);
     }
     const nodeset opposed = attempt->opposed & objectors;
-    if (opposed == 0) {
-        return awaits_objectors(lock, objectors, now_ns) ? REDLOCK_PENDING : REDLOCK_OK;
+    if (opposed == 0 && !awaits_objectors(lock, objectors, now_ns)) {
+        return REDLOCK_OK;
     }
+    /* A node that is not silent, and has yet to answer, may only just have been asked. */
     if (now_ns >= round->request.deadline_ns) {
-        return give_in(lock, REDLOCK_BUSY, now_ns);
+        return give_in(lock, opposed != 0 ? REDLOCK_BUSY : REDLOCK_NO_QUORUM, now_ns);
+    }
+    if (opposed == 0) {
+        return REDLOCK_PENDING;
     }
     if (attempt->polled == 0 && attempt->repoll.count < COUNT_OF(pauses_ms)) {
         poll_again(lock, opposed, now_ns);

@@ -10,7 +10,7 @@ enum { NAME_SHOWN_MAX = 100 };
 void lock_enter(struct lock *lock, enum lock_state state) {
     enum {
         ACQUIRING = BIT(LOCK_GRANTED + 1) - 1,
-        VOTING = BIT(LOCK_ATTEMPTING) | BIT(LOCK_RAISING)
+        VOTING = BIT(LOCK_ATTEMPTING) | BIT(LOCK_SECURING)
     };
     static const uint32_t comes_from[] = {
         [LOCK_BEHIND] = BIT(LOCK_PAUSED),
@@ -19,7 +19,7 @@ void lock_enter(struct lock *lock, enum lock_state state) {
         [LOCK_TICKETING] = BIT(LOCK_QUEUED),
         [LOCK_POLLING] = BIT(LOCK_QUEUED),
         [LOCK_ATTEMPTING] = BIT(LOCK_QUEUED),
-        [LOCK_RAISING] = BIT(LOCK_ATTEMPTING),
+        [LOCK_SECURING] = BIT(LOCK_ATTEMPTING),
         [LOCK_GRANTED] = VOTING,
         [LOCK_HELD] = BIT(LOCK_GRANTED),
         [LOCK_LOST] = BIT(LOCK_HELD),

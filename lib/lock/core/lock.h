@@ -14,7 +14,7 @@ enum lock_state {
     LOCK_TICKETING,  /* reading the queue's highest ticket */
     LOCK_POLLING,    /* reading who has the key or the slots */
     LOCK_ATTEMPTING, /* trying for a quorum */
-    LOCK_RAISING,    /* it has a quorum, and is storing a higher fence than it proposed */
+    LOCK_SECURING,   /* it has a quorum, which came slowly or needs a higher fence */
     LOCK_GRANTED,    /* won, but the owner has not been told */
     LOCK_HELD,       /* valid, and extended or renewed as asked */
     LOCK_LOST,       /* no longer valid; its keys stay until the release */
