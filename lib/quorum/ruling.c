@@ -35,14 +35,15 @@ static bool fits(const struct record *record, const struct evidence *evidence) {
            !is_ahead_of_clock(record, health);
 }
 
-/* An operator's word for all prefixes covers a ledger that has stood since before it was given,
- * and the first ledger that a prefix has had since. */
+/* An operator's word for all prefixes covers the ledger that its search has found, and the first
+ * ledger that a prefix has had since. The common ledger lists the nonce of either. */
 static bool is_new_by_common_word(const struct evidence *evidence, bool record_fits) {
     const struct health *health = evidence->health;
-    const bool is_first = !health->record.is_settled && !evidence->before.is_settled &&
-                          health->record.nonce == health->first_nonce && !health->shows_witness;
+    const bool is_first =
+        !health->record.is_settled && !evidence->before.is_settled && !health->shows_witness;
+    const bool has_stood = record_fits && health->record.written_ms <= health->common.written_ms;
     return health->common.cause == REDLOCK_AGE_INIT && fits(&health->common, evidence) &&
-           (is_first || (record_fits && health->record.written_ms <= health->common.written_ms));
+           health->record.nonce == health->first_nonce && (is_first || has_stood);
 }
 
 static bool has_granted_nothing(const struct evidence *evidence) {

@@ -2,9 +2,7 @@
  * The operator starts it before any lock has been granted, but it may stall for any time.
  *
  * Bounds: two clients, two keepers, one init, FAULTS faults (3), and a TTL and a guard of 2 ticks.
- * A vote and its check are one step, and the server never restarts; birth.pml has both.
- *
- * Assumed: before init, the list is lost only together with every ledger. */
+ * A vote and its check are one step, and the server never restarts; birth.pml has both. */
 #include "common.pml"
 
 #ifndef FAULTS
@@ -12,9 +10,9 @@
 #endif
 #define TTL 2
 
-mtype = { INIT_COMPARES, FIRST_LEDGER_ONLY, ROOM_IN_LIST, EVERY_RECORD_IS_LISTED, INIT_BEFORE_USE,
-          LIST_STAYS_UNTIL_INIT };
-mtype = { BACKDATED_BY_INIT, BACKDATED_AS_FIRST };
+mtype = { INIT_COMPARES, FIRST_LEDGER_ONLY, ROOM_IN_LIST, SEARCH_LISTS, FOUND_RECORD_ONLY,
+          INIT_BEFORE_USE };
+mtype = { BACKDATED_BY_INIT, BACKDATED_AS_FIRST, BACKDATED_AS_FOUND };
 
 /* A nonce of zero is no record. */
 typedef Record {
@@ -27,7 +25,9 @@ Key key;
 Record record; /* in the prefix's ledger */
 Record common; /* where an init for all prefixes leaves its word, in one key with the list */
 bool is_listed, list_is_full;
-bool has_granted, init_has_started;
+byte found_nonce;  /* of the record that the search of init has listed */
+bool has_stood;    /* the record is older than the word of init */
+bool has_granted;
 byte nonces, faults;
 
 inline set_record(r, new_nonce, settled, new_age) {
@@ -81,15 +81,17 @@ active [2] proctype keeper() {
                 reach(BACKDATED_AS_FIRST, true)
             :: record.nonce == nonce && !(saw_init && common.is_settled && can_be_listed) ->
                 settle(record, 0);
-                /* Also with no init in sight: a later one must not take the next for the first. */
-                if
-                :: applies(EVERY_RECORD_IS_LISTED) || common.nonce != 0 -> add_to_list()
-                :: else
-                fi
+                has_stood = !common.is_settled;
+                if :: common.nonce != 0 -> add_to_list() :: else fi
             :: else
             fi;
             nonce = 0; saw_init = false
         }
+    :: d_step { record.is_settled && record.age < TTL && common.is_settled && has_stood &&
+                (record.nonce == found_nonce || !applies(FOUND_RECORD_ONLY)) ->
+        settle(record, TTL);
+        reach(BACKDATED_AS_FOUND, true)
+    }
     od
 }
 
@@ -99,13 +101,21 @@ active [2] proctype keeper() {
 active proctype operator() {
     byte nonce;
     if
-    :: d_step { may_start -> init_has_started = true; read_nonce(record) };
+    :: d_step { may_start -> read_nonce(record) };
         d_step { is_unchanged(record) ->
             settle(record, TTL);
             add_to_list();
             reach(BACKDATED_BY_INIT, true)
         }
-    :: d_step { may_start -> init_has_started = true; read_nonce(common) };
+    :: d_step { may_start ->
+            read_nonce(common);
+            if
+            :: record.nonce != 0 && !list_is_full && applies(SEARCH_LISTS) ->
+                is_listed = true;
+                found_nonce = (record.is_settled -> record.nonce : 0)
+            :: else
+            fi
+        };
         d_step { is_unchanged(common) -> settle(common, TTL) }
     fi
 }
@@ -113,6 +123,7 @@ active proctype operator() {
 inline lose_common() {
     set_record(common, 0, false, 0);
     is_listed = false;
+    found_nonce = 0;
     list_is_full = false
 }
 
@@ -121,13 +132,14 @@ active proctype world() {
     :: atomic { faults < FAULTS ->
         faults++;
         set_record(record, 0, false, 0);
+        has_stood = false;
         if
         :: skip            /* The ledger goes alone. */
         :: delete_key(key) /* Everything under the prefix goes. */
         :: delete_key(key); lose_common() /* a flush */
         fi
     }
-    :: d_step { faults < FAULTS && (init_has_started || !applies(LIST_STAYS_UNTIL_INIT)) ->
+    :: d_step { faults < FAULTS ->
         faults++;
         lose_common()
     }

@@ -72,6 +72,40 @@ TEST(it_reaches_a_prefix_whose_client_is_connected) {
     assert_status(try_a_long_lock(A), REDLOCK_OK);
 }
 
+static void pause_after_the_search(struct world *unused, const struct deed *deed) {
+    (void)unused;
+    if (strcmp(deed->what, "trace") == 0) {
+        world.after_deed = NULL;
+        world.hosts[C].paused_until_ns = world.now_ns + 1500 * NS_PER_MS;
+    }
+}
+
+static void ignore_finding(const redlock_finding *finding, redlock_status status, void *data) {
+    (void)finding, (void)status, (void)data;
+}
+
+TEST(it_does_not_cover_a_ledger_that_has_been_written_since_its_search) {
+    begin(1, 0);
+    open_with_a_prefix(A);
+    pass_ms(100);
+    join(C, NULL);
+    world.after_deed = pause_after_the_search;
+    assert_status(
+        redlock_init_nodes(world.hosts[C].client, REDLOCK_INIT_AT_ONCE, ignore_finding, NULL),
+        REDLOCK_OK);
+    while (world.after_deed != NULL) {
+        pass_ms(1);
+    }
+    assert_status(outcome_of(START(A)), REDLOCK_OK);
+    pause_until_ms(A, 99000);
+    NODE_RUN(&world, 0, "DEL", "app:k", "app:" LEDGER_NAME, "app:" LEDGER_NAME STATE_SUFFIX);
+    open_with_a_prefix(B);
+    const struct actor *b = START(B, WAITING);
+    pass_ms(8000);
+    assert_int_equal(node_record(&world, 0).cause, REDLOCK_AGE_INIT);
+    assert_string_equal(b->events, "");
+}
+
 TEST(it_covers_only_the_first_ledger_of_a_prefix) {
     for (int is_older = 0; is_older <= 1; is_older++) {
         begin(1, 0);
@@ -102,6 +136,7 @@ int main(void) {
         TIMELINE(it_changes_nothing_unless_every_node_answers),
         TIMELINE(it_refuses_nodes_that_show_a_flush),
         TIMELINE(it_reaches_a_prefix_whose_client_is_connected),
+        TIMELINE(it_does_not_cover_a_ledger_that_has_been_written_since_its_search),
         TIMELINE(it_covers_only_the_first_ledger_of_a_prefix),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

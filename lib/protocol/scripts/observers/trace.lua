@@ -37,7 +37,7 @@ return each(1, function(key, wants_others)
         return is_lock(key, wants_others == '1') and 1 or 0
     end
     if KEYS[#KEYS] == LEDGER_NAME and key ~= LEDGER_NAME then
-        enlist(LEDGER_NAME, key, '0')
+        enlist_as_found(LEDGER_NAME, key)
     end
     return has_mark_or_copy(key) and 1 or 0
 end)

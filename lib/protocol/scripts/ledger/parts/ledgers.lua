@@ -17,3 +17,15 @@ local function enlist(common, ledger, nonce)
     redis.call('HSET', common, 'ledgers', listed .. start .. nonce .. ' ')
     return nonce
 end
+
+-- For the search of `init`, whose word covers the record that it has found, and none that replaces it.
+---@param common string
+---@param ledger string
+local function enlist_as_found(common, ledger)
+    local nonce = (redis.call('HMGET', ledger, 'birth')[1] or ''):match('^(%d+) %d') or '0'
+    if enlist(common, ledger, nonce) ~= nonce then
+        local start = (' %d:'):format(digest(ledger))
+        allow_writes(common)
+        redis.call('HSET', common, 'ledgers', (redis.call('HMGET', common, 'ledgers')[1]:gsub(start .. '%d+', start .. nonce)))
+    end
+end
