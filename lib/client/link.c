@@ -311,6 +311,7 @@ void link_connect(struct link *link) {
 
 void link_connected(struct link *link, int64_t lookup_age_ns) {
     link->connected_ns = earlier(link->connected_ns, host_now_ns(host_of(link)) - lookup_age_ns);
+    link->has_old_lookup = lookup_age_ns >= node_of(link)->confirmation.lasts_ns;
     const struct login login = {link->purpose, &link->endpoint->address,
                                 link->endpoint->shared->client_name, pings_begin(link)};
     link->session = session_open(&listener, link, &link->endpoint->keyspace, &login);

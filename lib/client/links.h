@@ -52,6 +52,7 @@ struct link {
     uint32_t silences;    /* that have ended its latest connections */
     int64_t retry_ns;
     int64_t connected_ns; /* when it began to, or the lookup did that gave its address */
+    bool has_old_lookup;  /* so the address may lead elsewhere by now */
     int64_t up_ns;
     int64_t heard_ns; /* the latest reply, or when one began to be owed */
     struct pings pings;

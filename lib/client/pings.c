@@ -62,7 +62,8 @@ static void examine_record(struct link *link) {
 
 bool pings_need_new_connection(const struct link *link) {
     const struct ruling ruling = birth_rule_on(&node_of(link)->birth, health_of(link));
-    return link->state == LINK_UP && !node_of(link)->confirmation.has_referees && !ruling.fits &&
+    return (link->state == LINK_UP || link->has_old_lookup) &&
+           !node_of(link)->confirmation.has_referees && !ruling.fits &&
            ruling.record.cause == REDLOCK_AGE_PROMOTION;
 }
 
@@ -131,7 +132,7 @@ static struct ping_request next_ping_request(const struct link *link) {
 static bool needs_health_check(const struct link *link, int64_t now_ns) {
     const struct node *node = node_of(link);
     const struct health *health = health_of(link);
-    return node->wants_health_check || link->session->is_check_lost ||
+    return node->wants_health_check || link->session->has_lost_scripts ||
            link->state == LINK_GREETING || now_ns >= link->pings.health_due_ns ||
            health->has_dead_copies || health->shows_witness || node->lacks_marks ||
            node->wants_command_counts || knows_other_peers(link);
@@ -153,7 +154,7 @@ static void send_on_commands(struct link *link, int64_t now_ns) {
 
 static bool is_wanted_early(const struct link *link) {
     const struct session *session = link->session;
-    if (link->pings.is_wanted || session->handshake.must_ask_again || session->is_check_lost) {
+    if (link->pings.is_wanted || session->handshake.must_ask_again || session->has_lost_scripts) {
         return true;
     }
     const struct node *node = node_of(link);
@@ -279,7 +280,6 @@ void pings_take_handshake(struct link *link) {
 
 void pings_take_pong(struct link *link) {
     if (link->session->handshake.must_ask_again) {
-        node_of(link)->wants_health_check |= link->pings.has_health_check;
         return;
     }
     if (link->pings.has_health_check) {

@@ -7,8 +7,8 @@
 /* For a new connection. Returns the health check for its handshake. */
 struct health_request pings_begin(struct link *link);
 
-/* Whether its server has been promoted under it. The guard must not begin before the address leads
- * there, and only a new connection shows that. */
+/* Whether its server has been promoted. The guard must not begin before the address leads there,
+ * and only a new connection after a recent lookup shows that. */
 bool pings_need_new_connection(const struct link *link);
 
 /* Whether a link that has been greeted is to ask again before it carries commands. */

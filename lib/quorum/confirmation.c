@@ -69,9 +69,7 @@ void confirmation_take_check(struct confirmation *confirmation, const struct hea
     if (info->is_shown && !info->shows_replication) {
         return;
     }
-    const bool may_have_replicas = info->has_backlog || has_just_started(health);
-    peers->replicas =
-        may_have_replicas ? most_of(peers->replicas, health->peers.replicas, info->replicas) : 0;
+    peers->replicas = most_of(peers->replicas, health->peers.replicas, info->replicas);
     const bool is_followed =
         info->replicas == peers->replicas &&
         (!info->has_backlog || (info->replicas > 0 && info->lag_s <= USUAL_LAG_S));

@@ -13,7 +13,7 @@
 
 mtype = { COUNT_OF_EVICTIONS, COUNT_BEHIND_VOTE, PLAIN_VOTE_IS_VOID, VOTE_WRITES_COPY,
           RENEWAL_WRITES_COPY, PUT_BACK, LIVE_COPY_WINS, COPIES_FOLLOW_RECORD,
-          NO_RESET_HIDES_EVICTION };
+          RECORD_BEFORE_VOTE, NO_RESET_HIDES_EVICTION };
 mtype = { GRANTED_PLAINLY, KEPT_THROUGH_EVICTION, KEPT_PAST_PLAIN_SET };
 
 bool may_evict;
@@ -27,15 +27,19 @@ byte age = TTL;
 
 bool uses_script[2]; /* by the last record that the client read, however long ago */
 bool said_yes[2];
+bool is_used;            /* it has had a vote, so no record is dated back */
+bool voted_before[2];    /* the record that was */
 bool count_was_same[2];  /* a reading from before the vote, which only a broken variant takes */
-bool evicted_since_info; /* the keeper's */
+bool evicted_since_info; /* this and the next are the keeper's */
+bool dates_back;
 
 /* A script looks at the record itself, since its sender may know only an earlier one. */
 #define tends_copies (keeps_copies || !applies(COPIES_FOLLOW_RECORD))
 #define with_copy (uses_script[me] && tends_copies)
 
 #define count_fits (!count_differs || count_was_same[me] || !applies(COUNT_OF_EVICTIONS))
-#define form_fits (uses_script[me] || !applies(PLAIN_VOTE_IS_VOID))
+#define form_fits ((uses_script[me] || !applies(PLAIN_VOTE_IS_VOID)) && \
+                   (!voted_before[me] || !applies(RECORD_BEFORE_VOTE)))
 #define check_passes (has_record && (keeps_copies -> form_fits : count_fits))
 
 /* The Lua part with which every script begins. A key may differ from a live copy because a plain
@@ -58,10 +62,12 @@ inline reconcile() {
 inline end_round(who) {
     left[who] = 0;
     said_yes[who] = false;
+    voted_before[who] = false;
     count_was_same[who] = false
 }
 
 inline vote() {
+    is_used = true;
     if :: with_copy -> reconcile() :: else fi;
     if
     :: key.owner == NOBODY ->
@@ -117,14 +123,18 @@ active proctype keeper() {
     do
     :: d_step { !has_record || !keeps_copies && (count_differs || may_evict) ->
         wants_copies = may_evict || count_differs;
+        dates_back = !has_record && !is_used;
         evicted_since_info = false
     };
         d_step {
             has_record = true;
-            age = 0;
+            age = (dates_back -> TTL : 0);
+            voted_before[A] = dates_back && said_yes[A];
+            voted_before[B] = dates_back && said_yes[B];
             keeps_copies = wants_copies;
             count_differs = evicted_since_info;
-            wants_copies = false
+            wants_copies = false;
+            dates_back = false
         }
     od
 }
@@ -142,6 +152,7 @@ active proctype world() {
     :: d_step { /* The ledger is evicted or deleted. */
         delete_key(copy);
         has_record = false; keeps_copies = false; count_differs = false; age = 0;
+        dates_back = false; /* Its nonce has gone. */
         evicted_since_info = evicted_since_info || may_evict
     }
     :: !applies(NO_RESET_HIDES_EVICTION) -> count_differs = false

@@ -76,6 +76,22 @@ TEST(an_earlier_record_that_comes_back_is_a_birth) {
     expect_a_guard_for(B);
 }
 
+TEST(a_restart_from_a_snapshot_is_a_birth_behind_a_proxy_that_keeps_its_connections) {
+    for (int64_t pause_ms = 0; pause_ms <= 2500; pause_ms += 2500) {
+        begin(1, 2);
+        release(start(B, "other", NULL));
+        pass_ms(1000);
+        node_save(0);
+        assert_status(outcome_of(START(A)), REDLOCK_OK);
+        pause_until_ms(A, 99000);
+        node_start_from_snapshot(&world, 0);
+        pass_ms(pause_ms);
+        launch(B, "first", REDLOCK_OPTIONS(.owner = "b"));
+        assert_int_not_equal(outcome_of(START(B)), REDLOCK_OK);
+        teardown(NULL);
+    }
+}
+
 TEST(a_record_of_a_later_release_is_accepted) {
     begin(1, 1);
     const struct record record = node_record(&world, 0);
@@ -248,6 +264,28 @@ TEST(a_fast_client_does_not_make_fences_fall_when_all_marks_are_lost) {
     assert_in_range(first, 1, redlock_fence(b->lock) - 1);
 }
 
+TEST(marks_cover_the_fences_of_commands_that_are_sent_again_behind_later_ones) {
+    enum { LOCKS = 900 };
+    static char names[LOCKS][1000];
+    begin(1, 1);
+    release(START(A, .fence = true));
+    pass_ms(50);
+    NODE_RUN(&world, 0, "SCRIPT", "FLUSH");
+    /* Long names and short writes leave some unsent until the first have been refused. */
+    world.short_write_odds = 1;
+    const struct actor *first = &actors[actor_count];
+    for (int i = 0; i < LOCKS; i++) {
+        (void)snprintf(names[i], sizeof names[i], "%0990d", i);
+        launch(A, names[i], REDLOCK_OPTIONS(.fence = true));
+    }
+    pass_ms(2);
+    world.short_write_odds = 0;
+    for (int i = 0; i < LOCKS; i++) {
+        assert_status(outcome_of(&first[i]), REDLOCK_OK);
+        assert_true(node_look(&world, 0, names[i]).mark >= redlock_fence(first[i].lock));
+    }
+}
+
 TEST(with_the_guard_off_a_node_votes_however_young) {
     begin(1, 0);
     host_open(&world.hosts[A], REDLOCK_CLIENT_OPTIONS(.restart_guard_off = true));
@@ -328,6 +366,7 @@ int main(void) {
         TIMELINE(a_flush_is_a_birth),
         TIMELINE(deleting_every_key_is_a_birth_with_init_and_without),
         TIMELINE(an_earlier_record_that_comes_back_is_a_birth),
+        TIMELINE(a_restart_from_a_snapshot_is_a_birth_behind_a_proxy_that_keeps_its_connections),
         TIMELINE(a_record_of_a_later_release_is_accepted),
         TIMELINE(a_swap_with_a_database_that_has_an_old_record_is_a_birth),
         TIMELINE(a_swap_and_a_swap_back_let_nobody_in),
@@ -343,6 +382,7 @@ int main(void) {
         TIMELINE(no_guard_is_shorter_than_the_least),
         TIMELINE(a_slow_clock_on_the_only_node_that_missed_a_fence_does_not_lower_the_next),
         TIMELINE(a_fast_client_does_not_make_fences_fall_when_all_marks_are_lost),
+        TIMELINE(marks_cover_the_fences_of_commands_that_are_sent_again_behind_later_ones),
         TIMELINE(with_the_guard_off_a_node_votes_however_young),
         TIMELINE(without_info_each_new_connection_is_a_birth),
         TIMELINE(clients_with_and_without_info_settle_on_one_record),

@@ -264,6 +264,33 @@ TEST(a_client_that_has_yet_to_learn_that_the_copies_have_ended_puts_none_back) {
     assert_string_equal(b->events, "A");
 }
 
+static char first_record[200];
+
+static void write_the_first_record(struct world *unused, const struct deed *deed) {
+    (void)unused;
+    if (deed->is_copying) {
+        world.after_deed = NULL;
+        NODE_RUN(&world, 0, "HSET", LEDGER_NAME, "birth", first_record);
+    }
+}
+
+TEST(a_vote_from_before_a_record_that_is_dated_back_is_void_for_it_has_no_copy) {
+    begin(1, 0);
+    node_set(&world, 0, "evicts", 1);
+    join(A, NULL);
+    inside_begin_noting(world.hosts[A].client);
+    pass_ms(300);
+    /* Another client has found the server unused, and replaces its nonce just after the vote. */
+    const struct record record = node_record(&world, 0);
+    (void)snprintf(first_record, sizeof first_record, "8 %lld %lld %d 1 0 %llu 0 0 0 ",
+                   (long long)node_clock_ms(&world, 0), (long long)record.born_ms, record.cause,
+                   (unsigned long long)record.run_id);
+    NODE_RUN(&world, 0, "HSET", LEDGER_NAME, "birth", "7 ");
+    world.after_deed = write_the_first_record;
+    assert_status(outcome_of(START(A)), REDLOCK_RESTARTED);
+    assert_status(outcome_of(START(A)), REDLOCK_OK);
+}
+
 TEST(an_evicted_lock_of_release_1_2_is_a_birth_and_only_once) {
     begin_with_caches();
     EVERYWHERE("SET", WITNESS_NAME, "1 ", "PX", "3600000");
@@ -331,6 +358,7 @@ int main(void) {
         TIMELINE(a_reader_that_has_yet_to_learn_of_copies_prolongs_the_copy_with_the_key),
         TIMELINE(a_client_that_has_yet_to_learn_that_the_copies_have_ended_writes_none),
         TIMELINE(a_client_that_has_yet_to_learn_that_the_copies_have_ended_puts_none_back),
+        TIMELINE(a_vote_from_before_a_record_that_is_dated_back_is_void_for_it_has_no_copy),
         TIMELINE(an_evicted_lock_of_release_1_2_is_a_birth_and_only_once),
         TIMELINE(a_node_with_nothing_left_to_evict_renews_and_releases_and_grants_nothing),
         TIMELINE(names_that_look_like_the_ledgers_own_fields_harm_nothing),

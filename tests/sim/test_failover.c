@@ -102,10 +102,15 @@ TEST(a_client_that_first_connects_after_the_promotion_follows_the_address_too) {
     assert_string_equal(a->events, "A");
 }
 
-TEST(an_old_connection_does_not_begin_the_guard_of_a_primary_that_the_address_has_left) {
+/* C stays with the first primary through a failover and a failback. */
+static void fail_back_behind_a_bystander(bool do_lookups_fail) {
     begin_with_a_replica();
     join(C, "n0");
     pass_ms(1000);
+    if (do_lookups_fail) {
+        world.hosts[C].lookups_fail_since_ns = world.now_ns;
+        pass_ms(SUCCESSION_MS);
+    }
     promote_the_replica(false);
     world.nodes[0].server = 1;
     node_promote(&world, 0, false);
@@ -117,6 +122,47 @@ TEST(an_old_connection_does_not_begin_the_guard_of_a_primary_that_the_address_ha
     START(B, WAITING);
     pass_ms_with_one_holder(30000);
     assert_string_equal(actors[0].events, "A");
+}
+
+TEST(an_old_connection_does_not_begin_the_guard_of_a_primary_that_the_address_has_left) {
+    fail_back_behind_a_bystander(false);
+}
+
+TEST(a_new_connection_after_an_old_lookup_does_not_begin_it_either) {
+    fail_back_behind_a_bystander(true);
+}
+
+TEST(a_holder_follows_an_address_that_moves_long_after_the_promotion) {
+    begin_with_a_replica();
+    join(A, "n0");
+    const struct actor *a = START(A, .renew = true);
+    pass_ms(5000);
+    promote_the_replica(false);
+    pass_ms(20000);
+    node_set(&world, 0, "backlog", 0);
+    pass_ms(20000);
+    world.nodes[0].server = 1;
+    join(B, "n0");
+    START(B, WAITING);
+    pass_ms_with_one_holder(60000);
+    assert_string_equal(a->events, "A");
+}
+
+TEST(the_address_is_asked_for_a_replica_that_has_been_removed_until_its_count_is_deleted) {
+    begin_with_a_replica();
+    for (uint32_t host = A; host <= C; host++) {
+        join(host, "n0");
+        delay_of(launch(host, "k", REDLOCK_OPTIONS(WAITING, .renew = true)));
+        node_set(&world, 0, "replicas", 0);
+        node_set(&world, 0, "backlog", 0);
+        const uint64_t before = world.nodes[0].connections;
+        pass_ms(10000);
+        assert_int_equal(world.nodes[0].connections > before, host != C);
+        host_crash(&world.hosts[host]);
+        if (host == B) {
+            NODE_RUN(&world, 0, "HDEL", LEDGER_NAME, "peers");
+        }
+    }
 }
 
 TEST(a_replica_that_is_cut_off_counts_as_gone) {
@@ -362,6 +408,10 @@ int main(void) {
         TIMELINE(a_holder_that_cannot_follow_the_address_stops_before_another_starts),
         TIMELINE(a_client_that_first_connects_after_the_promotion_follows_the_address_too),
         TIMELINE(an_old_connection_does_not_begin_the_guard_of_a_primary_that_the_address_has_left),
+        TIMELINE(a_new_connection_after_an_old_lookup_does_not_begin_it_either),
+        TIMELINE(a_holder_follows_an_address_that_moves_long_after_the_promotion),
+        TIMELINE(
+            the_address_is_asked_for_a_replica_that_has_been_removed_until_its_count_is_deleted),
         TIMELINE(a_replica_that_is_cut_off_counts_as_gone),
         TIMELINE(replicas_that_keep_up_need_no_further_connections),
         TIMELINE(a_node_whose_handshake_is_dropped_after_a_failover_gets_its_vote_back),

@@ -22,22 +22,28 @@ struct session *session_open(const struct session_listener *listener, void *cont
     session->replies = session->pongs = 0;
     session->open_checks = session->votes.count = 0;
     session->next_reply = NEXT_IS_CALL;
-    session->is_check_lost = session->votes.are_checked = false;
+    session->has_lost_scripts = session->votes.are_checked = false;
     session->output = (struct output){.bytes = session->buffer, .size = sizeof session->buffer};
     handshake_start(&session->handshake, &session->output, login, keyspace);
     return session;
 }
 
+/* A plain command writes none, and may have taken an evicted key for free. Nor does a script that
+ * runs before the record is written, which only a guard makes up for. */
+static bool lacks_copy(const struct vote *vote, const struct health *health) {
+    const struct record *record = &health->record;
+    const bool is_dated_back = record->nonce != vote->nonce && record->born_ms < record->written_ms;
+    return health->keeps_copies && (!vote->command.is_copying || is_dated_back);
+}
+
 /* Passes on the oldest. With any `failure` but REDLOCK_NODE_OK, that takes the place of each. */
 static void pass_votes_on(struct session *session, uint32_t count, redlock_cause failure) {
     struct votes *votes = &session->votes;
-    const bool needs_copies = session->handshake.facts.health.keeps_copies;
     for (const struct vote *vote = votes->held; vote < votes->held + count; vote++) {
         struct answer answer = {.cause = vote->cause, .result = vote->result};
         if (failure != REDLOCK_NODE_OK) {
             answer = (struct answer){.cause = failure};
-        } else if (needs_copies && !vote->command.is_copying) {
-            /* It may have taken an evicted key for free, and its own key has no copy. */
+        } else if (lacks_copy(vote, &session->handshake.facts.health)) {
             answer = (struct answer){.cause = REDLOCK_NODE_RESTARTED};
         }
         session->listener->answered(session->context, &vote->command, &answer, NULL);
@@ -58,7 +64,6 @@ static uint32_t count_leading_heals(const struct votes *votes) {
 
 static void count_votes(struct session *session) {
     struct fault fault;
-    session->is_check_lost = false;
     /* A heal gives no validity, so it does not wait for a confirmation that could make it late. */
     const uint32_t heals = count_leading_heals(&session->votes);
     if (heals > 0) {
@@ -102,13 +107,17 @@ static bool has_changed(struct fault *fault) {
                      "another server answers on its connection, or its ACL for INFO has changed");
 }
 
+static void lose_scripts(struct session *session) {
+    script_cache_clear(&session->handshake.caller.scripts);
+    session->has_lost_scripts = true;
+}
+
 static bool read_check(struct session *session, struct reply reply, struct fault *fault) {
     struct health *health = &session->handshake.facts.health;
     const struct value *value = reply.values;
     bool lacks_info = false;
     if (value->type == VALUE_ERROR && error_lacks_script(value->text)) {
-        script_cache_clear(&session->handshake.caller.scripts);
-        session->is_check_lost = true;
+        lose_scripts(session);
         return true;
     }
     if (value->type == VALUE_ERROR) {
@@ -120,7 +129,6 @@ static bool read_check(struct session *session, struct reply reply, struct fault
         info_read(&health->info, value->text);
         return value->type == VALUE_STRING || unexpected(fault);
     }
-    session->is_check_lost = false;
     return health_read_check(health, reply, &lacks_info) ? !lacks_info || has_changed(fault)
                                                          : unexpected(fault);
 }
@@ -136,7 +144,7 @@ static bool take_check(struct session *session, struct reply reply, struct fault
         return true;
     }
     session->next_reply = NEXT_IS_CALL;
-    if (!session->is_check_lost) {
+    if (!session->has_lost_scripts) {
         session->listener->checked(session->context);
         session->votes.are_checked = true;
         count_votes(session);
@@ -161,7 +169,10 @@ static bool take_pong(struct session *session, struct reply reply, struct fault 
          handshake->caller.info_source != source)) {
         return has_changed(fault);
     }
-    session->votes.are_checked |= step == STEP_HEALTH && !handshake->must_ask_again;
+    if (step == STEP_HEALTH || handshake->must_ask_again) {
+        session->has_lost_scripts = handshake->must_ask_again;
+        session->votes.are_checked |= !handshake->must_ask_again;
+    }
     if (session->ping_steps != 0) {
         return true;
     }
@@ -227,7 +238,8 @@ static bool take_answer(struct session *session, struct reply reply, bool is_cop
             pass_votes_on(session, session->votes.count, REDLOCK_NODE_SLOW);
         }
         struct vote *vote = &session->votes.held[session->votes.count++];
-        *vote = (struct vote){*command, answer.cause, answer.result};
+        *vote = (struct vote){*command, answer.cause, session->handshake.facts.health.record.nonce,
+                              answer.result};
         vote->command.is_copying = is_copying;
         session->votes.are_checked = false;
         command->topic->references++;
@@ -264,7 +276,7 @@ static bool resend_with_fewer_keys(struct session *session, uint32_t batch) {
 
 /* The server has forgotten the script of a call. */
 static void resend_batch(struct session *session, uint32_t batch) {
-    script_cache_clear(&session->handshake.caller.scripts);
+    lose_scripts(session);
     for (uint32_t i = 0; i < batch; i++) {
         const struct command *command = pipeline_at(session->pipeline, 0);
         if (!resend(session, command->sending)) {

@@ -15,6 +15,7 @@ struct votes {
     struct vote {
         struct command command; /* with a reference to its topic */
         redlock_cause cause;
+        uint32_t nonce; /* of the record, as it was last read before the vote */
         struct result result;
     } held[2 * BATCH_MAX];
 };
@@ -54,7 +55,9 @@ struct session {
     uint64_t pongs;
     uint32_t open_checks; /* that have been sent, and not answered */
     enum { NEXT_IS_CALL, NEXT_IS_CHECK, NEXT_IS_CHECK_INFO } next_reply;
-    bool is_check_lost; /* the server had forgotten its script, so a health check takes its place */
+    /* Until a health check has run, no check counts: the server may have restarted behind a proxy,
+     * which only its run_id shows. */
+    bool has_lost_scripts;
     struct votes votes;
     struct output output;
     struct parser parser;
