@@ -59,8 +59,9 @@ static void check_backing(struct user *user, uint64_t remaining_ms) {
         char token[TOKEN_LENGTH + 1];
         oracle_note_validity(oracle, inside_token(part, token));
         if (has_risen) {
-            /* A compound's parts are granted and extended at different times. */
-            const bool extended = user->valid_until_ns != 0;
+            /* An adoption ends with an extension. A compound's parts are granted and extended at
+             * different times. */
+            const bool extended = user->valid_until_ns != 0 || user->adopted_at != 0;
             const int64_t backed_ns =
                 later(oracle_backed_until_ns(oracle, token, extended),
                       user->is_compound ? oracle_backed_until_ns(oracle, token, !extended) : 0);

@@ -138,6 +138,46 @@ TEST(a_plain_set_that_takes_an_evicted_key_does_not_hide_the_long_lock) {
     assert_status(outcome_of(launch(B, "k", NULL)), REDLOCK_BUSY);
 }
 
+TEST(a_late_vote_does_not_count_for_the_round_that_raises_a_fence) {
+    begin_with_short_locks(0);
+    char bucket[16];
+    (void)snprintf(bucket, sizeof bucket, "%u", key_bucket(span_of("k")));
+    NODE_RUN(&world, 1, "HSET", LEDGER_NAME, bucket, "1800000009000000");
+    block(2, "4500");
+    world.hosts[A].delay_ns[0] = world.hosts[A].delay_ns[1] = 10 * NS_PER_MS;
+    world.hosts[A].delay_ns[2] = 4600 * NS_PER_MS;
+    const struct actor *a = launch(A, "k", REDLOCK_OPTIONS(.ttl_ms = 60000, .fence = true));
+    pass_ms(1);
+    world.hosts[A].delay_ns[2] = 0;
+    /* One flush comes before the second round, and one after it. */
+    pass_ms(24);
+    node_flush(&world, 0, false);
+    pass_ms(10);
+    node_flush(&world, 1, false);
+    pause_until_ms(A, now_ms() + 4800);
+    release(start(C, "other", REDLOCK_OPTIONS(BRIEFLY)));
+    pass_ms(3400);
+    assert_status(outcome_of(START(B, BRIEFLY)), REDLOCK_OK);
+    pass_ms_with_one_holder(3000);
+    assert_string_equal(a->events, "F");
+}
+
+TEST(a_node_that_keeps_answering_too_late_opposes_nothing) {
+    begin(3, 1);
+    restart(1);
+    restart(2);
+    pass_ms(12000);
+    world.hosts[A].delay_ns[2] = 600 * NS_PER_MS;
+    for (int i = 0; i < 100; i++) {
+        const char name[] = {'k', (char)('0' + i / 10), (char)('0' + i % 10), '\0'};
+        launch(A, name, NULL);
+        pass_ms(50);
+    }
+    for (size_t i = 0; i < actor_count; i++) {
+        assert_status(outcome_of(&actors[i]), REDLOCK_OK);
+    }
+}
+
 TEST(old_nodes_decide_at_the_quorum) {
     begin(3, 1);
     block(0, "60000");
@@ -264,6 +304,8 @@ int main(void) {
         TIMELINE(notes_that_were_read_just_after_a_birth_may_lack_a_long_lock),
         TIMELINE(a_client_that_stalls_between_its_writes_does_not_pass_over_the_last_node),
         TIMELINE(a_plain_set_that_takes_an_evicted_key_does_not_hide_the_long_lock),
+        TIMELINE(a_late_vote_does_not_count_for_the_round_that_raises_a_fence),
+        TIMELINE(a_node_that_keeps_answering_too_late_opposes_nothing),
         TIMELINE(old_nodes_decide_at_the_quorum),
         TIMELINE(a_dead_node_opposes_nothing),
         TIMELINE(lists_that_share_one_node_exclude_each_other),

@@ -334,6 +334,45 @@ TEST(a_used_receipt_whose_token_a_snapshot_brings_back_cannot_be_adopted_again) 
     }
 }
 
+TEST(retries_do_not_keep_a_used_receipt_alive_until_a_guard_is_over) {
+    begin(3, 3);
+    detach(START(A));
+    node_save(1);
+    world.nodes[2].refuses_connections = true;
+    host_reset(&world.hosts[B], 2, 0);
+    pass_ms(5);
+    struct actor *b = adopt(B);
+    assert_status(outcome_of(b), REDLOCK_OK);
+    release(b);
+    pass_ms(10);
+    world.nodes[2].refuses_connections = false;
+    node_kill(&world, 1);
+    node_start_from_snapshot(&world, 1);
+    for (int second = 0; second < 20; second += 2) {
+        pass_ms(2000);
+        assert_int_not_equal(outcome_of(adopt(C)), REDLOCK_OK);
+    }
+    assert_status(outcome_of(adopt(C)), REDLOCK_EXPIRED);
+}
+
+TEST(an_extension_does_not_put_back_a_lock_that_was_adopted_and_released_meanwhile) {
+    begin(3, 3);
+    release(start(B, "other", NULL));
+    detach(START(A));
+    cut(B, 1, 5000);
+    world.hosts[C].delay_ns[2] = 100 * NS_PER_MS;
+    detached = REDLOCK_PENDING;
+    assert_status(redlock_extend_receipt(world.hosts[C].client, receipt, 0, on_extended, NULL),
+                  REDLOCK_OK);
+    pass_ms(5);
+    struct actor *b = adopt(B);
+    assert_status(outcome_of(b), REDLOCK_OK);
+    release(b);
+    pass_ms(1000);
+    assert_status(detached, REDLOCK_EXPIRED);
+    assert_string_equal(node_look(&world, 2, "k").value, "");
+}
+
 TEST(an_adoption_that_reaches_a_node_after_its_heal_harms_nobody) {
     begin(3, 3);
     assert_status(detach(START(A, .ttl_ms = 3000)), REDLOCK_OK);
@@ -421,6 +460,8 @@ int main(void) {
         TIMELINE(a_receipt_with_any_byte_changed_or_missing_is_refused),
         TIMELINE(only_an_exclusive_lock_of_one_name_is_detached),
         TIMELINE(a_used_receipt_whose_token_a_snapshot_brings_back_cannot_be_adopted_again),
+        TIMELINE(retries_do_not_keep_a_used_receipt_alive_until_a_guard_is_over),
+        TIMELINE(an_extension_does_not_put_back_a_lock_that_was_adopted_and_released_meanwhile),
         TIMELINE(an_adoption_that_reaches_a_node_after_its_heal_harms_nobody),
         TIMELINE(a_claim_that_lands_after_its_lock_was_handed_on_only_expires),
         TIMELINE(a_detach_that_the_nodes_refuse_shortens_nothing),

@@ -66,7 +66,8 @@ static bool needs_higher_fence(const struct lock *lock) {
 }
 
 /* Asks whether the keys are still there, and raises their marks. After a slow vote, one node may
- * have lost its key and sat out a short guard before another had a note of our TTL. */
+ * have lost its key and sat out a short guard before another had a note of our TTL. So only
+ * the nodes count that have granted by now. */
 static redlock_status secure_grant(struct lock *lock, int64_t now_ns) {
     struct attempt *attempt = &lock->acquiring.attempt;
     struct round *round = ROUND(lock);
@@ -81,7 +82,7 @@ static redlock_status secure_grant(struct lock *lock, int64_t now_ns) {
         see_fence(lock->locks, attempt->fence);
     }
     const enum op op = TOPIC(lock)->is_reader ? OP_SHARE_EXTEND : OP_RAISE;
-    attempt_open_round(lock, op, was_slow ? ~round->yes : 0, now_ns);
+    attempt_open_round(lock, op, ~round->yes, now_ns);
     round_send(round, ALL_NODES, lock_command(lock, op, lock->ttl_ms, attempt->fence));
     return REDLOCK_PENDING;
 }
@@ -144,11 +145,11 @@ void attempt_answered(struct lock *lock, uint32_t node, enum op op, const struct
     }
 }
 
-redlock_status attempt_count_votes(struct lock *lock, nodeset eligible,
+redlock_status attempt_count_votes(struct lock *lock,
                                    redlock_status (*why_lost)(const struct round *, int64_t),
                                    int64_t now_ns) {
     struct round *round = ROUND(lock);
-    const enum round_result result = round_judge(round, eligible, now_ns);
+    const enum round_result result = round_judge(round, ALL_NODES, now_ns);
     if (result == ROUND_OPEN) {
         return REDLOCK_PENDING;
     }
@@ -164,13 +165,11 @@ redlock_status attempt_count_votes(struct lock *lock, nodeset eligible,
 }
 
 redlock_status attempt_judge(struct lock *lock, int64_t now_ns) {
-    const struct attempt *attempt = &lock->acquiring.attempt;
     if (lock->state == LOCK_SECURING) {
-        return attempt_count_votes(lock, lock->fenced ? attempt->below_fence : ALL_NODES,
-                                   round_failure, now_ns);
+        return attempt_count_votes(lock, round_failure, now_ns);
     }
     RETURN_UNLESS_OK(opposition_judge(lock, now_ns));
-    RETURN_UNLESS_OK(attempt_count_votes(lock, ALL_NODES, round_failure, now_ns));
+    RETURN_UNLESS_OK(attempt_count_votes(lock, round_failure, now_ns));
     return secure_grant(lock, now_ns);
 }
 

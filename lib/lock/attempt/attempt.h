@@ -21,6 +21,6 @@ void attempt_begin(struct lock *lock, uint64_t token, int64_t now_ns, uint64_t w
 
 /* Returns whether enough nodes can vote for the round to be worth sending. */
 bool attempt_open_round(struct lock *lock, enum op op, nodeset barred, int64_t now_ns);
-redlock_status attempt_count_votes(struct lock *lock, nodeset eligible,
+redlock_status attempt_count_votes(struct lock *lock,
                                    redlock_status (*why_lost)(const struct round *, int64_t),
                                    int64_t now_ns);

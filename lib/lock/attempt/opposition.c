@@ -56,16 +56,21 @@ static nodeset find_objectors(const struct lock *lock, nodeset votes) {
     return objectors;
 }
 
-/* A node that is still connecting is borne with for as long as a silent one. */
+/* A node that is slow or still connecting is borne with for as long as a silent one. That time
+ * counts from the quorum, since a stall of ours may have held its command back until then. */
 static bool awaits_objectors(struct lock *lock, nodeset objectors, int64_t now_ns) {
     struct attempt *attempt = &lock->acquiring.attempt;
-    const struct round *round = ROUND(lock);
-    const int64_t connected_ns = attempt->start_ns + lock_timeout_ns(lock) / 2;
+    struct round *round = ROUND(lock);
+    if (attempt->patient_until_ns == 0) {
+        attempt->patient_until_ns = now_ns + lock_timeout_ns(lock) / 2;
+        round->request.deadline_ns = later(round->request.deadline_ns, attempt->patient_until_ns);
+    }
     const nodeset expected =
-        now_ns < connected_ns ? nodes_expected(round->nodes) : round->nodes->usable;
+        now_ns < attempt->patient_until_ns ? nodes_expected(round->nodes) : round->nodes->usable;
     const nodeset awaited = round->pending & objectors & expected;
-    attempt->repoll.due_ns = (awaited & round->nodes->connecting) != 0 ? connected_ns : 0;
-    return awaited != 0;
+    attempt->repoll.due_ns =
+        (awaited & round->nodes->connecting) != 0 ? attempt->patient_until_ns : 0;
+    return awaited != 0 && now_ns < round->request.deadline_ns;
 }
 
 static void poll_again(struct lock *lock, nodeset opposed, int64_t now_ns) {
@@ -108,15 +113,11 @@ redlock_status opposition_judge(struct lock *lock, int64_t now_ns) {
         return give_in(lock, REDLOCK_RESTARTED, now_ns);
     }
     const nodeset opposed = attempt->opposed & objectors;
-    if (opposed == 0 && !awaits_objectors(lock, objectors, now_ns)) {
-        return REDLOCK_OK;
-    }
-    /* A node that is not silent, and has yet to answer, may only just have been asked. */
-    if (now_ns >= round->request.deadline_ns) {
-        return give_in(lock, opposed != 0 ? REDLOCK_BUSY : REDLOCK_NO_QUORUM, now_ns);
-    }
     if (opposed == 0) {
-        return REDLOCK_PENDING;
+        return awaits_objectors(lock, objectors, now_ns) ? REDLOCK_PENDING : REDLOCK_OK;
+    }
+    if (now_ns >= round->request.deadline_ns) {
+        return give_in(lock, REDLOCK_BUSY, now_ns);
     }
     if (attempt->polled == 0 && attempt->repoll.count < COUNT_OF(pauses_ms)) {
         poll_again(lock, opposed, now_ns);

@@ -14,7 +14,7 @@ enum lock_state {
     LOCK_TICKETING,  /* reading the queue's highest ticket */
     LOCK_POLLING,    /* reading who has the key or the slots */
     LOCK_ATTEMPTING, /* trying for a quorum */
-    LOCK_SECURING,   /* it has a quorum, which came slowly or needs a higher fence */
+    LOCK_SECURING,   /* it has a quorum, and a second round is running */
     LOCK_GRANTED,    /* won, but the owner has not been told */
     LOCK_HELD,       /* valid, and extended or renewed as asked */
     LOCK_LOST,       /* no longer valid; its keys stay until the release */
@@ -48,12 +48,13 @@ struct acquiring {
     bool is_first; /* in its line */
     struct attempt {
         int64_t start_ns;
-        uint64_t wall_ms;    /* at the start */
-        uint64_t fence;      /* proposed, or being raised */
-        nodeset below_fence; /* granted it with a mark below the fence */
-        nodeset refused;     /* would not take the token */
-        nodeset opposed;     /* show another's lock */
-        nodeset polled;      /* are being asked whether they still do */
+        uint64_t wall_ms;         /* at the start */
+        uint64_t fence;           /* proposed, or being raised */
+        nodeset below_fence;      /* granted it with a mark below the fence */
+        nodeset refused;          /* would not take the token */
+        nodeset opposed;          /* show another's lock */
+        nodeset polled;           /* are being asked whether they still do */
+        int64_t patient_until_ns; /* with those that may oppose its quorum, or 0 */
         struct repoll repoll;
         uint32_t blocker_hash; /* of the refusal that has come most often */
         uint16_t blocker_lead; /* over all the others */

@@ -24,9 +24,8 @@ static void start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
     if (!attempt_open_round(lock, OP_ADOPT, adoption->barred, now_ns)) {
         return;
     }
-    /* Without the guard it may not be the holder, and so must prolong nothing. */
-    const uint32_t ttl_ms = lock->needs_no_guard ? 0 : lock->ttl_ms;
-    struct command command = lock_command(lock, OP_ADOPT, ttl_ms, lock->handle.fence);
+    /* It prolongs nothing, or retries could keep a stale token alive until a guard is over. */
+    struct command command = lock_command(lock, OP_ADOPT, 0, lock->handle.fence);
     round_send(round, ~adoption->healed, command);
     command.writer.takes = TAKES_NEXT_TOKEN;
     round_send(round, adoption->healed, command);
@@ -36,7 +35,16 @@ static void start(struct lock *lock, int64_t now_ns, uint64_t wall_us) {
 }
 
 static redlock_status judge(struct lock *lock, int64_t now_ns) {
-    return attempt_count_votes(lock, ALL_NODES, receipt_failure, now_ns);
+    RETURN_UNLESS_OK(attempt_count_votes(lock, receipt_failure, now_ns));
+    /* Without the guard it may not be the holder, and so gets no extension. */
+    if (lock->state == LOCK_SECURING || lock->needs_no_guard) {
+        return REDLOCK_OK;
+    }
+    lock_enter(lock, LOCK_SECURING);
+    attempt_open_round(lock, OP_EXTEND, lock->acquiring.adoption.barred, now_ns);
+    round_send(ROUND(lock), ALL_NODES,
+               lock_command(lock, OP_EXTEND, lock->ttl_ms, lock->handle.fence));
+    return REDLOCK_PENDING;
 }
 
 const struct rule adoption_rule = {.start = start, .judge_attempt = judge};

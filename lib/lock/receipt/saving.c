@@ -13,8 +13,13 @@ struct saving {
     uint64_t new_token;
     int64_t give_up_ns;
     int64_t valid_until_ns; /* answers count until then */
+    nodeset confirmed;      /* the save */
     nodeset healed;         /* have taken the new token */
-    bool is_found;          /* on a quorum, so that it is worth extending */
+    enum {
+        STAGE_FINDING, /* the lock on a quorum, so that it is worth extending */
+        STAGE_SAVING,
+        STAGE_FINDING_AGAIN, /* or a heal may have come after another's adoption and release */
+    } stage;
     bool is_broken;
     redlock_status status; /* REDLOCK_PENDING until it is over */
     char key[];            /* and then the receipt's tokens, and the label if there is one */
@@ -29,23 +34,24 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
     struct round *round = &task->round;
     saving->valid_until_ns =
         earlier(saving->valid_until_ns, now_ns + locks_validity_ns(locks, ttl_ms));
+    const bool is_saving = saving->stage == STAGE_SAVING;
     const nodeset barred = round->nodes->all & ~(receipt->confirmed | receipt->healed);
     /* Every node that confirms is one more that the adopter can do without. */
     const int64_t wait_ns =
         earlier(task->scheduler->timeout_ns, (saving->valid_until_ns - now_ns) / 2);
-    round_open(round, (struct request){.op = saving->is_found ? OP_SAVE : OP_FIND,
+    round_open(round, (struct request){.op = is_saving ? OP_SAVE : OP_FIND,
                                        .deadline_ns = now_ns + wait_ns,
                                        .born_before_ns = locks_born_before_ns(
                                            locks, (uint32_t)receipt->ttl_ms, now_ns),
                                        .barred = barred});
     struct command command = {.token = saving->new_token,
-                              .ttl_ms = saving->is_found ? ttl_ms : 0,
+                              .ttl_ms = is_saving ? ttl_ms : 0,
                               .writer.fence = receipt->fence};
     round_send(round, receipt->confirmed, command);
     command.writer.takes = TAKES_NEXT_TOKEN;
     round_send(round, receipt->healed & ~receipt->confirmed, command);
     command.writer.takes = TAKES_EITHER_AS_NEW;
-    round_send(round, saving->is_found ? barred : 0, command);
+    round_send(round, is_saving ? barred : 0, command);
 }
 
 static void answered(struct task *task, uint32_t node, const struct command *command,
@@ -53,7 +59,9 @@ static void answered(struct task *task, uint32_t node, const struct command *com
     (void)command, (void)counted;
     struct saving *saving = (struct saving *)task;
     saving->is_broken |= answer->result.extension.code == EXTENSION_SEALED;
-    saving->healed |= answer->result.extension.code == EXTENSION_HEALED ? nodeset_of(node) : 0;
+    if (saving->stage == STAGE_SAVING && answer->result.extension.code == EXTENSION_HEALED) {
+        saving->healed |= nodeset_of(node);
+    }
 }
 
 static void finish(struct saving *saving, redlock_status status) {
@@ -61,7 +69,7 @@ static void finish(struct saving *saving, redlock_status status) {
     struct receipt *receipt = &saving->receipt;
     task_drop_round(&saving->task);
     saving->status = status;
-    receipt->confirmed = round->yes & ~round->request.barred;
+    receipt->confirmed = saving->confirmed;
     receipt->healed = saving->healed;
     /* Where no receipt will name the new token, it would only be in the way. But on a barred node
      * it may have replaced a token that is still relied on. */
@@ -93,7 +101,8 @@ static redlock_status judge(const struct saving *saving, int64_t now_ns) {
         return REDLOCK_BROKEN;
     }
     if (is_quorum(round->nodes, votes) && !is_late) {
-        const bool waits = saving->is_found && round_awaited(round, now_ns) != 0 && has_time;
+        const bool waits =
+            saving->stage == STAGE_SAVING && round_awaited(round, now_ns) != 0 && has_time;
         return waits ? REDLOCK_PENDING : REDLOCK_OK;
     }
     const bool may_win = is_quorum(round->nodes, votes | (round->pending & round->voters));
@@ -102,18 +111,34 @@ static redlock_status judge(const struct saving *saving, int64_t now_ns) {
                : receipt_failure(round, now_ns);
 }
 
+/* Nobody can adopt a lock while it is being detached. */
+static bool must_find_again(const struct saving *saving) {
+    return saving->stage == STAGE_SAVING && saving->healed != 0 &&
+           saving->request.valid_until_ns == 0;
+}
+
+static void queue_next_round(struct saving *saving, int64_t now_ns) {
+    saving->give_up_ns = now_ns + PATIENCE_TIMEOUTS * saving->task.scheduler->timeout_ns;
+    task_drop_round(&saving->task);
+    task_queue(&saving->task, PRIORITY_EXTENSION);
+}
+
 static int64_t decide(struct task *task, int64_t now_ns) {
     struct saving *saving = (struct saving *)task;
     if (saving->status != REDLOCK_PENDING) {
         return NEVER;
     }
     const redlock_status status = judge(saving, now_ns);
-    if (status == REDLOCK_OK && !saving->is_found) {
-        saving->is_found = true;
-        saving->give_up_ns = now_ns + PATIENCE_TIMEOUTS * task->scheduler->timeout_ns;
+    if (saving->stage != STAGE_FINDING_AGAIN) {
+        saving->confirmed = task->round.yes & ~task->round.request.barred;
+    }
+    if (status == REDLOCK_OK && saving->stage == STAGE_FINDING) {
+        saving->stage = STAGE_SAVING;
         saving->valid_until_ns = NEVER;
-        task_drop_round(task);
-        task_queue(task, PRIORITY_EXTENSION);
+        queue_next_round(saving, now_ns);
+    } else if (status == REDLOCK_OK && must_find_again(saving)) {
+        saving->stage = STAGE_FINDING_AGAIN;
+        queue_next_round(saving, now_ns);
     } else if (status != REDLOCK_PENDING) {
         finish(saving, status);
         return NEVER;
@@ -158,7 +183,7 @@ bool saving_begin(const struct saving_request *request) {
                         .new_token = token_successor(receipt->token, ++request->locks->successors),
                         .give_up_ns = request->now_ns + PATIENCE_TIMEOUTS * scheduler->timeout_ns,
                         .valid_until_ns = is_detach ? request->valid_until_ns : NEVER,
-                        .is_found = is_detach,
+                        .stage = is_detach ? STAGE_SAVING : STAGE_FINDING,
                         .status = REDLOCK_PENDING};
     memcpy(mempcpy(saving->key, prefix.bytes, prefix.length), receipt->name, receipt->name_length);
     receipt_put_tokens(receipt, saving->key + key_length);
