@@ -82,11 +82,10 @@ static void greet_spare(struct link *spare) {
     spare->pings.is_wanted = true;
 }
 
-/* While lookups fail, a connection goes to the address that the last good one gave. */
-static bool says_nothing_new(const struct link *link) {
-    const struct node *node = node_of(link);
-    return link->purpose == FOR_SPARE && node->state == REDLOCK_NODE_OK &&
-           host_now_ns(host_of(link)) - link->connected_ns >= node->confirmation.lasts_ns;
+static bool may_stay(const struct link *link, struct fault *fault) {
+    return !pings_need_new_connection(link) ||
+           fault_set(fault, REDLOCK_NODE_UNREACHABLE,
+                     "it has been promoted from a replica, and its address may lead elsewhere");
 }
 
 static bool on_greeted(void *context, struct fault *fault) {
@@ -94,10 +93,11 @@ static bool on_greeted(void *context, struct fault *fault) {
     if (pings_prolong_greeting(link)) {
         return true;
     }
-    if (says_nothing_new(link)) {
+    if (link->purpose == FOR_SPARE && node_of(link)->state == REDLOCK_NODE_OK &&
+        link_has_old_lookup(link)) {
         return fault_set(fault, REDLOCK_NODE_SLOW, "its name has not lately been looked up");
     }
-    if (link->purpose == FOR_COMMANDS && !admit(link, fault)) {
+    if (link->purpose == FOR_COMMANDS && !(may_stay(link, fault) && admit(link, fault))) {
         return false;
     }
     link->state = LINK_UP;
@@ -120,9 +120,7 @@ static bool on_ponged(void *context, struct fault *fault) {
         return true;
     }
     pings_take_pong(link);
-    return !pings_need_new_connection(link) ||
-           fault_set(fault, REDLOCK_NODE_UNREACHABLE,
-                     "it has been promoted from a replica, and its address may lead elsewhere");
+    return may_stay(link, fault);
 }
 
 static void on_checked(void *context) {
@@ -204,8 +202,12 @@ static int64_t backoff_ns(const struct link *link, redlock_cause cause) {
     if (link->purpose == FOR_OFFERS && cause == REDLOCK_NODE_DENIED) {
         return 10 * backoff_max_ns;
     }
-    /* A server that is full is busy enough without turning the same clients away each second. */
-    const int64_t most_ns = cause == REDLOCK_NODE_MAX_CLIENTS ? 4 * backoff_max_ns : backoff_max_ns;
+    /* A server that is full is busy enough without turning the same clients away each second. And
+     * greetings that come to nothing while lookups fail would keep any server busy. */
+    const bool is_in_vain = cause == REDLOCK_NODE_MAX_CLIENTS ||
+                            (link->state == LINK_GREETING && link_has_old_lookup(link) &&
+                             cause == REDLOCK_NODE_UNREACHABLE);
+    const int64_t most_ns = is_in_vain ? 4 * backoff_max_ns : backoff_max_ns;
     return earlier(backoff_min_ns << link->failures, most_ns);
 }
 
@@ -311,7 +313,6 @@ void link_connect(struct link *link) {
 
 void link_connected(struct link *link, int64_t lookup_age_ns) {
     link->connected_ns = earlier(link->connected_ns, host_now_ns(host_of(link)) - lookup_age_ns);
-    link->has_old_lookup = lookup_age_ns >= node_of(link)->confirmation.lasts_ns;
     const struct login login = {link->purpose, &link->endpoint->address,
                                 link->endpoint->shared->client_name, pings_begin(link)};
     link->session = session_open(&listener, link, &link->endpoint->keyspace, &login);

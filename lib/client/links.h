@@ -52,7 +52,6 @@ struct link {
     uint32_t silences;    /* that have ended its latest connections */
     int64_t retry_ns;
     int64_t connected_ns; /* when it began to, or the lookup did that gave its address */
-    bool has_old_lookup;  /* so the address may lead elsewhere by now */
     int64_t up_ns;
     int64_t heard_ns; /* the latest reply, or when one began to be owed */
     struct pings pings;
@@ -102,3 +101,7 @@ static inline uint32_t connection_of(const struct link *link) {
 /* Logs a line that follows the node's name. */
 PRINTF_LIKE(3)
 void link_log(const struct link *link, redlock_log_level level, const char *format, ...);
+
+/* Whether its address may lead elsewhere by now. While lookups fail, a connection goes to the
+ * address that the last good one gave. */
+bool link_has_old_lookup(const struct link *link);

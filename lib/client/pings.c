@@ -62,7 +62,7 @@ static void examine_record(struct link *link) {
 
 bool pings_need_new_connection(const struct link *link) {
     const struct ruling ruling = birth_rule_on(&node_of(link)->birth, health_of(link));
-    return (link->state == LINK_UP || link->has_old_lookup) &&
+    return (link->state == LINK_UP || link_has_old_lookup(link)) &&
            !node_of(link)->confirmation.has_referees && !ruling.fits &&
            ruling.record.cause == REDLOCK_AGE_PROMOTION;
 }
@@ -177,7 +177,9 @@ void pings_send(struct link *link, int64_t now_ns) {
         pings->checks_asked_ns = now_ns;
     }
     const bool is_time = now_ns >= pings_due_ns(link);
-    const bool is_early = pings->early < EARLY_PINGS_MAX && is_wanted_early(link);
+    const bool holds_votes_back = link->session->has_lost_scripts && link->session->votes.count > 0;
+    const bool is_early =
+        holds_votes_back || (pings->early < EARLY_PINGS_MAX && is_wanted_early(link));
     if (!(is_time || is_early) || !session_can_ping(link->session)) {
         return;
     }

@@ -92,6 +92,17 @@ TEST(a_restart_from_a_snapshot_is_a_birth_behind_a_proxy_that_keeps_its_connecti
     }
 }
 
+TEST(a_server_that_keeps_losing_its_scripts_holds_no_vote_back_for_long) {
+    begin(1, 1);
+    for (int i = 0; i < 50; i++) {
+        NODE_RUN(&world, 0, "SCRIPT", "FLUSH");
+        struct actor *a = launch(A, "k", NULL);
+        assert_in_range(delay_of(a), 0, 10);
+        release(a);
+        pass_ms(50);
+    }
+}
+
 TEST(a_record_of_a_later_release_is_accepted) {
     begin(1, 1);
     const struct record record = node_record(&world, 0);
@@ -367,6 +378,7 @@ int main(void) {
         TIMELINE(deleting_every_key_is_a_birth_with_init_and_without),
         TIMELINE(an_earlier_record_that_comes_back_is_a_birth),
         TIMELINE(a_restart_from_a_snapshot_is_a_birth_behind_a_proxy_that_keeps_its_connections),
+        TIMELINE(a_server_that_keeps_losing_its_scripts_holds_no_vote_back_for_long),
         TIMELINE(a_record_of_a_later_release_is_accepted),
         TIMELINE(a_swap_with_a_database_that_has_an_old_record_is_a_birth),
         TIMELINE(a_swap_and_a_swap_back_let_nobody_in),

@@ -257,7 +257,7 @@ TEST(a_client_that_has_yet_to_learn_that_the_copies_have_ended_writes_none) {
 
 TEST(a_client_that_has_yet_to_learn_that_the_copies_have_ended_puts_none_back) {
     const struct actor *b = hold_once_the_copies_have_ended();
-    NODE_RUN(&world, 0, "HSET", LEDGER_NAME, COPY_MARK "k",
+    NODE_RUN(&world, 0, "HSET", LEDGER_NAME, (COPY_MARK "k"),
              "9000000000000 AAAAAAAAAAAAAAAAAAAAAA--------1");
     launch(A, "k", NULL);
     pass_ms(15000);

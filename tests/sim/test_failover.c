@@ -102,17 +102,12 @@ TEST(a_client_that_first_connects_after_the_promotion_follows_the_address_too) {
     assert_string_equal(a->events, "A");
 }
 
-/* C stays with the first primary through a failover and a failback. */
-static void fail_back_behind_a_bystander(bool do_lookups_fail) {
-    begin_with_a_replica();
-    join(C, "n0");
-    pass_ms(1000);
-    if (do_lookups_fail) {
-        world.hosts[C].lookups_fail_since_ns = world.now_ns;
-        pass_ms(SUCCESSION_MS);
-    }
+/* The address leads to n1 for a while, where A holds. n0 is promoted again long before it returns.
+ */
+static void fail_over_and_back(int64_t demoted_ms) {
     promote_the_replica(false);
     world.nodes[0].server = 1;
+    pass_ms(demoted_ms);
     node_promote(&world, 0, false);
     join(A, "n0");
     START(A, WAITING, .renew = true);
@@ -125,11 +120,19 @@ static void fail_back_behind_a_bystander(bool do_lookups_fail) {
 }
 
 TEST(an_old_connection_does_not_begin_the_guard_of_a_primary_that_the_address_has_left) {
-    fail_back_behind_a_bystander(false);
+    begin_with_a_replica();
+    join(C, "n0");
+    pass_ms(1000);
+    fail_over_and_back(0);
 }
 
 TEST(a_new_connection_after_an_old_lookup_does_not_begin_it_either) {
-    fail_back_behind_a_bystander(true);
+    begin_with_a_replica();
+    join(C, "n0");
+    pass_ms(1000);
+    world.hosts[C].lookups_fail_since_ns = world.now_ns;
+    pass_ms(SUCCESSION_MS);
+    fail_over_and_back(0);
 }
 
 TEST(a_holder_follows_an_address_that_moves_long_after_the_promotion) {
@@ -163,6 +166,36 @@ TEST(the_address_is_asked_for_a_replica_that_has_been_removed_until_its_count_is
             NODE_RUN(&world, 0, "HDEL", LEDGER_NAME, "peers");
         }
     }
+}
+
+TEST(a_greeting_that_a_pause_has_held_up_does_not_begin_the_guard) {
+    for (int64_t pause_at_us = 0; pause_at_us < 8000; pause_at_us += 1000) {
+        begin_with_a_replica();
+        world.hosts[C].delay_ns[0] = NS_PER_MS;
+        join(C, "n0");
+        world_run_until(&world, pause_at_us * NS_PER_US);
+        pause_until_ms(C, 8000);
+        join(B, "n0");
+        pass_ms(500);
+        host_crash(&world.hosts[B]);
+        fail_over_and_back(5000);
+        teardown(NULL);
+    }
+}
+
+TEST(clients_that_cannot_look_up_a_promoted_server_come_back_only_every_few_seconds) {
+    begin_with_a_replica();
+    join(A, "n0");
+    pass_ms(1000);
+    world.hosts[A].lookups_fail_since_ns = world.now_ns;
+    pass_ms(5000);
+    restart(0);
+    pass_ms(10000);
+    const uint64_t before = world.nodes[0].connections;
+    pass_ms(30000);
+    assert_in_range(world.nodes[0].connections - before, 5, 15);
+    world.hosts[A].lookups_fail_since_ns = 0;
+    assert_in_range(delay_of(START(A, WAITING)), 13500, 20000);
 }
 
 TEST(a_replica_that_is_cut_off_counts_as_gone) {
@@ -412,6 +445,8 @@ int main(void) {
         TIMELINE(a_holder_follows_an_address_that_moves_long_after_the_promotion),
         TIMELINE(
             the_address_is_asked_for_a_replica_that_has_been_removed_until_its_count_is_deleted),
+        TIMELINE(a_greeting_that_a_pause_has_held_up_does_not_begin_the_guard),
+        TIMELINE(clients_that_cannot_look_up_a_promoted_server_come_back_only_every_few_seconds),
         TIMELINE(a_replica_that_is_cut_off_counts_as_gone),
         TIMELINE(replicas_that_keep_up_need_no_further_connections),
         TIMELINE(a_node_whose_handshake_is_dropped_after_a_failover_gets_its_vote_back),

@@ -191,10 +191,8 @@ struct answer {
 };
 
 struct operation {
-    struct script script;         /* none for OP_SET, which is a plain command */
-    struct script copying_script; /* for a node that keeps copies, if it touches a lock's key */
-    /* All shared keys have one value, so no copy would show what a plain form has done. */
-    bool is_always_copying;
+    struct script script;            /* none for OP_SET, which is a plain command */
+    struct script copying_script;    /* for a node that keeps copies, if it touches a lock's key */
     enum key keys[KEYS_MAX + 1];     /* it does what it can without any but the first */
     bool raises_marks;               /* to the command's fence, unless that is 0 */
     bool needs_ledger;               /* whatever the fence */
@@ -205,7 +203,9 @@ struct operation {
     bool leaves[RESIDUES];
     bool votes;     /* its answer counts only by the node's age: see protocol/commands/session.h */
     bool cleans_up; /* it is sent to any node, and again after a reconnect, until it is answered */
-    uint32_t load;  /* for an observer's: how many of a batch's BATCH_MAX places each takes */
+    /* All shared keys have one value, so no copy would show what a plain form has done. */
+    bool is_always_copying;
+    uint32_t load;      /* for an observer's: how many of a batch's BATCH_MAX places each takes */
     uint32_t batch_max; /* for a lock's that is slow to run; otherwise 0 */
     /* Fills in an answer that is a yes so far. False if no server would give this reply. */
     bool (*read)(struct answer *answer);
