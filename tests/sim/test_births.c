@@ -275,20 +275,12 @@ TEST(a_fast_client_does_not_make_fences_fall_when_all_marks_are_lost) {
     assert_in_range(first, 1, redlock_fence(b->lock) - 1);
 }
 
-static void set_mark(const char *name, uint64_t mark) {
-    char bucket[16];
-    char number[24];
-    (void)snprintf(bucket, sizeof bucket, "%u", key_bucket(span_of(name)));
-    (void)snprintf(number, sizeof number, "%llu", (unsigned long long)mark);
-    NODE_RUN(&world, 0, "HSET", LEDGER_NAME, bucket, number);
-}
-
 TEST(a_mark_between_the_fences_of_one_batch_is_raised) {
     begin(1, 1);
     /* With a mark that is ahead of the clock, fences count up from it one by one. */
-    set_mark("k", (uint64_t)(node_clock_ms(&world, 0) + 1000) * 1000);
+    set_mark(0, "k", (uint64_t)(node_clock_ms(&world, 0) + 1000) * 1000);
     const uint64_t latest = redlock_fence(START(A, .fence = true)->lock);
-    set_mark("second", latest + 1);
+    set_mark(0, "second", latest + 1);
     launch(A, "first", REDLOCK_OPTIONS(.fence = true));
     const struct actor *second = start(A, "second", REDLOCK_OPTIONS(.fence = true));
     assert_int_equal(redlock_fence(second->lock), latest + 2);

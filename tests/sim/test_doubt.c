@@ -54,15 +54,20 @@ static struct actor *start_a_long_lock_unevenly(int64_t delay_ms) {
     return a;
 }
 
+/* B takes the name after a short guard, and before A hears of its last vote. */
+static void expect_to_lose_to_a_short_lock(const struct actor *a) {
+    pass_ms(3400);
+    assert_status(outcome_of(START(B, BRIEFLY)), REDLOCK_OK);
+    pass_ms_with_one_holder(3000);
+    assert_string_equal(a->events, "F");
+}
+
 TEST(a_vote_that_spans_a_short_guard_is_not_enough) {
     begin_with_short_locks(0);
     block(0, "4500");
     const struct actor *a = start_a_long_lock_unevenly(4600);
     pause_until_ms(A, now_ms() + 4800);
-    pass_ms(3400);
-    assert_status(outcome_of(START(B, BRIEFLY)), REDLOCK_OK);
-    pass_ms_with_one_holder(3000);
-    assert_string_equal(a->events, "F");
+    expect_to_lose_to_a_short_lock(a);
 }
 
 TEST(a_slow_vote_gives_every_kind_of_lock_if_its_keys_are_still_there) {
@@ -140,9 +145,7 @@ TEST(a_plain_set_that_takes_an_evicted_key_does_not_hide_the_long_lock) {
 
 TEST(a_late_vote_does_not_count_for_the_round_that_raises_a_fence) {
     begin_with_short_locks(0);
-    char bucket[16];
-    (void)snprintf(bucket, sizeof bucket, "%u", key_bucket(span_of("k")));
-    NODE_RUN(&world, 1, "HSET", LEDGER_NAME, bucket, "1800000009000000");
+    set_mark(1, "k", 1800000009000000);
     block(2, "4500");
     world.hosts[A].delay_ns[0] = world.hosts[A].delay_ns[1] = 10 * NS_PER_MS;
     world.hosts[A].delay_ns[2] = 4600 * NS_PER_MS;
@@ -156,10 +159,7 @@ TEST(a_late_vote_does_not_count_for_the_round_that_raises_a_fence) {
     node_flush(&world, 1, false);
     pause_until_ms(A, now_ms() + 4800);
     release(start(C, "other", REDLOCK_OPTIONS(BRIEFLY)));
-    pass_ms(3400);
-    assert_status(outcome_of(START(B, BRIEFLY)), REDLOCK_OK);
-    pass_ms_with_one_holder(3000);
-    assert_string_equal(a->events, "F");
+    expect_to_lose_to_a_short_lock(a);
 }
 
 TEST(a_node_that_keeps_answering_too_late_opposes_nothing) {

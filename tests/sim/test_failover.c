@@ -27,6 +27,16 @@ static void promote_the_replica(bool has_everything) {
     node_set(&world, 0, "replicas", 0);
 }
 
+/* A new client waits for the name at the server that the address then leads to. */
+static void expect_to_keep_the_lock_when_the_address_moves(const struct actor *a, uint32_t server,
+                                                           int64_t for_ms) {
+    world.nodes[0].server = server;
+    join(B, "n0");
+    START(B, WAITING);
+    pass_ms_with_one_holder(for_ms);
+    assert_string_equal(a->events, "A");
+}
+
 TEST(a_client_that_connects_afterwards_waits_out_the_guard) {
     begin(3, 1);
     hold_barely();
@@ -95,28 +105,19 @@ TEST(a_client_that_first_connects_after_the_promotion_follows_the_address_too) {
     join(A, "n0");
     const struct actor *a = START(A, .renew = true);
     pass_ms(30000);
-    world.nodes[0].server = 1;
-    join(B, "n0");
-    START(B, WAITING);
-    pass_ms_with_one_holder(40000);
-    assert_string_equal(a->events, "A");
+    expect_to_keep_the_lock_when_the_address_moves(a, 1, 40000);
 }
 
-/* The address leads to n1 for a while, where A holds. n0 is promoted again long before it returns.
- */
+/* A holds on n1 while the address leads there. n0 is promoted again long before it returns. */
 static void fail_over_and_back(int64_t demoted_ms) {
     promote_the_replica(false);
     world.nodes[0].server = 1;
     pass_ms(demoted_ms);
     node_promote(&world, 0, false);
     join(A, "n0");
-    START(A, WAITING, .renew = true);
+    const struct actor *a = START(A, WAITING, .renew = true);
     pass_ms(30000);
-    world.nodes[0].server = 0;
-    join(B, "n0");
-    START(B, WAITING);
-    pass_ms_with_one_holder(30000);
-    assert_string_equal(actors[0].events, "A");
+    expect_to_keep_the_lock_when_the_address_moves(a, 0, 30000);
 }
 
 TEST(an_old_connection_does_not_begin_the_guard_of_a_primary_that_the_address_has_left) {
@@ -144,11 +145,7 @@ TEST(a_holder_follows_an_address_that_moves_long_after_the_promotion) {
     pass_ms(20000);
     node_set(&world, 0, "backlog", 0);
     pass_ms(20000);
-    world.nodes[0].server = 1;
-    join(B, "n0");
-    START(B, WAITING);
-    pass_ms_with_one_holder(60000);
-    assert_string_equal(a->events, "A");
+    expect_to_keep_the_lock_when_the_address_moves(a, 1, 60000);
 }
 
 TEST(the_address_is_asked_for_a_replica_that_has_been_removed_until_its_count_is_deleted) {

@@ -163,3 +163,11 @@ int64_t delay_of(const struct actor *actor) {
     assert_int_equal(actor->events[0], 'A');
     return actor->acquired_ms - from_ms;
 }
+
+void set_mark(uint32_t node, const char *name, uint64_t mark) {
+    char bucket[16];
+    char number[24];
+    (void)snprintf(bucket, sizeof bucket, "%u", key_bucket(span_of(name)));
+    (void)snprintf(number, sizeof number, "%llu", (unsigned long long)mark);
+    NODE_RUN(&world, node, "HSET", LEDGER_NAME, bucket, number);
+}

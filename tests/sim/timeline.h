@@ -66,3 +66,6 @@ void pass_ms_with_one_holder(int64_t ms);
 
 /* Another library takes the key on this node. */
 void block(uint32_t node, const char *ttl_ms);
+
+/* Writes the fence mark of a name's bucket on this node. */
+void set_mark(uint32_t node, const char *name, uint64_t mark);
