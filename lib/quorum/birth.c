@@ -64,10 +64,13 @@ static bool take_record(struct birth *birth, const struct health *health,
         return true;
     }
     const int64_t age_ms = earlier(health->clock_us / 1000 - record->born_ms, AGE_MAX_MS);
-    birth->shared = (struct dated){exchange.heard_ns - age_ms * NS_PER_MS, record->cause};
+    birth->shown_ns = exchange.heard_ns - age_ms * NS_PER_MS;
     if (is_news) {
+        birth->shared = (struct dated){birth->shown_ns, record->cause};
         birth->earliest_ns = exchange.asked_ns - age_ms * NS_PER_MS;
     }
+    /* A slow answer must not put a node that has just voted back in its guard. */
+    birth->shared.ns = earlier(birth->shared.ns, birth->shown_ns);
     if (birth->vouched_nonce != 0 && record->cause == REDLOCK_AGE_INIT) {
         birth->own.ns = LONG_AGO;
     }

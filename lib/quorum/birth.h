@@ -34,6 +34,7 @@ struct birth {
     bool is_known; /* there has been one */
     bool fits;
     uint32_t nonce;
+    int64_t shown_ns;      /* the birth by that answer alone, if the record fits */
     struct record settled; /* the latest record that was */
     uint32_t refuted_nonce;
     struct info info;

@@ -56,6 +56,14 @@ TEST(deleting_every_key_is_a_birth_with_init_and_without) {
     }
 }
 
+TEST(a_slow_answer_does_not_put_a_node_back_in_its_guard) {
+    begin(1, 1);
+    node_flush(&world, 0, false);
+    delay_of(launch(A, "k", REDLOCK_OPTIONS(WAITING)));
+    world.hosts[A].reply_delay_ns[0] = 40 * NS_PER_MS;
+    assert_status(outcome_of(launch(A, "other", NULL)), REDLOCK_OK);
+}
+
 static void put_record(uint32_t node, const struct record *record) {
     char value[RECORD_SIZE];
     struct text text = TEXT_IN(value);
@@ -388,6 +396,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TIMELINE(a_flush_is_a_birth),
         TIMELINE(deleting_every_key_is_a_birth_with_init_and_without),
+        TIMELINE(a_slow_answer_does_not_put_a_node_back_in_its_guard),
         TIMELINE(an_earlier_record_that_comes_back_is_a_birth),
         TIMELINE(a_restart_from_a_snapshot_is_a_birth_behind_a_proxy_that_keeps_its_connections),
         TIMELINE(a_server_that_keeps_losing_its_scripts_holds_no_vote_back_for_long),

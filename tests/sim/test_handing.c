@@ -257,6 +257,23 @@ TEST(a_saved_lock_outlives_a_rolling_restart_beside_a_waiter) {
     assert_string_equal(waiter->events, "");
 }
 
+TEST(a_lock_that_is_granted_as_a_guard_ends_can_be_detached_over_a_slower_network) {
+    for (uint32_t node_count = 1; node_count <= 3; node_count += 2) {
+        begin(node_count, 1);
+        for (uint32_t node = 0; node < node_count; node++) {
+            node_flush(&world, node, false);
+        }
+        struct actor *a = launch(A, "k", REDLOCK_OPTIONS(WAITING));
+        assert_in_range(delay_of(a), 10000, 10100);
+        for (uint32_t node = 0; node < node_count; node++) {
+            world.hosts[A].reply_delay_ns[node] = 40 * NS_PER_MS;
+        }
+        assert_status(detach(a), REDLOCK_OK);
+        assert_status(outcome_of(adopt(A)), REDLOCK_OK);
+        teardown(NULL);
+    }
+}
+
 TEST(a_node_that_was_healed_counts_only_with_the_token_that_it_confirmed) {
     begin(3, 1);
     assert_status(detach(START(A)), REDLOCK_OK);
@@ -455,6 +472,7 @@ int main(void) {
         TIMELINE(a_receipt_is_not_stale_while_a_silent_node_may_have_its_token),
         TIMELINE(a_receipt_stays_good_until_the_next_one_is_used),
         TIMELINE(a_saved_lock_outlives_a_rolling_restart_beside_a_waiter),
+        TIMELINE(a_lock_that_is_granted_as_a_guard_ends_can_be_detached_over_a_slower_network),
         TIMELINE(a_node_that_was_healed_counts_only_with_the_token_that_it_confirmed),
         TIMELINE(a_detach_that_is_confirmed_after_the_validity_gives_no_receipt),
         TIMELINE(a_receipt_with_any_byte_changed_or_missing_is_refused),

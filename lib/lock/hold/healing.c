@@ -50,7 +50,7 @@ static int64_t in_time_until_ns(const struct lock *lock, uint32_t node) {
     const struct birth *birth = &nodes->at[node].birth;
     const int64_t drift_ns = nodes->least_guard_ns / 1000000 * lock->locks->drift_ppm;
     const bool has_sound_age = birth->fits && birth->earliest_ns != LONG_AGO;
-    return later(birth->earliest_ns, has_sound_age ? birth->shared.ns - drift_ns : LONG_AGO) +
+    return later(birth->earliest_ns, has_sound_age ? birth->shown_ns - drift_ns : LONG_AGO) +
            nodes->least_guard_ns;
 }
 
