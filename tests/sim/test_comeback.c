@@ -56,6 +56,19 @@ TEST(a_key_that_is_back_in_time_counts_however_late_the_answer_comes) {
     }
 }
 
+TEST(a_key_that_is_back_in_time_counts_though_its_holder_stalls_before_the_answer) {
+    begin(1, 1);
+    const struct actor *a = START(A, .renew = true);
+    world.hosts[A].reply_delay_ns[0] = 10 * NS_PER_MS;
+    restart(0);
+    while (node_look(&world, 0, "k").value[0] == '\0') {
+        pass_ms(1);
+    }
+    pause_until_ms(A, now_ms() + 3500);
+    pass_ms(20000);
+    assert_string_equal(a->events, "A");
+}
+
 TEST(a_key_that_is_back_in_time_counts_though_the_address_confirms_the_node_only_later) {
     begin(1, 1);
     const struct actor *a = START(A, .renew = true, .ttl_ms = 30000);
@@ -229,6 +242,7 @@ int main(void) {
         TIMELINE(every_kind_of_holder_keeps_its_lock_when_all_nodes_restart),
         TIMELINE(a_holder_that_was_away_while_another_had_the_name_is_lost),
         TIMELINE(a_key_that_is_back_in_time_counts_however_late_the_answer_comes),
+        TIMELINE(a_key_that_is_back_in_time_counts_though_its_holder_stalls_before_the_answer),
         TIMELINE(a_key_that_is_back_in_time_counts_though_the_address_confirms_the_node_only_later),
         TIMELINE(a_node_of_an_earlier_lease_is_not_carried),
         TIMELINE(keys_that_are_deleted_with_no_birth_mean_lost),
