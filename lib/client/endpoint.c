@@ -130,6 +130,9 @@ static void drop_unwanted_spare(struct endpoint *endpoint, int64_t now_ns) {
 void endpoint_watch(struct endpoint *endpoint, int64_t now_ns) {
     drop_unwanted_spare(endpoint, now_ns);
     FOR_EACH_LINK (link, endpoint) {
+        if (!is_doubted(endpoint)) {
+            link_send_rest(link);
+        }
         if (now_ns < silence_limit_ns(link, now_ns)) {
             continue;
         }

@@ -203,11 +203,13 @@ static int64_t backoff_ns(const struct link *link, redlock_cause cause) {
         return 10 * backoff_max_ns;
     }
     /* A server that is full is busy enough without turning the same clients away each second. And
-     * greetings that come to nothing while lookups fail would keep any server busy. */
+     * greetings that come to nothing while lookups fail would keep any server busy. But a holder
+     * has to be back within the least guard. */
     const bool is_in_vain = cause == REDLOCK_NODE_MAX_CLIENTS ||
                             (link->state == LINK_GREETING && link_has_old_lookup(link) &&
                              cause == REDLOCK_NODE_UNREACHABLE);
-    const int64_t most_ns = is_in_vain ? 4 * backoff_max_ns : backoff_max_ns;
+    const bool can_wait = link->endpoint->shared->locks->held_count == 0;
+    const int64_t most_ns = is_in_vain && can_wait ? 4 * backoff_max_ns : backoff_max_ns;
     return earlier(backoff_min_ns << link->failures, most_ns);
 }
 
@@ -341,25 +343,41 @@ void link_received(struct link *link, struct span bytes) {
     }
 }
 
-static void write_out(struct link *link, int64_t now_ns) {
+/* Returns how many bytes have left. The link may have failed. */
+static size_t send_unsent(struct link *link) {
     const struct host *host = host_of(link);
+    const struct span bytes = output_unsent(&link->session->output);
+    const size_t sent =
+        bytes.length > 0 ? host->ops->send(host->context, connection_of(link), bytes) : 0;
+    if (link->session != NULL) {
+        output_sent(&link->session->output, sent);
+    }
+    return sent;
+}
+
+void link_send_rest(struct link *link) {
+    if (link->session != NULL && send_unsent(link) > 0) {
+        link->heard_ns = host_now_ns(host_of(link));
+    }
+}
+
+static void write_out(struct link *link, int64_t now_ns) {
     const struct node_role role = {
         .is_heard = link->endpoint->links[FOR_OFFERS].state == LINK_UP,
         .is_usher = scheduler_of(link)->nodes.usher == link->endpoint->node,
         .reads_replication = confirmation_needs_reading(&node_of(link)->confirmation, now_ns)};
     for (bool more = true; more;) {
         session_write(link->session, role, &link->endpoint->shared->encoded);
-        const struct span bytes = output_unsent(&link->session->output);
-        const size_t sent =
-            bytes.length > 0 ? host->ops->send(host->context, connection_of(link), bytes) : 0;
-        more = link->session != NULL && sent > 0 && sent == bytes.length;
-        if (link->session != NULL) {
-            output_sent(&link->session->output, sent);
-        }
+        more = send_unsent(link) > 0 && link->session != NULL &&
+               output_unsent(&link->session->output).length == 0;
     }
 }
 
 int64_t link_flush(struct link *link, int64_t now_ns) {
+    link_send_rest(link);
+    if (link->session == NULL) {
+        return NEVER;
+    }
     const bool owed_already = session_is_waiting(link->session) && link->heard_ns != NEVER;
     pings_send(link, now_ns);
     write_out(link, now_ns);

@@ -25,5 +25,9 @@ bool link_has_reached_node(const struct link *link);
 /* Connects again at once, since a spare alone works or has reached another server. */
 void link_replace(struct link *commands);
 
+/* Sends what a short write has left over. A node cannot answer half a command, so its silence
+ * starts anew if any of that leaves. The link may fail. */
+void link_send_rest(struct link *link);
+
 /* Writes, and returns when the next ping is due. */
 int64_t link_flush(struct link *link, int64_t now_ns);

@@ -120,6 +120,7 @@ struct birth_news birth_take(struct birth *birth, const struct health *health,
     const struct info *info = &health->info;
     const int64_t last_heard_ns = birth->is_known ? birth->clock.latest.heard_ns : LONG_AGO;
     const bool is_another = is_handshake && meet_server(birth, info, exchange.heard_ns);
+    const int64_t known_ns = birth->shared.ns;
     struct birth_news news = {.is_born = take_record(birth, health, exchange)};
     if (is_handshake) {
         news.is_born |= take_connection(birth, info, is_another, exchange, last_heard_ns);
@@ -133,8 +134,12 @@ struct birth_news birth_take(struct birth *birth, const struct health *health,
                                     exchange.heard_ns};
     news.clock_jump_ns = clock_take(&birth->clock, reading, exchange.drift_ppm);
     if (news.clock_jump_ns != 0) {
-        /* Others may have seen no step, as when it is our machine that was paused. */
-        see_for_ourselves(birth, exchange.heard_ns, REDLOCK_AGE_CLOCK);
+        /* Others may have seen no step, as when it is our machine that was paused. A step does not
+         * bring a birth that is still to come any nearer. */
+        const bool may_be_to_come =
+            news.is_born && health->record.born_ms > health->record.written_ms;
+        const int64_t latest_ns = exchange.heard_ns + (may_be_to_come ? SUCCESSION_NS : 0);
+        see_for_ourselves(birth, later(known_ns, latest_ns), REDLOCK_AGE_CLOCK);
         birth->earliest_ns = LONG_AGO;
         news.is_born = true;
     }

@@ -87,6 +87,24 @@ TEST(a_key_that_is_back_in_time_counts_though_the_address_confirms_the_node_only
     assert_string_equal(a->events, "A");
 }
 
+TEST(a_key_that_is_back_after_the_guard_of_a_client_with_a_faster_clock_is_late) {
+    begin(1, 0);
+    world.hosts[B].fast_ppm = 95000;
+    join(A, NULL);
+    join(B, NULL);
+    const struct actor *a = START(A, .renew = true);
+    pass_ms(100);
+    node_flush(&world, 0, false);
+    const int64_t wake_ms = now_ms() + 2900;
+    pause_until_ms(A, wake_ms);
+    struct actor *b = launch(B, "k", REDLOCK_OPTIONS(.ttl_ms = 3000, WAITING));
+    delay_of(b);
+    assert_true(now_ms() < wake_ms);
+    release(b);
+    until_ms(wake_ms + 100);
+    assert_string_equal(a->events, "AL");
+}
+
 TEST(a_node_of_an_earlier_lease_is_not_carried) {
     begin(3, 1);
     const struct actor *a = START(A, .renew = true);
@@ -244,6 +262,7 @@ int main(void) {
         TIMELINE(a_key_that_is_back_in_time_counts_however_late_the_answer_comes),
         TIMELINE(a_key_that_is_back_in_time_counts_though_its_holder_stalls_before_the_answer),
         TIMELINE(a_key_that_is_back_in_time_counts_though_the_address_confirms_the_node_only_later),
+        TIMELINE(a_key_that_is_back_after_the_guard_of_a_client_with_a_faster_clock_is_late),
         TIMELINE(a_node_of_an_earlier_lease_is_not_carried),
         TIMELINE(keys_that_are_deleted_with_no_birth_mean_lost),
         TIMELINE(a_holder_learns_at_once_that_a_clock_step_has_taken_its_keys),

@@ -105,24 +105,43 @@ TEST(notes_that_were_read_just_after_a_birth_may_lack_a_long_lock) {
     }
 }
 
+/* A's long lock is left on n2 alone, which B writes to last. */
+static void begin_with_a_long_lock_on_the_last_node(void) {
+    begin(3, 1);
+    block(0, "2");
+    START(A, .ttl_ms = 60000);
+    pause_until_ms(A, 99000);
+    node_flush(&world, 1, false);
+    join(B, NULL);
+    release(start(B, "other", REDLOCK_OPTIONS(.fence = true)));
+    pass_ms(12000);
+}
+
 TEST(a_client_that_stalls_between_its_writes_does_not_pass_over_the_last_node) {
-    for (int64_t draws = 0; draws < 30; draws++) {
-        begin(3, 1);
-        block(0, "2");
-        START(A, .ttl_ms = 60000);
-        pause_until_ms(A, 99000);
-        node_flush(&world, 1, false);
-        join(B, NULL);
-        release(start(B, "other", NULL));
-        pass_ms(12000);
+    for (int64_t draws = 0; draws < 600; draws++) {
+        begin_with_a_long_lock_on_the_last_node();
         for (int64_t i = 0; i < draws; i++) {
             world_draw(&world, 2);
         }
         world.stall_odds = 3;
-        world.stall_ns = 3 * NS_PER_S;
-        const struct actor *b = START(B);
-        world.stall_odds = 0;
-        assert_int_not_equal(outcome_of(b), REDLOCK_OK);
+        world.short_write_odds = draws % 2 * 3;
+        world.stall_ns = 2 * NS_PER_S;
+        assert_int_not_equal(
+            outcome_of(launch(B, "k", REDLOCK_OPTIONS(.wait_ms = draws % 3 * 10000))), REDLOCK_OK);
+        world.stall_odds = world.short_write_odds = 0;
+        teardown(NULL);
+    }
+}
+
+TEST(a_client_that_is_paused_after_its_quorum_still_asks_a_node_that_has_lost_its_scripts) {
+    for (int64_t pause_ms = 900; pause_ms <= 1200; pause_ms += 10) {
+        begin_with_a_long_lock_on_the_last_node();
+        world.hosts[B].delay_ns[2] = 20 * NS_PER_MS;
+        NODE_RUN(&world, 2, "SCRIPT", "FLUSH");
+        const struct actor *b = launch(B, "k", REDLOCK_OPTIONS(.fence = true));
+        pass_ms(2);
+        pause_until_ms(B, now_ms() + pause_ms);
+        assert_status(outcome_of(b), REDLOCK_BUSY);
         teardown(NULL);
     }
 }
@@ -303,6 +322,8 @@ int main(void) {
         TIMELINE(a_slow_vote_gives_every_kind_of_lock_if_its_keys_are_still_there),
         TIMELINE(notes_that_were_read_just_after_a_birth_may_lack_a_long_lock),
         TIMELINE(a_client_that_stalls_between_its_writes_does_not_pass_over_the_last_node),
+        TIMELINE(
+            a_client_that_is_paused_after_its_quorum_still_asks_a_node_that_has_lost_its_scripts),
         TIMELINE(a_plain_set_that_takes_an_evicted_key_does_not_hide_the_long_lock),
         TIMELINE(a_late_vote_does_not_count_for_the_round_that_raises_a_fence),
         TIMELINE(a_node_that_keeps_answering_too_late_opposes_nothing),

@@ -136,6 +136,45 @@ TEST(a_new_connection_after_an_old_lookup_does_not_begin_it_either) {
     fail_over_and_back(0);
 }
 
+TEST(a_step_of_the_new_primarys_clock_does_not_skip_the_wait_for_the_old_one) {
+    for (int steps_back = 0; steps_back <= 1; steps_back++) {
+        begin_with_a_replica();
+        join(A, "n0");
+        pass_ms(5000);
+        promote_the_replica(false);
+        release(start(A, "other", NULL));
+        pass_ms(20);
+        world.nodes[0].server = 1;
+        world.hosts[A].lookups_fail_since_ns = world.now_ns;
+        join(B, "n0");
+        const struct actor *b = START(B, WAITING);
+        pass_ms(100);
+        world.nodes[1].skew_ms += 5000;
+        pass_ms(1100);
+        world.nodes[1].skew_ms -= steps_back ? 5000 : 0;
+        pass_ms(1900);
+        /* The old primary grants in the last moment that it may. */
+        assert_string_equal(START(A)->events, "A");
+        pass_ms_with_one_holder(20000);
+        assert_int_equal(b->events[0], 'A');
+        teardown(NULL);
+    }
+}
+
+TEST(nor_does_a_step_that_a_client_sees_together_with_the_record) {
+    begin(1, 0);
+    node_set(&world, 0, "backlog", 1);
+    join(A, NULL);
+    pass_ms(100);
+    pause_until_ms(A, now_ms() + 200);
+    node_promote(&world, 0, false);
+    join(B, NULL);
+    pass_ms(100);
+    world.nodes[0].skew_ms += 5000;
+    pass_ms(200);
+    assert_in_range(delay_of(launch(A, "k", REDLOCK_OPTIONS(WAITING))), 13200, 14500);
+}
+
 TEST(a_holder_follows_an_address_that_moves_long_after_the_promotion) {
     begin_with_a_replica();
     join(A, "n0");
@@ -183,6 +222,7 @@ TEST(a_greeting_that_a_pause_has_held_up_does_not_begin_the_guard) {
 TEST(clients_that_cannot_look_up_a_promoted_server_come_back_only_every_few_seconds) {
     begin_with_a_replica();
     join(A, "n0");
+    release(START(A));
     pass_ms(1000);
     world.hosts[A].lookups_fail_since_ns = world.now_ns;
     pass_ms(5000);
@@ -193,6 +233,24 @@ TEST(clients_that_cannot_look_up_a_promoted_server_come_back_only_every_few_seco
     assert_in_range(world.nodes[0].connections - before, 5, 15);
     world.hosts[A].lookups_fail_since_ns = 0;
     assert_in_range(delay_of(START(A, WAITING)), 13500, 20000);
+}
+
+TEST(a_holder_does_not_wait_that_long) {
+    for (int64_t phase_ms = 0; phase_ms < 4000; phase_ms += 500) {
+        begin_with_a_replica();
+        join(A, "n0");
+        const struct actor *a = START(A, .ttl_ms = 60000, .renew = true);
+        world.hosts[A].lookups_fail_since_ns = world.now_ns;
+        pass_ms(5000);
+        restart(0);
+        pass_ms(10000 + phase_ms);
+        world.hosts[A].lookups_fail_since_ns = 0;
+        pass_ms(1100);
+        assert_string_not_equal(node_look(&world, 0, "k").value, "");
+        pass_ms(60000);
+        assert_string_equal(a->events, "A");
+        teardown(NULL);
+    }
 }
 
 TEST(a_replica_that_is_cut_off_counts_as_gone) {
@@ -439,11 +497,14 @@ int main(void) {
         TIMELINE(a_client_that_first_connects_after_the_promotion_follows_the_address_too),
         TIMELINE(an_old_connection_does_not_begin_the_guard_of_a_primary_that_the_address_has_left),
         TIMELINE(a_new_connection_after_an_old_lookup_does_not_begin_it_either),
+        TIMELINE(a_step_of_the_new_primarys_clock_does_not_skip_the_wait_for_the_old_one),
+        TIMELINE(nor_does_a_step_that_a_client_sees_together_with_the_record),
         TIMELINE(a_holder_follows_an_address_that_moves_long_after_the_promotion),
         TIMELINE(
             the_address_is_asked_for_a_replica_that_has_been_removed_until_its_count_is_deleted),
         TIMELINE(a_greeting_that_a_pause_has_held_up_does_not_begin_the_guard),
         TIMELINE(clients_that_cannot_look_up_a_promoted_server_come_back_only_every_few_seconds),
+        TIMELINE(a_holder_does_not_wait_that_long),
         TIMELINE(a_replica_that_is_cut_off_counts_as_gone),
         TIMELINE(replicas_that_keep_up_need_no_further_connections),
         TIMELINE(a_node_whose_handshake_is_dropped_after_a_failover_gets_its_vote_back),

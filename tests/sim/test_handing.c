@@ -274,6 +274,42 @@ TEST(a_lock_that_is_granted_as_a_guard_ends_can_be_detached_over_a_slower_networ
     }
 }
 
+TEST(a_holder_that_has_outlived_a_restart_can_hand_its_lock_on) {
+    begin(3, 2);
+    struct actor *a = START(A, .renew = true);
+    restart_all();
+    pass_ms(5000);
+    assert_status(detach(a), REDLOCK_OK);
+    assert_status(outcome_of(adopt(B)), REDLOCK_RESTARTED);
+    pass_ms(5500);
+    assert_status(outcome_of(adopt(B)), REDLOCK_OK);
+}
+
+TEST(a_detach_does_not_count_a_young_node_that_was_not_part_of_the_lease) {
+    begin(3, 1);
+    node_flush(&world, 2, false);
+    struct actor *a = START(A);
+    cut(A, 1, 99000);
+    assert_status(detach(a), REDLOCK_RESTARTED);
+}
+
+TEST(an_adoption_swaps_the_token_on_a_slower_node_that_has_lost_its_scripts) {
+    begin(3, 2);
+    world.hosts[B].delay_ns[2] = 2 * NS_PER_MS;
+    for (int has_lost_them = 0; has_lost_them <= 1; has_lost_them++) {
+        assert_status(detach(START(A)), REDLOCK_OK);
+        if (has_lost_them) {
+            NODE_RUN(&world, 2, "SCRIPT", "FLUSH");
+        }
+        struct actor *b = adopt(B);
+        assert_status(outcome_of(b), REDLOCK_OK);
+        pass_ms(1000);
+        release(b);
+        pass_ms(100);
+        assert_null(node_leftover(&world, 2));
+    }
+}
+
 TEST(a_node_that_was_healed_counts_only_with_the_token_that_it_confirmed) {
     begin(3, 1);
     assert_status(detach(START(A)), REDLOCK_OK);
@@ -473,6 +509,9 @@ int main(void) {
         TIMELINE(a_receipt_stays_good_until_the_next_one_is_used),
         TIMELINE(a_saved_lock_outlives_a_rolling_restart_beside_a_waiter),
         TIMELINE(a_lock_that_is_granted_as_a_guard_ends_can_be_detached_over_a_slower_network),
+        TIMELINE(a_holder_that_has_outlived_a_restart_can_hand_its_lock_on),
+        TIMELINE(a_detach_does_not_count_a_young_node_that_was_not_part_of_the_lease),
+        TIMELINE(an_adoption_swaps_the_token_on_a_slower_node_that_has_lost_its_scripts),
         TIMELINE(a_node_that_was_healed_counts_only_with_the_token_that_it_confirmed),
         TIMELINE(a_detach_that_is_confirmed_after_the_validity_gives_no_receipt),
         TIMELINE(a_receipt_with_any_byte_changed_or_missing_is_refused),

@@ -56,21 +56,26 @@ static nodeset find_objectors(const struct lock *lock, nodeset votes) {
     return objectors;
 }
 
-/* A node that is slow or still connecting is borne with for as long as a silent one. That time
- * counts from the quorum, since a stall of ours may have held its command back until then. */
+/* A node that is still connecting is waited for until half a timeout after the quorum, and one
+ * that answers until the deadline. A stall of ours may hold its command back, so that time does not
+ * count. It shows in how late a frequent timer fires. */
 static bool awaits_objectors(struct lock *lock, nodeset objectors, int64_t now_ns) {
     struct attempt *attempt = &lock->acquiring.attempt;
     struct round *round = ROUND(lock);
+    int64_t *deadline_ns = &round->request.deadline_ns;
     if (attempt->patient_until_ns == 0) {
         attempt->patient_until_ns = now_ns + lock_timeout_ns(lock) / 2;
-        round->request.deadline_ns = later(round->request.deadline_ns, attempt->patient_until_ns);
+        *deadline_ns = later(*deadline_ns, attempt->patient_until_ns);
+    } else if (now_ns > attempt->awake_ns) {
+        attempt->patient_until_ns += now_ns - attempt->awake_ns;
+        *deadline_ns += now_ns - attempt->awake_ns;
     }
-    const nodeset expected =
-        now_ns < attempt->patient_until_ns ? nodes_expected(round->nodes) : round->nodes->usable;
-    const nodeset awaited = round->pending & objectors & expected;
-    attempt->repoll.due_ns =
-        (awaited & round->nodes->connecting) != 0 ? attempt->patient_until_ns : 0;
-    return awaited != 0 && now_ns < round->request.deadline_ns;
+    const bool is_patient = now_ns < attempt->patient_until_ns;
+    attempt->awake_ns = earlier(now_ns + lock_timeout_ns(lock) / 20,
+                                is_patient ? attempt->patient_until_ns : *deadline_ns);
+    attempt->repoll.due_ns = attempt->awake_ns;
+    const nodeset expected = is_patient ? nodes_expected(round->nodes) : round->nodes->usable;
+    return (round->pending & objectors & expected) != 0 && now_ns < *deadline_ns;
 }
 
 static void poll_again(struct lock *lock, nodeset opposed, int64_t now_ns) {

@@ -30,6 +30,7 @@ void lock_enter(struct lock *lock, enum lock_state state) {
     };
     assert((comes_from[state] & BIT(lock->state)) != 0);
     (void)comes_from;
+    lock->locks->held_count += (state == LOCK_HELD) - (lock->state == LOCK_HELD);
     lock->state = state;
 }
 

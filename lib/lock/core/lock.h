@@ -55,6 +55,7 @@ struct acquiring {
         nodeset opposed;          /* show another's lock */
         nodeset polled;           /* are being asked whether they still do */
         int64_t patient_until_ns; /* with those that may oppose its quorum, or 0 */
+        int64_t awake_ns;         /* any later, and this client has stalled during that wait */
         struct repoll repoll;
         uint32_t blocker_hash; /* of the refusal that has come most often */
         uint16_t blocker_lead; /* over all the others */

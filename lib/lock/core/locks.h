@@ -15,6 +15,7 @@ struct locks {
 
     void *lines; /* a tsearch tree of each key's first local waiter */
     int64_t line_count;
+    int64_t held_count;
     uint64_t serial;               /* of the latest token or waiter */
     uint32_t successors;           /* tokens that it has made for receipts */
     uint64_t last_fence;           /* the highest that this client has proposed or seen */

@@ -43,15 +43,15 @@ void healing_note_births(struct lock *lock, nodeset nodes) {
     task_changed(TASK(lock));
 }
 
-/* Others go by the age that the node's own clock gives its record. So what it has done while that
- * age was small was in time, however long a crowd of clients has delayed the answer. */
+/* Others go by the age of its record, on clocks that may run faster than ours or the node's. What
+ * it has done while that age was small was in time, however long a crowd has delayed the answer. */
 static int64_t in_time_until_ns(const struct lock *lock, uint32_t node) {
     const struct nodes *nodes = ROUND(lock)->nodes;
     const struct birth *birth = &nodes->at[node].birth;
     const int64_t drift_ns = nodes->least_guard_ns / 1000000 * lock->locks->drift_ppm;
     const bool has_sound_age = birth->fits && birth->earliest_ns != LONG_AGO;
-    return later(birth->earliest_ns, has_sound_age ? birth->shown_ns - drift_ns : LONG_AGO) +
-           nodes->least_guard_ns;
+    return later(birth->earliest_ns, has_sound_age ? birth->shown_ns : LONG_AGO) +
+           nodes->least_guard_ns - drift_ns;
 }
 
 /* A round then shows whether the lock still stands on enough of the others. */

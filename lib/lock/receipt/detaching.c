@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lock/hold/healing.h"
 #include "lock/receipt/saving.h"
 #include "lock/wait/waiter.h"
 
@@ -47,6 +48,8 @@ redlock_status detaching_begin(struct lock *lock, const struct keyspace *keyspac
         .detached_ms = wall_us / 1000,
         .rest_ms = (uint64_t)(later(lock->holding.rests_until_ns - now_ns, 0) / NS_PER_MS)};
     fill_in(&receipt, lock, keyspace);
+    /* Nobody will be there to hear that a heal has come late. */
+    const nodeset carried = healing_carried(lock) & ~healing_awaited(lock);
     atomic_store(&lock->valid_until_ns, 0);
     lock_enter(lock, LOCK_DETACHING);
     task_drop_round(TASK(lock));
@@ -61,6 +64,7 @@ redlock_status detaching_begin(struct lock *lock, const struct keyspace *keyspac
                                               .ttl_ms = lock->ttl_ms,
                                               .now_ns = now_ns,
                                               .valid_until_ns = now_ns + left_ns,
+                                              .carried = carried,
                                               .on_receipt = on_saved,
                                               .data = lock,
                                               .named = &lock->detaching.named});

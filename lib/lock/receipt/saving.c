@@ -43,6 +43,8 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
                                        .deadline_ns = now_ns + wait_ns,
                                        .born_before_ns = locks_born_before_ns(
                                            locks, (uint32_t)receipt->ttl_ms, now_ns),
+                                       .carried = saving->request.carried,
+                                       .carried_until_ns = saving->request.valid_until_ns,
                                        .barred = barred});
     struct command command = {.token = saving->new_token,
                               .ttl_ms = is_saving ? ttl_ms : 0,

@@ -17,6 +17,7 @@ struct saving_request {
     uint32_t ttl_ms;
     int64_t now_ns;
     int64_t valid_until_ns; /* of the lock that is detached, or else 0 */
+    nodeset carried;        /* the backers of that lock, as for a renewal */
     redlock_receipt_cb on_receipt;
     void *data;
     nodeset *named; /* unless NULL, it gets the nodes of the new receipt before the callback */
