@@ -146,6 +146,23 @@ TEST(a_client_that_is_paused_after_its_quorum_still_asks_a_node_that_has_lost_it
     }
 }
 
+TEST(it_also_waits_for_a_node_that_is_still_connecting) {
+    for (int64_t pause_ms = 400; pause_ms <= 800; pause_ms += 40) {
+        begin_with_a_long_lock_on_the_last_node();
+        world.hosts[C].delay_ns[2] = 300 * NS_PER_MS;
+        join(C, NULL);
+        const struct actor *c = launch(C, "k", NULL);
+        while (node_look(&world, 0, "k").value[0] == '\0') {
+            pass_ms(1);
+        }
+        pass_ms(1);
+        world.hosts[C].delay_ns[2] = 20 * NS_PER_MS;
+        pause_until_ms(C, now_ms() + pause_ms);
+        assert_status(outcome_of(c), REDLOCK_BUSY);
+        teardown(NULL);
+    }
+}
+
 TEST(a_plain_set_that_takes_an_evicted_key_does_not_hide_the_long_lock) {
     begin(3, 2);
     release(START(B));
@@ -324,6 +341,7 @@ int main(void) {
         TIMELINE(a_client_that_stalls_between_its_writes_does_not_pass_over_the_last_node),
         TIMELINE(
             a_client_that_is_paused_after_its_quorum_still_asks_a_node_that_has_lost_its_scripts),
+        TIMELINE(it_also_waits_for_a_node_that_is_still_connecting),
         TIMELINE(a_plain_set_that_takes_an_evicted_key_does_not_hide_the_long_lock),
         TIMELINE(a_late_vote_does_not_count_for_the_round_that_raises_a_fence),
         TIMELINE(a_node_that_keeps_answering_too_late_opposes_nothing),

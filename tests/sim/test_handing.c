@@ -293,6 +293,23 @@ TEST(a_detach_does_not_count_a_young_node_that_was_not_part_of_the_lease) {
     assert_status(detach(a), REDLOCK_RESTARTED);
 }
 
+TEST(a_detach_does_not_count_a_key_that_is_put_back_after_another_has_held_the_lock) {
+    begin(1, 0);
+    world.hosts[B].fast_ppm = 95000;
+    join(A, NULL);
+    join(B, NULL);
+    struct actor *a = START(A);
+    pass_ms(100);
+    node_flush(&world, 0, false);
+    const int64_t born_ms = now_ms();
+    pause_until_ms(A, born_ms + 2200);
+    world.hosts[A].delay_ns[0] = 200 * NS_PER_MS;
+    struct actor *b = launch(B, "k", REDLOCK_OPTIONS(.ttl_ms = 3000, WAITING));
+    assert_in_range(delay_of(b), 2700, 2780);
+    release(b);
+    assert_status(detach(a), REDLOCK_RESTARTED);
+}
+
 TEST(an_adoption_swaps_the_token_on_a_slower_node_that_has_lost_its_scripts) {
     begin(3, 2);
     world.hosts[B].delay_ns[2] = 2 * NS_PER_MS;
@@ -511,6 +528,7 @@ int main(void) {
         TIMELINE(a_lock_that_is_granted_as_a_guard_ends_can_be_detached_over_a_slower_network),
         TIMELINE(a_holder_that_has_outlived_a_restart_can_hand_its_lock_on),
         TIMELINE(a_detach_does_not_count_a_young_node_that_was_not_part_of_the_lease),
+        TIMELINE(a_detach_does_not_count_a_key_that_is_put_back_after_another_has_held_the_lock),
         TIMELINE(an_adoption_swaps_the_token_on_a_slower_node_that_has_lost_its_scripts),
         TIMELINE(a_node_that_was_healed_counts_only_with_the_token_that_it_confirmed),
         TIMELINE(a_detach_that_is_confirmed_after_the_validity_gives_no_receipt),
