@@ -24,7 +24,8 @@ struct host_ops {
     void (*disconnect)(void *host, uint32_t connection, bool discards);
     /* Returns how many bytes went, and runs a turn when more can. May call client_failed. */
     size_t (*send)(void *host, uint32_t connection, struct span bytes);
-    /* Passes whatever has arrived to client_received. */
+    /* Passes whatever has arrived to client_received. A send that fell short must then be tried
+     * again. */
     void (*receive)(void *host);
 };
 

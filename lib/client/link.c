@@ -379,8 +379,11 @@ int64_t link_flush(struct link *link, int64_t now_ns) {
         return NEVER;
     }
     const bool owed_already = session_is_waiting(link->session) && link->heard_ns != NEVER;
+    const bool is_full = output_unsent(&link->session->output).length > 0;
     pings_send(link, now_ns);
-    write_out(link, now_ns);
+    if (!is_full) {
+        write_out(link, now_ns);
+    }
     if (link->session != NULL && !owed_already && session_is_waiting(link->session)) {
         /* Silence counts from when the bytes have left, whatever held us up before. */
         link->heard_ns = host_now_ns(host_of(link));

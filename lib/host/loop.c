@@ -145,7 +145,7 @@ static size_t send_on_one(void *host, uint32_t connection, struct span bytes) {
 static void receive_on_all(void *context) {
     struct loop_host *host = context;
     for (uint32_t i = 0; i < host->site_count * CONNECTIONS_PER_NODE; i++) {
-        connection_receive(connection_at(host, i));
+        connection_catch_up(connection_at(host, i));
     }
 }
 

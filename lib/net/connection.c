@@ -109,7 +109,7 @@ static void continue_opening(struct connection *connection) {
     }
 }
 
-void connection_receive(struct connection *connection) {
+static void receive(struct connection *connection) {
     char buffer[READ_SIZE];
     struct fault fault;
     for (uint32_t reads = 0; reads < READS_MAX && connection->state == CONNECTION_OPEN; reads++) {
@@ -132,6 +132,13 @@ void connection_receive(struct connection *connection) {
     }
 }
 
+void connection_catch_up(struct connection *connection) {
+    receive(connection);
+    if (connection->state == CONNECTION_OPEN) {
+        watch(connection, UV_READABLE);
+    }
+}
+
 size_t connection_send(struct connection *connection, struct span bytes) {
     struct fault fault;
     size_t sent = 0;
@@ -145,7 +152,7 @@ size_t connection_send(struct connection *connection, struct span bytes) {
             sent += length;
         } else if (result == IO_FAILED) {
             /* A server that hangs up often says why first. */
-            connection_receive(connection);
+            receive(connection);
             if (connection->state == CONNECTION_OPEN) {
                 fail(connection, &fault);
             }
@@ -166,7 +173,7 @@ static void on_poll(uv_poll_t *poll, int status, int events) {
         return;
     }
     if (status < 0 || (events & UV_READABLE) != 0) {
-        connection_receive(connection);
+        receive(connection);
     }
     if (connection->state == CONNECTION_OPEN && (status < 0 || (events & UV_WRITABLE) != 0)) {
         watch(connection, UV_READABLE);

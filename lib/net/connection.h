@@ -71,5 +71,6 @@ void connection_destroy(struct connection *connection);
 /* Returns how many bytes went. If not all did, `writable` or `failed` follows. */
 size_t connection_send(struct connection *connection, struct span bytes);
 
-/* Reads what has arrived, without waiting for the loop to say so. */
-void connection_receive(struct connection *connection);
+/* Reads what has arrived, and has the next send try a socket that was full. So neither waits for
+ * the loop to say that it can. */
+void connection_catch_up(struct connection *connection);

@@ -65,12 +65,14 @@ static bool take_record(struct birth *birth, const struct health *health,
     }
     const int64_t age_ms = earlier(health->clock_us / 1000 - record->born_ms, AGE_MAX_MS);
     birth->shown_ns = exchange.heard_ns - age_ms * NS_PER_MS;
+    /* A slow answer must not put a node that has just voted back in its guard, so we keep the
+     * earliest date. But holders allow for our drift only from the birth on. */
+    const bool was_past = !is_news && birth->shared.ns <= birth->clock.latest.heard_ns;
+    birth->shared.ns = was_past ? earlier(birth->shared.ns, birth->shown_ns) : birth->shown_ns;
+    birth->shared.source = record->cause;
     if (is_news) {
-        birth->shared = (struct dated){birth->shown_ns, record->cause};
-        birth->earliest_ns = exchange.asked_ns - age_ms * NS_PER_MS;
+        birth->earliest_ns = exchange.asked_ns - later(age_ms, 0) * NS_PER_MS;
     }
-    /* A slow answer must not put a node that has just voted back in its guard. */
-    birth->shared.ns = earlier(birth->shared.ns, birth->shown_ns);
     if (birth->vouched_nonce != 0 && record->cause == REDLOCK_AGE_INIT) {
         birth->own.ns = LONG_AGO;
     }
@@ -136,8 +138,7 @@ struct birth_news birth_take(struct birth *birth, const struct health *health,
     if (news.clock_jump_ns != 0) {
         /* Others may have seen no step, as when it is our machine that was paused. A step does not
          * bring a birth that is still to come any nearer. */
-        const bool may_be_to_come =
-            news.is_born && health->record.born_ms > health->record.written_ms;
+        const bool may_be_to_come = news.is_born && record_is_dated_ahead(&health->record);
         const int64_t latest_ns = exchange.heard_ns + (may_be_to_come ? SUCCESSION_NS : 0);
         see_for_ourselves(birth, later(known_ns, latest_ns), REDLOCK_AGE_CLOCK);
         birth->earliest_ns = LONG_AGO;

@@ -122,7 +122,8 @@ struct ruling ruling_on(const struct evidence *evidence) {
         ruling.age_ms = uptime_ms(&health->info);
     } else if (is_untouched_since_failover(evidence)) {
         ruling.age_ms = earlier(evidence->named_for_ms, uptime_ms(&health->info)) - SUCCESSION_MS;
-    } else if (ruling.record.cause == REDLOCK_AGE_PROMOTION) {
+    } else if (ruling.record.cause == REDLOCK_AGE_PROMOTION ||
+               (is_ahead_of_clock(old, health) && record_is_dated_ahead(old))) {
         ruling.age_ms = -SUCCESSION_MS;
     } else if (!is_ahead_of_clock(old, health)) {
         /* A birth that is still to come stays. */

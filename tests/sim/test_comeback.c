@@ -105,6 +105,48 @@ TEST(a_key_that_is_back_after_the_guard_of_a_client_with_a_faster_clock_is_late)
     assert_string_equal(a->events, "AL");
 }
 
+TEST(a_fast_clock_gains_nothing_from_the_time_before_a_promoted_nodes_birth) {
+    for (int64_t back_ms = 5900; back_ms <= 6200; back_ms += 100) {
+        begin(1, 0);
+        node_set(&world, 0, "backlog", 1);
+        world.hosts[B].fast_ppm = 95000;
+        join(A, NULL);
+        join(B, NULL);
+        const struct actor *a = START(A, .ttl_ms = 30000, .renew = true);
+        pass_ms(100);
+        pause_until_ms(A, now_ms() + back_ms);
+        node_promote(&world, 0, false);
+        launch(B, "k", REDLOCK_OPTIONS(.ttl_ms = 3000, WAITING));
+        pass_ms(back_ms + 100);
+        pass_ms_with_one_holder(1000);
+        assert_string_equal(a->events, "A");
+        teardown(NULL);
+    }
+}
+
+TEST(a_holders_slow_clock_gains_nothing_from_that_time_either) {
+    begin(1, 0);
+    node_set(&world, 0, "backlog", 1);
+    world.hosts[A].fast_ppm = -90000;
+    join(A, NULL);
+    const struct actor *a = START(A, .ttl_ms = 30000, .renew = true);
+    pass_ms(100);
+    world.hosts[A].delay_ns[0] = world.hosts[A].reply_delay_ns[0] = 10 * NS_PER_MS;
+    node_promote(&world, 0, true);
+    while (node_record(&world, 0).cause != REDLOCK_AGE_PROMOTION) {
+        pass_ms(1);
+    }
+    /* A has read the record, and its key is held up until B has come and gone. */
+    pass_ms(25);
+    cut(A, 0, now_ms() + 6575);
+    join(B, NULL);
+    struct actor *b = launch(B, "k", REDLOCK_OPTIONS(.ttl_ms = 3000, WAITING));
+    assert_in_range(delay_of(b), 6400, 6555);
+    release(b);
+    pass_ms(40000);
+    assert_contains(a->events, "L");
+}
+
 TEST(a_node_of_an_earlier_lease_is_not_carried) {
     begin(3, 1);
     const struct actor *a = START(A, .renew = true);
@@ -263,6 +305,8 @@ int main(void) {
         TIMELINE(a_key_that_is_back_in_time_counts_though_its_holder_stalls_before_the_answer),
         TIMELINE(a_key_that_is_back_in_time_counts_though_the_address_confirms_the_node_only_later),
         TIMELINE(a_key_that_is_back_after_the_guard_of_a_client_with_a_faster_clock_is_late),
+        TIMELINE(a_fast_clock_gains_nothing_from_the_time_before_a_promoted_nodes_birth),
+        TIMELINE(a_holders_slow_clock_gains_nothing_from_that_time_either),
         TIMELINE(a_node_of_an_earlier_lease_is_not_carried),
         TIMELINE(keys_that_are_deleted_with_no_birth_mean_lost),
         TIMELINE(a_holder_learns_at_once_that_a_clock_step_has_taken_its_keys),

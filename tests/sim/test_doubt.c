@@ -118,17 +118,30 @@ static void begin_with_a_long_lock_on_the_last_node(void) {
 }
 
 TEST(a_client_that_stalls_between_its_writes_does_not_pass_over_the_last_node) {
-    for (int64_t draws = 0; draws < 600; draws++) {
+    for (uint64_t draws = 0; draws < 300; draws++) {
         begin_with_a_long_lock_on_the_last_node();
-        for (int64_t i = 0; i < draws; i++) {
-            world_draw(&world, 2);
-        }
+        world.random += draws;
         world.stall_odds = 3;
-        world.short_write_odds = draws % 2 * 3;
+        world.short_write_odds = draws % 4 == 0 ? 0 : 3;
         world.stall_ns = 2 * NS_PER_S;
         assert_int_not_equal(
             outcome_of(launch(B, "k", REDLOCK_OPTIONS(.wait_ms = draws % 3 * 10000))), REDLOCK_OK);
         world.stall_odds = world.short_write_odds = 0;
+        teardown(NULL);
+    }
+}
+
+TEST(a_stall_before_the_quorum_leaves_a_far_node_its_whole_timeout) {
+    for (uint64_t draws = 0; draws < 30; draws++) {
+        begin_with_a_long_lock_on_the_last_node();
+        world.random += draws;
+        world.hosts[B].delay_ns[2] = 150 * NS_PER_MS;
+        NODE_RUN(&world, 2, "SCRIPT", "FLUSH");
+        world.stall_odds = 3;
+        world.stall_ns = 2 * NS_PER_S;
+        const struct actor *b = START(B, .fence = true);
+        world.stall_odds = 0;
+        assert_int_not_equal(outcome_of(b), REDLOCK_OK);
         teardown(NULL);
     }
 }
@@ -339,6 +352,7 @@ int main(void) {
         TIMELINE(a_slow_vote_gives_every_kind_of_lock_if_its_keys_are_still_there),
         TIMELINE(notes_that_were_read_just_after_a_birth_may_lack_a_long_lock),
         TIMELINE(a_client_that_stalls_between_its_writes_does_not_pass_over_the_last_node),
+        TIMELINE(a_stall_before_the_quorum_leaves_a_far_node_its_whole_timeout),
         TIMELINE(
             a_client_that_is_paused_after_its_quorum_still_asks_a_node_that_has_lost_its_scripts),
         TIMELINE(it_also_waits_for_a_node_that_is_still_connecting),

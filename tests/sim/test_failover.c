@@ -136,29 +136,45 @@ TEST(a_new_connection_after_an_old_lookup_does_not_begin_it_either) {
     fail_over_and_back(0);
 }
 
+/* The address moves to n1, where B writes the record. A cannot follow. */
+static void leave_a_client_with_the_old_primary(void) {
+    begin_with_a_replica();
+    join(A, "n0");
+    pass_ms(5000);
+    promote_the_replica(false);
+    release(start(A, "other", NULL));
+    pass_ms(20);
+    world.nodes[0].server = 1;
+    world.hosts[A].lookups_fail_since_ns = world.now_ns;
+    join(B, "n0");
+    pass_ms(100);
+}
+
+/* The old primary grants in the last moment that it may. */
+static void expect_to_wait_for_its_lock(const struct actor *waiter) {
+    until_ms(8100);
+    assert_string_equal(START(A)->events, "A");
+    pass_ms_with_one_holder(20000);
+    assert_int_equal(waiter->events[0], 'A');
+}
+
 TEST(a_step_of_the_new_primarys_clock_does_not_skip_the_wait_for_the_old_one) {
     for (int steps_back = 0; steps_back <= 1; steps_back++) {
-        begin_with_a_replica();
-        join(A, "n0");
-        pass_ms(5000);
-        promote_the_replica(false);
-        release(start(A, "other", NULL));
-        pass_ms(20);
-        world.nodes[0].server = 1;
-        world.hosts[A].lookups_fail_since_ns = world.now_ns;
-        join(B, "n0");
+        leave_a_client_with_the_old_primary();
         const struct actor *b = START(B, WAITING);
-        pass_ms(100);
         world.nodes[1].skew_ms += 5000;
         pass_ms(1100);
         world.nodes[1].skew_ms -= steps_back ? 5000 : 0;
-        pass_ms(1900);
-        /* The old primary grants in the last moment that it may. */
-        assert_string_equal(START(A)->events, "A");
-        pass_ms_with_one_holder(20000);
-        assert_int_equal(b->events[0], 'A');
+        expect_to_wait_for_its_lock(b);
         teardown(NULL);
     }
+}
+
+TEST(nor_does_a_step_back_before_a_client_connects) {
+    leave_a_client_with_the_old_primary();
+    world.nodes[1].skew_ms -= 500;
+    join(C, "n0");
+    expect_to_wait_for_its_lock(START(C, WAITING));
 }
 
 TEST(nor_does_a_step_that_a_client_sees_together_with_the_record) {
@@ -498,6 +514,7 @@ int main(void) {
         TIMELINE(an_old_connection_does_not_begin_the_guard_of_a_primary_that_the_address_has_left),
         TIMELINE(a_new_connection_after_an_old_lookup_does_not_begin_it_either),
         TIMELINE(a_step_of_the_new_primarys_clock_does_not_skip_the_wait_for_the_old_one),
+        TIMELINE(nor_does_a_step_back_before_a_client_connects),
         TIMELINE(nor_does_a_step_that_a_client_sees_together_with_the_record),
         TIMELINE(a_holder_follows_an_address_that_moves_long_after_the_promotion),
         TIMELINE(

@@ -202,11 +202,13 @@ static size_t host_send(void *context, uint32_t connection, struct span bytes) {
     if (world->stall_odds != 0 && world_draw(world, world->stall_odds) == 0) {
         host_stall(host, world_draw(world, world->stall_ns));
     }
+    struct wire *wire = wire_of(host, connection);
     if (world->short_write_odds != 0 && world_draw(world, world->short_write_odds) == 0) {
-        bytes.length = (size_t)world_draw(world, (int64_t)bytes.length);
+        /* A socket that is empty takes something. */
+        const int64_t least = arrival_ns(wire, &wire->to_node) == NEVER;
+        bytes.length = (size_t)later(world_draw(world, (int64_t)bytes.length), least);
         host->has_more_to_write = true;
     }
-    struct wire *wire = wire_of(host, connection);
     if (wire->served && bytes.length > 0) {
         post_data(wire, &wire->to_node, bytes);
     }

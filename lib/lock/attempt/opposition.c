@@ -56,26 +56,23 @@ static nodeset find_objectors(const struct lock *lock, nodeset votes) {
     return objectors;
 }
 
-/* A node that is still connecting is waited for until half a timeout after the quorum, and one
- * that answers until the deadline. A stall of ours may hold its command back, so that time does not
+/* A node that answers is waited for until a timeout after the quorum, and one that is still
+ * connecting for half as long. A stall of ours may hold its command back, so that time does not
  * count. It shows in how late a frequent timer fires. */
 static bool awaits_objectors(struct lock *lock, nodeset objectors, int64_t now_ns) {
     struct attempt *attempt = &lock->acquiring.attempt;
     struct round *round = ROUND(lock);
-    int64_t *deadline_ns = &round->request.deadline_ns;
-    if (attempt->patient_until_ns == 0) {
-        attempt->patient_until_ns = now_ns + lock_timeout_ns(lock) / 2;
-        *deadline_ns = later(*deadline_ns, attempt->patient_until_ns);
-    } else if (now_ns > attempt->awake_ns) {
-        attempt->patient_until_ns += now_ns - attempt->awake_ns;
-        *deadline_ns += now_ns - attempt->awake_ns;
+    const int64_t timeout_ns = lock_timeout_ns(lock);
+    if (attempt->awake_ns == 0) {
+        round->request.deadline_ns = now_ns + timeout_ns;
+    } else {
+        round->request.deadline_ns += later(now_ns - attempt->awake_ns, 0);
     }
-    const bool is_patient = now_ns < attempt->patient_until_ns;
-    attempt->awake_ns = earlier(now_ns + lock_timeout_ns(lock) / 20,
-                                is_patient ? attempt->patient_until_ns : *deadline_ns);
-    attempt->repoll.due_ns = attempt->awake_ns;
-    const nodeset expected = is_patient ? nodes_expected(round->nodes) : round->nodes->usable;
-    return (round->pending & objectors & expected) != 0 && now_ns < *deadline_ns;
+    const int64_t left_ns = round->request.deadline_ns - now_ns;
+    attempt->awake_ns = attempt->repoll.due_ns = now_ns + earlier(timeout_ns / 20, left_ns);
+    const nodeset expected =
+        left_ns > timeout_ns / 2 ? nodes_expected(round->nodes) : round->nodes->usable;
+    return (round->pending & objectors & expected) != 0 && left_ns > 0;
 }
 
 static void poll_again(struct lock *lock, nodeset opposed, int64_t now_ns) {

@@ -48,14 +48,13 @@ struct acquiring {
     bool is_first; /* in its line */
     struct attempt {
         int64_t start_ns;
-        uint64_t wall_ms;         /* at the start */
-        uint64_t fence;           /* proposed, or being raised */
-        nodeset below_fence;      /* granted it with a mark below the fence */
-        nodeset refused;          /* would not take the token */
-        nodeset opposed;          /* show another's lock */
-        nodeset polled;           /* are being asked whether they still do */
-        int64_t patient_until_ns; /* with those that may oppose its quorum, or 0 */
-        int64_t awake_ns;         /* any later, and this client has stalled during that wait */
+        uint64_t wall_ms;    /* at the start */
+        uint64_t fence;      /* proposed, or being raised */
+        nodeset below_fence; /* granted it with a mark below the fence */
+        nodeset refused;     /* would not take the token */
+        nodeset opposed;     /* show another's lock */
+        nodeset polled;      /* are being asked whether they still do */
+        int64_t awake_ns;    /* when it next looks at those that may oppose its quorum, or 0 */
         struct repoll repoll;
         uint32_t blocker_hash; /* of the refusal that has come most often */
         uint16_t blocker_lead; /* over all the others */

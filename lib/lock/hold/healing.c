@@ -68,7 +68,7 @@ static void allow_overwrite(const struct lock *lock, uint32_t node, int64_t vali
     const struct nodes *nodes = ROUND(lock)->nodes;
     const struct birth *birth = &nodes->at[node].birth;
     const int64_t window_ms =
-        earlier(valid_until_ns - birth->shared.ns, nodes->least_guard_ns) / NS_PER_MS;
+        earlier(valid_until_ns - birth->shown_ns, nodes->least_guard_ns) / NS_PER_MS;
     if (birth->fits && window_ms > 0) {
         overwrite->nonce = birth->nonce;
         overwrite->window_ms = (uint16_t)(window_ms * (1000000 - lock->locks->drift_ppm) / 1000000);

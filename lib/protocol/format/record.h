@@ -24,6 +24,11 @@ enum { RECORD_SIZE = 128 };
 /* The age of a node that has never granted a lock, and the most that any has. */
 #define AGE_MAX_MS (INT64_C(20) * 365 * 24 * 3600 * 1000)
 
+/* Its birth was still to come when it was written. */
+static inline bool record_is_dated_ahead(const struct record *record) {
+    return record->born_ms > record->written_ms;
+}
+
 /* A value that it does not understand is not settled. */
 struct record record_read(struct span value);
 
