@@ -134,7 +134,9 @@ static void receive(struct connection *connection) {
 
 void connection_catch_up(struct connection *connection) {
     receive(connection);
-    if (connection->state == CONNECTION_OPEN) {
+    /* A send would not tell: the socket of a frozen server still takes a few bytes. */
+    if (connection->state == CONNECTION_OPEN && (connection->events & UV_WRITABLE) != 0 &&
+        poll(&(struct pollfd){.fd = connection->fd, .events = POLLOUT}, 1, 0) > 0) {
         watch(connection, UV_READABLE);
     }
 }

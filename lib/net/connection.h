@@ -71,6 +71,6 @@ void connection_destroy(struct connection *connection);
 /* Returns how many bytes went. If not all did, `writable` or `failed` follows. */
 size_t connection_send(struct connection *connection, struct span bytes);
 
-/* Reads what has arrived, and has the next send try a socket that was full. So neither waits for
- * the loop to say that it can. */
+/* Reads what has arrived, and lets sends go on if there is room again, without waiting for the loop
+ * to say so. */
 void connection_catch_up(struct connection *connection);
