@@ -5,6 +5,7 @@
 #include "support/harness.h"
 
 #define WAITING .wait_ms = REDLOCK_FOREVER
+#define CARDS "k:redlock:cards:redlock:state"
 
 enum { GRANTS_MAX = 4096 };
 
@@ -123,22 +124,41 @@ TEST(a_release_wakes_one_waiter_and_the_releaser_goes_to_the_back) {
     assert_string_equal(again->events, "");
 }
 
+/* Nobody takes back the card of a waiter that was killed. It expires, but later than a test ends.
+ */
+static bool only_one_card_is_left(void) {
+    bool is_one = true;
+    for (uint32_t i = 0; i < node_count; i++) {
+        is_one &= server_number(&nodes[i], "ZCARD " CARDS) <= 1;
+    }
+    return is_one && keys_on_nodes() == nodes_with(CARDS);
+}
+
 TEST(killed_frozen_and_cancelled_waiters_do_not_block_the_next) {
-    pid_t waiters[2];
+    pid_t killed = 0;
     begin(3);
-    struct holder *holder = line_up(waiters, 2);
+    struct holder *holder = line_up(&killed, 1);
+    WAIT_FOR(nodes_with(CARDS) > 0);
+    const pid_t frozen = start_child(take_one_turn, 1);
+    WAIT_FOR(queues_hold(2));
     struct holder *cancelled = start_acquire(OPEN(), "k", REDLOCK_OPTIONS(WAITING));
     WAIT_FOR(queues_hold(3));
     const pid_t last = start_child(take_one_turn, 7);
     WAIT_FOR(queues_hold(4));
-    kill(waiters[0], SIGKILL);
-    freeze_child(waiters[1]);
+    kill(killed, SIGKILL);
+    freeze_child(frozen);
     assert_status(release(cancelled), REDLOCK_OK);
     release(holder);
     assert_int_equal(await_child(last), 0);
-    thaw_child(waiters[1]);
-    assert_int_equal(await_child(waiters[1]), 0);
-    WAIT_FOR(keys_on_nodes() == 0);
+    thaw_child(frozen);
+    assert_int_equal(await_child(frozen), 0);
+
+    WAIT_FOR(only_one_card_is_left());
+    assert_true(nodes_with(CARDS) > 0);
+    for (uint32_t i = 0; i < node_count; i++) {
+        const int64_t left_ms = server_number(&nodes[i], "PTTL " CARDS);
+        assert_true(left_ms != -1 && left_ms <= 120000);
+    }
 }
 
 static int hold_and_crash(uint32_t unused) {
