@@ -15,7 +15,7 @@ paths = declare_dependency(
 )
 
 rig = static_library('rig', 'unit/rig.c', dependencies: [internals_dep, cmocka, paths])
-foreach name : ['address', 'address_map', 'alarms', 'attempts', 'claims', 'clock', 'fences', 'log', 'opposition', 'renewal', 'rosters', 'ruling', 'sized', 'validity', 'votes']
+foreach name : ['address', 'address_map', 'alarms', 'attempts', 'claims', 'clock', 'connection', 'fences', 'log', 'opposition', 'renewal', 'rosters', 'ruling', 'sized', 'validity', 'votes']
   test(name, executable('test_' + name, 'unit/test_' + name + '.c', link_with: rig,
                         dependencies: [internals_dep, cmocka, paths]),
        suite: ['unit', 'virtual'])

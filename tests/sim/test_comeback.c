@@ -61,9 +61,7 @@ TEST(a_key_that_is_back_in_time_counts_though_its_holder_stalls_before_the_answe
     const struct actor *a = START(A, .renew = true);
     world.hosts[A].reply_delay_ns[0] = 10 * NS_PER_MS;
     restart(0);
-    while (node_look(&world, 0, "k").value[0] == '\0') {
-        pass_ms(1);
-    }
+    until_key_is_on(0);
     pause_until_ms(A, now_ms() + 3500);
     pass_ms(20000);
     assert_string_equal(a->events, "A");

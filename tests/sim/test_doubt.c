@@ -123,7 +123,7 @@ TEST(a_client_that_stalls_between_its_writes_does_not_pass_over_the_last_node) {
         world.random += draws;
         world.stall_odds = 3;
         world.short_write_odds = draws % 4 == 0 ? 0 : 3;
-        world.stall_ns = 2 * NS_PER_S;
+        world.stall_ns = 3 * NS_PER_S;
         assert_int_not_equal(
             outcome_of(launch(B, "k", REDLOCK_OPTIONS(.wait_ms = draws % 3 * 10000))), REDLOCK_OK);
         world.stall_odds = world.short_write_odds = 0;
@@ -165,9 +165,7 @@ TEST(it_also_waits_for_a_node_that_is_still_connecting) {
         world.hosts[C].delay_ns[2] = 300 * NS_PER_MS;
         join(C, NULL);
         const struct actor *c = launch(C, "k", NULL);
-        while (node_look(&world, 0, "k").value[0] == '\0') {
-            pass_ms(1);
-        }
+        until_key_is_on(0);
         pass_ms(1);
         world.hosts[C].delay_ns[2] = 20 * NS_PER_MS;
         pause_until_ms(C, now_ms() + pause_ms);

@@ -132,6 +132,12 @@ void pass_ms_with_one_holder(int64_t ms) {
     world.after_step = NULL;
 }
 
+void until_key_is_on(uint32_t node) {
+    while (node_look(&world, node, "k").value[0] == '\0') {
+        pass_ms(1);
+    }
+}
+
 void restart(uint32_t node) {
     node_kill(&world, node);
     node_start(&world, node);

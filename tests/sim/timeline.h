@@ -38,6 +38,8 @@ redlock_status init_nodes(const char *nodes, uint32_t flags);
 int64_t now_ms(void);
 void until_ms(int64_t ms);
 void pass_ms(int64_t ms);
+/* Lets time pass until the node has the key "k". */
+void until_key_is_on(uint32_t node);
 
 /* Both acquire. The second then lets a few round trips pass. */
 struct actor *launch(uint32_t host, const char *name, const redlock_options *options);
