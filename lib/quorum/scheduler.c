@@ -99,8 +99,8 @@ void scheduler_answer(uint32_t node, const struct command *command, const struct
 
 bool scheduler_may_resend(uint32_t node, const struct command *command) {
     const struct task *task = asker_of(command);
-    /* An adoption has one token, and goes on before its slower nodes have taken that. */
-    if (task == NULL || (command->round != task->round.id && command->op != OP_ADOPT)) {
+    if (task == NULL ||
+        (command->round != task->round.id && !operations[command->op].outlasts_round)) {
         return false;
     }
     for (size_t residue = 0; residue < RESIDUES; residue++) {

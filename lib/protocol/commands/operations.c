@@ -204,7 +204,8 @@ const struct operation operations[] = {
                     .keys = {KEY_OWN}, .raises_marks = true,
                     .item = {FIELD_KEPT_TOKEN, FIELD_TTL_MS, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN,
                              FIELD_VALUE, FIELD_BUCKET, FIELD_FENCE}},
-    [OP_ADOPT]   = {LOCK_SCRIPT(SWAP), .read = read_extension, .votes = true, LEAVES_TOKEN,
+    /* An adoption has one token, and goes on before its slower nodes have taken that. */
+    [OP_ADOPT]   = {LOCK_SCRIPT(SWAP), .read = read_extension, .votes = true, LEAVES_TOKEN, .outlasts_round = true,
                     .keys = {KEY_OWN}, .item = {FIELD_TOKEN, FIELD_TTL_MS, FIELD_OLD_TOKEN, FIELD_NEXT_TOKEN}},
     [OP_UNDO_ADOPT] = {LOCK_SCRIPT(SWAP), .read = read_extension, .cleans_up = true,
                        .keys = {KEY_OWN}, .item = {FIELD_NEXT_TOKEN, FIELD_TTL_MS, FIELD_TOKEN, FIELD_TOKEN}},

@@ -203,6 +203,7 @@ struct operation {
     bool leaves[RESIDUES];
     bool votes;     /* its answer counts only by the node's age: see protocol/commands/session.h */
     bool cleans_up; /* it is sent to any node, and again after a reconnect, until it is answered */
+    bool outlasts_round; /* it is still wanted when its task has gone on to a later round */
     /* All shared keys have one value, so no copy would show what a plain form has done. */
     bool is_always_copying;
     uint32_t load;      /* for an observer's: how many of a batch's BATCH_MAX places each takes */
