@@ -10,6 +10,8 @@
  * on reads keeps a chatty peer from holding up the loop. */
 enum { READ_SIZE = 16384, READS_MAX = 16 };
 
+enum { TICKS_PER_STEP = 10 };
+
 static void try_next_address(struct connection *connection, struct fault *fault);
 static void on_poll(uv_poll_t *poll, int status, int events);
 
@@ -183,25 +185,14 @@ static void on_poll(uv_poll_t *poll, int status, int events) {
     }
 }
 
-static void on_timeout(uv_timer_t *timer);
-
-static void start_step(struct connection *connection, enum connection_state state,
-                       uint64_t timeout_ms) {
-    connection->state = state;
-    uv_update_time(connection->network->loop);
-    uv_timer_start(&connection->timer, on_timeout, timeout_ms, 0);
-}
-
-static void on_timeout(uv_timer_t *timer) {
+static void on_tick(uv_timer_t *timer) {
     struct connection *connection = timer->data;
-    struct pollfd ready = {connection->fd, connection->events == UV_WRITABLE ? POLLOUT : POLLIN, 0};
     struct fault fault;
+    if (--connection->ticks_left > 0) {
+        return;
+    }
     if (connection->state == CONNECTION_RESOLVING) {
         fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "looking up its name takes too long");
-    } else if (poll(&ready, 1, 0) == 1) {
-        /* It was the loop that was late. */
-        start_step(connection, connection->state, connection->network->step_timeout_ms);
-        return;
     } else if (connection->state == CONNECTION_SECURING) {
         fault_set(&fault, REDLOCK_NODE_SLOW,
                   "the TLS handshake timed out, as it does on a port that needs redis://");
@@ -209,6 +200,16 @@ static void on_timeout(uv_timer_t *timer) {
         fault_set(&fault, REDLOCK_NODE_UNREACHABLE, "connecting timed out");
     }
     try_next_address(connection, &fault);
+}
+
+/* A stall of ours must not count against the node. However long it is, it takes only one tick. */
+static void start_step(struct connection *connection, enum connection_state state,
+                       uint64_t timeout_ms) {
+    const uint64_t tick_ms = (timeout_ms + TICKS_PER_STEP - 1) / TICKS_PER_STEP;
+    connection->state = state;
+    connection->ticks_left = TICKS_PER_STEP;
+    uv_update_time(connection->network->loop);
+    uv_timer_start(&connection->timer, on_tick, tick_ms, tick_ms);
 }
 
 static bool dial(struct connection *connection, const struct peer *peer, struct fault *fault) {

@@ -39,6 +39,7 @@ struct connection {
     uint32_t number;
     enum connection_state state;
     uv_timer_t timer;
+    uint32_t ticks_left; /* of the timer, until this step of opening has failed */
 
     struct resolver *resolver; /* its node's */
     uint32_t first;            /* of the resolver's peers, in this attempt */

@@ -59,6 +59,20 @@ TEST(a_stalled_and_then_failing_lookup_holds_nothing_up) {
     connected(client);
 }
 
+/* The node would not be waited for, though it may be the only one that shows a lock. */
+TEST(a_stalled_loop_does_not_time_a_lookup_out) {
+    start_nodes(1);
+    resolve_to(nodes[0].port, 0);
+    stalls = true;
+    redlock_client *client = OPEN(.nodes = "node.test", .timeout_ms = 100);
+    uv_run(&loop, UV_RUN_NOWAIT);
+    sleep_ms(300); /* the stall */
+    uv_run(&loop, UV_RUN_NOWAIT);
+    assert_int_equal(node_of(client, 0).errors, 0);
+    WAIT_FOR(strstr(node_of(client, 0).detail, "takes too long") != NULL);
+    stalls = false;
+}
+
 TEST(every_address_is_tried_and_a_move_is_followed) {
     start_nodes(3);
     server_kill(&nodes[0]);
@@ -160,6 +174,7 @@ int main(void) {
         IT(a_lookup_that_hangs_does_not_hold_up_exit),
         IT(localhost_resolves),
         IT(a_stalled_and_then_failing_lookup_holds_nothing_up),
+        IT(a_stalled_loop_does_not_time_a_lookup_out),
         IT(every_address_is_tried_and_a_move_is_followed),
         IT(a_mute_address_does_not_hide_the_next),
         IT(the_last_good_address_outlives_the_resolver),
