@@ -352,6 +352,14 @@ static void fill_caches(void) {
     }
 }
 
+static uint64_t count_evictions(void) {
+    uint64_t count = 0;
+    for (uint32_t node = 0; node < NODES; node++) {
+        count += (uint64_t)server_info(&nodes[node], "stats", "evicted_keys:");
+    }
+    return count;
+}
+
 static void recover(uint32_t index) {
     struct victim *victim = &victims[index];
     victim->back_us = 0;
@@ -414,9 +422,15 @@ static void recover_those_due(int64_t now_us) {
 }
 
 /* Returns how many there were. */
-static uint64_t cause_faults(int64_t end_us) {
+static uint64_t cause_faults(int64_t seconds) {
     uint64_t faults = 0;
-    for (; clock_us() < end_us; sleep_ms(eviction_policy != NULL ? 2 : draw(300))) {
+    recover_those_due(clock_us());
+    /* The time counts from when the caches are full, however slow the machine is. */
+    while (eviction_policy != NULL && count_evictions() == 0) {
+        fill_caches();
+    }
+    for (const int64_t end_us = clock_us() + seconds * 1000000; clock_us() < end_us;
+         sleep_ms(eviction_policy != NULL ? 2 : draw(300))) {
         recover_those_due(clock_us());
         if (eviction_policy != NULL) {
             fill_caches();
@@ -425,10 +439,7 @@ static uint64_t cause_faults(int64_t end_us) {
             faults += setup != NULL && upheaval_strike(history->count);
         }
     }
-    for (uint32_t node = 0; eviction_policy != NULL && node < NODES; node++) {
-        faults += (uint64_t)server_info(&nodes[node], "stats", "evicted_keys:");
-    }
-    return faults;
+    return eviction_policy != NULL ? count_evictions() : faults;
 }
 
 static bool eviction_has_cost_no_lock(uint64_t faults) {
@@ -442,8 +453,10 @@ static bool eviction_has_cost_no_lock(uint64_t faults) {
 static bool everyone_is_served(void) {
     const int64_t end_us = clock_us() + 120000000;
     for (uint32_t each = 0; each < CLIENTS * KINDS; each++) {
-        const _Atomic uint64_t *grants = &history->grants_of[each / KINDS][each % KINDS];
-        for (const uint64_t before = *grants; *grants == before; sleep_ms(1)) {
+        history->grants_of[each / KINDS][each % KINDS] = 0;
+    }
+    for (uint32_t each = 0; each < CLIENTS * KINDS; each++) {
+        for (; history->grants_of[each / KINDS][each % KINDS] == 0; sleep_ms(1)) {
             if (clock_us() > end_us) {
                 printf("FAILED: the faults have stopped, and client %u gets no lock of kind %u\n",
                        each / KINDS, each % KINDS);
@@ -606,7 +619,7 @@ int main(int argc, char **argv) {
 
     pid_t bystanders[SITES + 1] = {0};
     start_bystanders(bystanders);
-    const uint64_t faults = cause_faults(clock_us() + arguments.seconds * 1000000);
+    const uint64_t faults = cause_faults(arguments.seconds);
     recover_those_due(INT64_MAX);
     if (setup != NULL) {
         upheaval_end();
