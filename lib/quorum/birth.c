@@ -65,10 +65,12 @@ static bool take_record(struct birth *birth, const struct health *health,
     }
     const int64_t age_ms = earlier(health->clock_us / 1000 - record->born_ms, AGE_MAX_MS);
     birth->shown_ns = exchange.heard_ns - age_ms * NS_PER_MS;
-    /* A slow answer must not put a node that has just voted back in its guard, so we keep the
-     * earliest date. But holders allow for our drift only from the birth on. */
-    const bool was_past = !is_news && birth->shared.ns <= birth->clock.latest.heard_ns;
-    birth->shared.ns = was_past ? earlier(birth->shared.ns, birth->shown_ns) : birth->shown_ns;
+    /* A slow answer must not put a node back in its guard, so we keep the earliest date. Holders
+     * allow for our drift only from the birth on, so until then we do. */
+    const int64_t ahead_ms = later(-age_ms, 0);
+    const int64_t drift_ms = ahead_ms * 1000000 / (1000000 - exchange.drift_ppm) - ahead_ms;
+    birth->shared.ns =
+        earlier(is_news ? NEVER : birth->shared.ns, birth->shown_ns + drift_ms * NS_PER_MS);
     birth->shared.source = record->cause;
     if (is_news) {
         birth->earliest_ns = exchange.asked_ns - later(age_ms, 0) * NS_PER_MS;

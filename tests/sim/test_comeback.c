@@ -122,6 +122,13 @@ TEST(a_fast_clock_gains_nothing_from_the_time_before_a_promoted_nodes_birth) {
     }
 }
 
+static void promote_until_recorded(void) {
+    node_promote(&world, 0, true);
+    while (node_record(&world, 0).cause != REDLOCK_AGE_PROMOTION) {
+        pass_ms(1);
+    }
+}
+
 TEST(a_holders_slow_clock_gains_nothing_from_that_time_either) {
     begin(1, 0);
     node_set(&world, 0, "backlog", 1);
@@ -130,10 +137,7 @@ TEST(a_holders_slow_clock_gains_nothing_from_that_time_either) {
     const struct actor *a = START(A, .ttl_ms = 30000, .renew = true);
     pass_ms(100);
     world.hosts[A].delay_ns[0] = world.hosts[A].reply_delay_ns[0] = 10 * NS_PER_MS;
-    node_promote(&world, 0, true);
-    while (node_record(&world, 0).cause != REDLOCK_AGE_PROMOTION) {
-        pass_ms(1);
-    }
+    promote_until_recorded();
     /* A has read the record, and its key is held up until B has come and gone. */
     pass_ms(25);
     cut(A, 0, now_ms() + 6575);
@@ -143,6 +147,53 @@ TEST(a_holders_slow_clock_gains_nothing_from_that_time_either) {
     release(b);
     pass_ms(40000);
     assert_contains(a->events, "L");
+}
+
+static const struct actor *begin_with_a_holder_that_replicas_back(void) {
+    begin(1, 0);
+    node_set(&world, 0, "backlog", 1);
+    world.hosts[A].reply_delay_ns[0] = 10 * NS_PER_MS;
+    join(A, NULL);
+    return START(A, .renew = true);
+}
+
+/* Runs until the node has answered A's ping of that time, and A has yet to read the answer. */
+static void until_a_ping_is_answered(int64_t after_ms) {
+    const struct link *link = &world.hosts[A].client->endpoints[0].links[FOR_COMMANDS];
+    pass_ms(after_ms);
+    while (link->session->ping_steps != 0) {
+        pass_ms(1);
+    }
+    while (link->session->ping_steps == 0) {
+        pass_ms(1);
+    }
+    pass_ms(2);
+}
+
+TEST(a_holder_that_reads_an_answer_late_before_a_birth_keeps_its_lock) {
+    for (int64_t left_ms = 100; left_ms <= 1000; left_ms += 100) {
+        const struct actor *a = begin_with_a_holder_that_replicas_back();
+        pass_ms(100);
+        promote_until_recorded();
+        until_a_ping_is_answered(200);
+        pause_until_ms(A, now_ms() + (int64_t)redlock_remaining_ms(a->lock) - left_ms);
+        pass_ms(20000);
+        assert_string_equal(a->events, "ARV");
+        teardown(NULL);
+    }
+}
+
+TEST(a_taker_that_reads_an_answer_late_around_a_birth_gets_a_free_name) {
+    for (int64_t after_ms = 200; after_ms < 6000; after_ms += 1000) {
+        begin_with_a_holder_that_replicas_back();
+        pass_ms(100);
+        promote_until_recorded();
+        until_a_ping_is_answered(after_ms);
+        pause_until_ms(A, now_ms() + 60000);
+        pass_ms(59999);
+        assert_status(outcome_of(launch(A, "other", NULL)), REDLOCK_OK);
+        teardown(NULL);
+    }
 }
 
 TEST(a_node_of_an_earlier_lease_is_not_carried) {
@@ -305,6 +356,8 @@ int main(void) {
         TIMELINE(a_key_that_is_back_after_the_guard_of_a_client_with_a_faster_clock_is_late),
         TIMELINE(a_fast_clock_gains_nothing_from_the_time_before_a_promoted_nodes_birth),
         TIMELINE(a_holders_slow_clock_gains_nothing_from_that_time_either),
+        TIMELINE(a_holder_that_reads_an_answer_late_before_a_birth_keeps_its_lock),
+        TIMELINE(a_taker_that_reads_an_answer_late_around_a_birth_gets_a_free_name),
         TIMELINE(a_node_of_an_earlier_lease_is_not_carried),
         TIMELINE(keys_that_are_deleted_with_no_birth_mean_lost),
         TIMELINE(a_holder_learns_at_once_that_a_clock_step_has_taken_its_keys),
