@@ -188,7 +188,8 @@ class Setups(Command):
         wait_for(all_vote)
 
     def assert_kept(self, holder, fence, rival, stdin="\n"):
-        self.assertFalse(select.select([rival.stdout], [], [], 0)[0], "the rival got in")
+        if select.select([rival.stdout], [], [], 0)[0]:
+            self.fail(f"the rival got in or ended\nholder: {holder.communicate(stdin)}\nrival: {rival.communicate(stdin)}")
         self.assertIsNone(holder.poll())
         self.finish(holder, stdin=stdin)
         self.assertGreater(int(rival.stdout.readline()), fence)
