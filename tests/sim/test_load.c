@@ -54,6 +54,36 @@ TEST(a_burst_of_acquires_does_not_crowd_out_a_renewal) {
     assert_string_equal(a->events, "A");
 }
 
+TEST(a_holder_keeps_its_lock_on_nodes_that_answer_after_the_timeout) {
+    for (uint32_t run = 0; run < 12; run++) {
+        const uint32_t node_count = 1 + run % 3 * 2;
+        begin(node_count, 0);
+        join(A, NULL);
+        start_all(A, "a b", REDLOCK_OPTIONS(.renew = true));
+        START(A, .renew = true, .slots = 2);
+        START(A, .renew = true, .shared = true);
+        start(A, "plain", REDLOCK_OPTIONS(.renew = true));
+        for (uint32_t node = 0; node < node_count; node++) {
+            world.hosts[A].reply_delay_ns[node] = (600 + run / 3 * 500) * NS_PER_MS;
+        }
+        pass_ms(60000);
+        for (size_t i = 0; i < actor_count; i++) {
+            assert_lacks(actors[i].events, "L");
+        }
+        teardown(NULL);
+    }
+}
+
+TEST(a_renewal_stops_waiting_for_a_frozen_node_when_another_is_back) {
+    begin(3, 1);
+    const struct actor *a = START(A, .renew = true);
+    cut(A, 2, 4500);
+    until_ms(2400);
+    world.nodes[1].frozen_until_ns = NEVER;
+    until_ms(30000);
+    assert_string_equal(a->events, "A");
+}
+
 static void count_result(const redlock_finding *finding, redlock_status status, void *count) {
     *(uint32_t *)count += finding == NULL && status == REDLOCK_OK;
 }
@@ -93,6 +123,8 @@ int main(void) {
         TIMELINE(an_acquire_takes_one_round_trip_to_the_median_node),
         TIMELINE(a_frozen_node_has_a_bounded_backlog),
         TIMELINE(a_burst_of_acquires_does_not_crowd_out_a_renewal),
+        TIMELINE(a_holder_keeps_its_lock_on_nodes_that_answer_after_the_timeout),
+        TIMELINE(a_renewal_stops_waiting_for_a_frozen_node_when_another_is_back),
         TIMELINE(a_burst_of_observers_does_not_crowd_out_locks),
         TIMELINE(observers_have_a_limit),
     };

@@ -159,8 +159,32 @@ static void judge_raise(struct lock *lock, int64_t now_ns) {
     }
 }
 
+static int64_t pause_ns(struct lock *lock) {
+    return lock_jitter_ns(lock, ms_to_ns(lock->ttl_ms) / 16);
+}
+
+/* A node answers in order, so a second renewal could not overtake this one, and would only add to
+ * the load. So a renewal also waits for nodes that are passed over, and its deadline moves on
+ * unless the other nodes are a quorum. */
+static bool awaits_slow_nodes(struct lock *lock, int64_t now_ns) {
+    struct round *round = ROUND(lock);
+    const struct nodes *nodes = round->nodes;
+    if (lock->holding.extend == EXTEND_WANTED || is_quorum(nodes, round->yes & round->voters) ||
+        !is_quorum(nodes, (round->yes | round->pending) & round->voters)) {
+        return false;
+    }
+    if (now_ns >= round->request.deadline_ns &&
+        !is_quorum(nodes, nodes->usable & ~round->pending)) {
+        round->request.deadline_ns = now_ns + pause_ns(lock);
+    }
+    return now_ns < round->request.deadline_ns;
+}
+
 static void judge_extension(struct lock *lock, int64_t now_ns) {
     struct holding *holding = &lock->holding;
+    if (awaits_slow_nodes(lock, now_ns)) {
+        return;
+    }
     const enum round_result result = round_judge(ROUND(lock), ALL_NODES, now_ns);
     if (result == ROUND_WON) {
         const int64_t until_ns =
@@ -176,8 +200,7 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
         }
     } else if (result == ROUND_LOST) {
         lock->locks->stats.extensions_failed++;
-        const int64_t pause_ns = lock_jitter_ns(lock, ms_to_ns(lock->ttl_ms) / 16);
-        holding->renew_ns = later(holding->renew_ns, now_ns + pause_ns);
+        holding->renew_ns = later(holding->renew_ns, now_ns + pause_ns(lock));
         /* A round that fails as it starts has heard nobody, and this turn's callbacks are over. */
         if (now_ns > holding->round_start_ns) {
             broken_blame_seal(lock);
