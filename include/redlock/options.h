@@ -118,8 +118,7 @@ typedef struct redlock_client_options {
 
     /* The longest wait for a round of replies, from 10 ms to 1 hour; default 1,000. A node that is
      * silent for half of it is passed over until it answers. An attempt whose majority includes a
-     * node that has lately restarted may wait as long again for the other nodes. A renewal
-     * waits beyond it for nodes that it cannot do without. */
+     * node that has lately restarted may wait as long again for the other nodes. */
     uint64_t timeout_ms;
     uint32_t drift_ppm; /* how far clock rates may differ; default 100,000 (10%), at most 250,000 */
     uint32_t max_locks; /* handles alive at once; default 1,000,000 */

@@ -196,6 +196,44 @@ TEST(a_taker_that_reads_an_answer_late_around_a_birth_gets_a_free_name) {
     }
 }
 
+TEST(a_holder_keeps_its_lock_when_all_nodes_are_back_just_before_it_runs_out) {
+    for (uint64_t draws = 0; draws < 10; draws++) {
+        begin(3, 1);
+        world.random += draws;
+        const struct actor *a = START(A, .renew = true);
+        const int64_t back_ms = now_ms() + (int64_t)redlock_remaining_ms(a->lock) - 400;
+        until_ms(3000);
+        for (uint32_t node = 0; node < 3; node++) {
+            cut(A, node, back_ms);
+        }
+        until_ms(back_ms - 1);
+        restart_all();
+        pass_ms(20000);
+        assert_string_equal(a->events, "ARV");
+        teardown(NULL);
+    }
+}
+
+/* The round stays open for longer than a holder has to come back. */
+TEST(a_vote_from_before_a_birth_does_not_make_up_for_a_late_heal) {
+    begin(3, 0);
+    host_open(&world.hosts[A], REDLOCK_CLIENT_OPTIONS(.timeout_ms = 20000));
+    const struct actor *a = START(A, .ttl_ms = 30000, .renew = true);
+    node_kill(&world, 2);
+    until_ms(6500);
+    world.nodes[1].frozen_until_ns = 13000 * NS_PER_MS;
+    until_ms(7500);
+    node_flush(&world, 0, false);
+    join(B, NULL);
+    world.hosts[A].delay_ns[0] = 10 * NS_PER_MS;
+    while (inside_backlog(world.hosts[A].client, 0) == 0) {
+        pass_ms(1);
+    }
+    cut(A, 0, 11500);
+    until_ms(60000);
+    assert_contains(a->events, "L");
+}
+
 TEST(a_node_of_an_earlier_lease_is_not_carried) {
     begin(3, 1);
     const struct actor *a = START(A, .renew = true);
@@ -358,6 +396,8 @@ int main(void) {
         TIMELINE(a_holders_slow_clock_gains_nothing_from_that_time_either),
         TIMELINE(a_holder_that_reads_an_answer_late_before_a_birth_keeps_its_lock),
         TIMELINE(a_taker_that_reads_an_answer_late_around_a_birth_gets_a_free_name),
+        TIMELINE(a_holder_keeps_its_lock_when_all_nodes_are_back_just_before_it_runs_out),
+        TIMELINE(a_vote_from_before_a_birth_does_not_make_up_for_a_late_heal),
         TIMELINE(a_node_of_an_earlier_lease_is_not_carried),
         TIMELINE(keys_that_are_deleted_with_no_birth_mean_lost),
         TIMELINE(a_holder_learns_at_once_that_a_clock_step_has_taken_its_keys),

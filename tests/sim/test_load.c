@@ -54,34 +54,63 @@ TEST(a_burst_of_acquires_does_not_crowd_out_a_renewal) {
     assert_string_equal(a->events, "A");
 }
 
-TEST(a_holder_keeps_its_lock_on_nodes_that_answer_after_the_timeout) {
-    for (uint32_t run = 0; run < 12; run++) {
-        const uint32_t node_count = 1 + run % 3 * 2;
-        begin(node_count, 0);
+TEST(a_holder_keeps_its_lock_on_nodes_that_answer_late) {
+    const struct {
+        uint32_t node_count;
+        int64_t delay_ms;
+    } cases[] = {{1, 600}, {1, 1100}, {1, 2100}, {3, 600}, {5, 600}};
+    for (size_t run = 0; run < COUNT_OF(cases); run++) {
+        begin(cases[run].node_count, 0);
         join(A, NULL);
         start_all(A, "a b", REDLOCK_OPTIONS(.renew = true));
         START(A, .renew = true, .slots = 2);
         START(A, .renew = true, .shared = true);
         start(A, "plain", REDLOCK_OPTIONS(.renew = true));
-        for (uint32_t node = 0; node < node_count; node++) {
-            world.hosts[A].reply_delay_ns[node] = (600 + run / 3 * 500) * NS_PER_MS;
+        for (uint32_t node = 0; node < world.node_count; node++) {
+            world.hosts[A].reply_delay_ns[node] = cases[run].delay_ms * NS_PER_MS;
         }
         pass_ms(60000);
         for (size_t i = 0; i < actor_count; i++) {
-            assert_lacks(actors[i].events, "L");
+            assert_string_equal(actors[i].events, "A");
         }
         teardown(NULL);
     }
 }
 
+/* Its validity must count from the call. */
+TEST(an_extension_does_not_take_up_one_that_has_timed_out) {
+    begin(1, 1);
+    const struct actor *a = START(A);
+    cut(A, 0, 3000);
+    for (int64_t at_ms = 1000; at_ms <= 4000; at_ms += 3000) {
+        until_ms(at_ms);
+        assert_status(redlock_extend(a->lock, 10000, NULL, NULL), REDLOCK_OK);
+    }
+    pass_ms(10);
+    assert_in_range(redlock_remaining_ms(a->lock), 9800, 9900);
+}
+
+TEST(a_late_answer_does_not_cost_the_vote_of_a_node_that_was_healed_meanwhile) {
+    begin(3, 1);
+    const struct actor *a = START(A, .renew = true);
+    until_ms(3000);
+    node_kill(&world, 2);
+    world.nodes[1].frozen_until_ns = 6000 * NS_PER_MS;
+    until_ms(4000);
+    node_kill(&world, 0);
+    node_start(&world, 2);
+    until_ms(30000);
+    assert_string_equal(a->events, "A");
+}
+
 TEST(a_renewal_stops_waiting_for_a_frozen_node_when_another_is_back) {
     begin(3, 1);
     const struct actor *a = START(A, .renew = true);
-    cut(A, 2, 4500);
+    cut(A, 2, 9700);
     until_ms(2400);
     world.nodes[1].frozen_until_ns = NEVER;
     until_ms(30000);
-    assert_string_equal(a->events, "A");
+    assert_string_equal(a->events, "ARV");
 }
 
 static void count_result(const redlock_finding *finding, redlock_status status, void *count) {
@@ -123,7 +152,9 @@ int main(void) {
         TIMELINE(an_acquire_takes_one_round_trip_to_the_median_node),
         TIMELINE(a_frozen_node_has_a_bounded_backlog),
         TIMELINE(a_burst_of_acquires_does_not_crowd_out_a_renewal),
-        TIMELINE(a_holder_keeps_its_lock_on_nodes_that_answer_after_the_timeout),
+        TIMELINE(a_holder_keeps_its_lock_on_nodes_that_answer_late),
+        TIMELINE(an_extension_does_not_take_up_one_that_has_timed_out),
+        TIMELINE(a_late_answer_does_not_cost_the_vote_of_a_node_that_was_healed_meanwhile),
         TIMELINE(a_renewal_stops_waiting_for_a_frozen_node_when_another_is_back),
         TIMELINE(a_burst_of_observers_does_not_crowd_out_locks),
         TIMELINE(observers_have_a_limit),

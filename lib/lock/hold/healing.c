@@ -56,8 +56,11 @@ static int64_t in_time_until_ns(const struct lock *lock, uint32_t node) {
 
 /* A round then shows whether the lock still stands on enough of the others. */
 static void drop_backers(struct lock *lock, nodeset nodes) {
-    lock->holding.must_poll |= (lock->holding.healing.backers & nodes) != 0;
-    lock->holding.healing.backers &= ~nodes;
+    const nodeset dropped = lock->holding.healing.backers & nodes;
+    lock->holding.must_poll |= dropped != 0;
+    lock->holding.healing.backers &= ~dropped;
+    /* A vote from before the birth would make it a backer again. */
+    ROUND(lock)->voters &= ~dropped;
     ROUND(lock)->request.carried &= ~nodes;
 }
 

@@ -89,6 +89,22 @@ static void finish_extension(struct lock *lock, redlock_status status) {
     }
 }
 
+/* A node answers in order, so a second renewal could not overtake one that was too slow, and would
+ * only add to the load. If the first can still win, we go on with that. */
+static bool resume_renewal(struct lock *lock, uint32_t ttl_ms, int64_t now_ns) {
+    const struct holding *holding = &lock->holding;
+    struct round *round = ROUND(lock);
+    const bool is_same = !round->won && round->request.op == lock->steps->extend &&
+                         holding->round_ttl_ms == ttl_ms && holding->extend != EXTEND_WANTED;
+    const nodeset hopeful = (round->yes | round->pending) & round->nodes->usable;
+    if (!is_same || !is_quorum(round->nodes, hopeful & round->voters)) {
+        return false;
+    }
+    round->running = true;
+    round->request.deadline_ns = now_ns + lock_timeout_ns(lock);
+    return true;
+}
+
 void holding_start_round(struct lock *lock, int64_t now_ns) {
     struct holding *holding = &lock->holding;
     uint32_t ttl_ms = holding->extend == EXTEND_WANTED ? holding->extend_ttl_ms : 0;
@@ -100,7 +116,7 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
         ttl_ms = 1; /* which only shows where the key is */
     }
     const int64_t remaining_ns = left_ns(lock, now_ns);
-    if (ttl_ms == 0 || remaining_ns == 0) {
+    if (ttl_ms == 0 || remaining_ns == 0 || resume_renewal(lock, ttl_ms, now_ns)) {
         return;
     }
     holding->must_poll = false;
@@ -159,32 +175,8 @@ static void judge_raise(struct lock *lock, int64_t now_ns) {
     }
 }
 
-static int64_t pause_ns(struct lock *lock) {
-    return lock_jitter_ns(lock, ms_to_ns(lock->ttl_ms) / 16);
-}
-
-/* A node answers in order, so a second renewal could not overtake this one, and would only add to
- * the load. So a renewal also waits for nodes that are passed over, and its deadline moves on
- * unless the other nodes are a quorum. */
-static bool awaits_slow_nodes(struct lock *lock, int64_t now_ns) {
-    struct round *round = ROUND(lock);
-    const struct nodes *nodes = round->nodes;
-    if (lock->holding.extend == EXTEND_WANTED || is_quorum(nodes, round->yes & round->voters) ||
-        !is_quorum(nodes, (round->yes | round->pending) & round->voters)) {
-        return false;
-    }
-    if (now_ns >= round->request.deadline_ns &&
-        !is_quorum(nodes, nodes->usable & ~round->pending)) {
-        round->request.deadline_ns = now_ns + pause_ns(lock);
-    }
-    return now_ns < round->request.deadline_ns;
-}
-
 static void judge_extension(struct lock *lock, int64_t now_ns) {
     struct holding *holding = &lock->holding;
-    if (awaits_slow_nodes(lock, now_ns)) {
-        return;
-    }
     const enum round_result result = round_judge(ROUND(lock), ALL_NODES, now_ns);
     if (result == ROUND_WON) {
         const int64_t until_ns =
@@ -200,7 +192,9 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
         }
     } else if (result == ROUND_LOST) {
         lock->locks->stats.extensions_failed++;
-        holding->renew_ns = later(holding->renew_ns, now_ns + pause_ns(lock));
+        const int64_t pause_ns =
+            lock_jitter_ns(lock, earlier(ms_to_ns(lock->ttl_ms) / 16, left_ns(lock, now_ns) / 2));
+        holding->renew_ns = later(holding->renew_ns, now_ns + pause_ns);
         /* A round that fails as it starts has heard nobody, and this turn's callbacks are over. */
         if (now_ns > holding->round_start_ns) {
             broken_blame_seal(lock);
