@@ -234,6 +234,25 @@ TEST(a_vote_from_before_a_birth_does_not_make_up_for_a_late_heal) {
     assert_contains(a->events, "L");
 }
 
+TEST(a_fast_clock_does_not_cost_a_holder_a_node_that_is_born_within_its_lease) {
+    for (uint64_t left_ms = 3300; left_ms <= 3700; left_ms += 400) {
+        begin(1, 0);
+        node_set(&world, 0, "backlog", 1);
+        world.hosts[A].fast_ppm = 95000;
+        join(A, NULL);
+        const struct actor *a = START(A, .renew = true);
+        const int64_t back_ms =
+            now_ms() + (int64_t)((redlock_remaining_ms(a->lock) - left_ms) * 1000 / 1095);
+        cut(A, 0, back_ms);
+        until_ms(back_ms - 1);
+        node_promote(&world, 0, true);
+        host_reset(&world.hosts[A], 0, 0);
+        pass_ms(20000);
+        assert_int_equal(strchr(a->events, 'L') != NULL, left_ms < SUCCESSION_MS);
+        teardown(NULL);
+    }
+}
+
 TEST(a_node_of_an_earlier_lease_is_not_carried) {
     begin(3, 1);
     const struct actor *a = START(A, .renew = true);
@@ -398,6 +417,7 @@ int main(void) {
         TIMELINE(a_taker_that_reads_an_answer_late_around_a_birth_gets_a_free_name),
         TIMELINE(a_holder_keeps_its_lock_when_all_nodes_are_back_just_before_it_runs_out),
         TIMELINE(a_vote_from_before_a_birth_does_not_make_up_for_a_late_heal),
+        TIMELINE(a_fast_clock_does_not_cost_a_holder_a_node_that_is_born_within_its_lease),
         TIMELINE(a_node_of_an_earlier_lease_is_not_carried),
         TIMELINE(keys_that_are_deleted_with_no_birth_mean_lost),
         TIMELINE(a_holder_learns_at_once_that_a_clock_step_has_taken_its_keys),

@@ -14,6 +14,11 @@ int64_t locks_guard_ns(const struct locks *locks, uint32_t ttl_ms) {
                  locks->scheduler->nodes.least_guard_ns);
 }
 
+int64_t locks_carried_until_ns(const struct locks *locks, int64_t valid_until_ns, int64_t now_ns) {
+    const int64_t left_ns = later(valid_until_ns - now_ns, 0);
+    return valid_until_ns + left_ns / (1000000 - locks->drift_ppm) * locks->drift_ppm;
+}
+
 int64_t locks_born_before_ns(const struct locks *locks, uint32_t ttl_ms, int64_t start_ns) {
     return start_ns - locks_guard_ns(locks, ttl_ms);
 }

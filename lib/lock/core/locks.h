@@ -37,6 +37,10 @@ int64_t locks_validity_ns(const struct locks *locks, uint32_t ttl_ms);
 /* The guard of a lock with this TTL. */
 int64_t locks_guard_ns(const struct locks *locks, uint32_t ttl_ms);
 
+/* A carried vote counts if its node is born before this, so within the lease. A birth that is still
+ * to come is dated with the drift added, so that is added to the lease too. */
+int64_t locks_carried_until_ns(const struct locks *locks, int64_t valid_until_ns, int64_t now_ns);
+
 /* Only nodes born before this may vote in a round that starts at `start_ns`. */
 int64_t locks_born_before_ns(const struct locks *locks, uint32_t ttl_ms, int64_t start_ns);
 

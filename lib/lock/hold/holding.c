@@ -124,11 +124,12 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
     holding->round_ttl_ms = ttl_ms;
     holding->round_start_ns = now_ns;
     const enum op op = holding->wanted_fence != 0 ? OP_RAISE : lock->steps->extend;
+    const int64_t until_ns = locks_carried_until_ns(lock->locks, now_ns + remaining_ns, now_ns);
     round_open(ROUND(lock), (struct request){.op = op,
                                              .deadline_ns = now_ns + lock_timeout_ns(lock),
                                              .born_before_ns = lock_born_before_ns(lock, now_ns),
                                              .carried = healing_carried(lock),
-                                             .carried_until_ns = now_ns + remaining_ns});
+                                             .carried_until_ns = until_ns});
     round_send(ROUND(lock), ALL_NODES,
                lock_command(lock, op, ttl_ms,
                             op == OP_RAISE ? holding->wanted_fence : lock->handle.fence));

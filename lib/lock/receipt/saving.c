@@ -39,13 +39,15 @@ static void start(struct task *task, int64_t now_ns, uint64_t wall_us) {
     /* Every node that confirms is one more that the adopter can do without. */
     const int64_t wait_ns =
         earlier(task->scheduler->timeout_ns, (saving->valid_until_ns - now_ns) / 2);
-    round_open(round, (struct request){.op = is_saving ? OP_SAVE : OP_FIND,
-                                       .deadline_ns = now_ns + wait_ns,
-                                       .born_before_ns = locks_born_before_ns(
-                                           locks, (uint32_t)receipt->ttl_ms, now_ns),
-                                       .carried = saving->request.carried,
-                                       .carried_until_ns = saving->request.valid_until_ns,
-                                       .barred = barred});
+    round_open(round,
+               (struct request){
+                   .op = is_saving ? OP_SAVE : OP_FIND,
+                   .deadline_ns = now_ns + wait_ns,
+                   .born_before_ns = locks_born_before_ns(locks, (uint32_t)receipt->ttl_ms, now_ns),
+                   .carried = saving->request.carried,
+                   .carried_until_ns =
+                       locks_carried_until_ns(locks, saving->request.valid_until_ns, now_ns),
+                   .barred = barred});
     struct command command = {.token = saving->new_token,
                               .ttl_ms = is_saving ? ttl_ms : 0,
                               .writer.fence = receipt->fence};
