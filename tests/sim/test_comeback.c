@@ -354,6 +354,25 @@ TEST(a_holder_overwrites_what_an_earlier_hold_has_left) {
     }
 }
 
+TEST(a_holder_that_is_late_prolongs_its_key_from_a_snapshot) {
+    for (int is_reader = 0; is_reader <= 1; is_reader++) {
+        begin(1, 2);
+        const struct actor *a = START(A, .ttl_ms = 60000, .shared = is_reader);
+        until_ms(40000);
+        node_save(0);
+        assert_status(redlock_extend(a->lock, 60000, NULL, NULL), REDLOCK_OK);
+        const struct actor *b = START(B, .ttl_ms = 5000, .renew = true, WAITING);
+        const int64_t end_ms = now_ms() + (int64_t)redlock_remaining_ms(a->lock);
+        pause_until_ms(A, 45000);
+        restart_from_the_snapshot();
+        pass_ms_with_one_holder(50000);
+        assert_in_range(now_ms() + (int64_t)redlock_remaining_ms(a->lock), end_ms - 1, end_ms + 1);
+        pass_ms_with_one_holder(15000);
+        assert_string_equal(b->events, "A");
+        teardown(NULL);
+    }
+}
+
 TEST(a_holder_never_overwrites_another_librarys_value) {
     begin(1, 1);
     block(0, "60000");
@@ -425,6 +444,7 @@ int main(void) {
         TIMELINE(a_holder_outlives_an_eviction_that_its_renewal_is_the_first_to_see),
         TIMELINE(a_holder_comes_back_to_nodes_that_were_slow_to_load),
         TIMELINE(a_holder_overwrites_what_an_earlier_hold_has_left),
+        TIMELINE(a_holder_that_is_late_prolongs_its_key_from_a_snapshot),
         TIMELINE(a_holder_never_overwrites_another_librarys_value),
         TIMELINE(a_holder_never_overwrites_its_seal),
         TIMELINE(an_overwrite_that_is_delayed_until_another_has_the_lock_changes_nothing),

@@ -113,6 +113,47 @@ TEST(a_renewal_stops_waiting_for_a_frozen_node_when_another_is_back) {
     assert_string_equal(a->events, "ARV");
 }
 
+TEST(a_renewal_stops_waiting_for_a_lagging_node_when_another_is_back) {
+    begin(3, 1);
+    /* Their answers keep the lagging node from falling silent. */
+    for (int i = 0; i < 30; i++) {
+        char name[16];
+        (void)snprintf(name, sizeof name, "%d", i);
+        start(A, name, REDLOCK_OPTIONS(.ttl_ms = 3000, .renew = true));
+        pass_ms(23);
+    }
+    for (int64_t lag_ms = 0; lag_ms <= 2500; lag_ms += 20) {
+        world.hosts[A].reply_delay_ns[1] = lag_ms * NS_PER_MS;
+        pass_ms(100);
+    }
+    world.nodes[2].refuses_connections = true;
+    host_reset(&world.hosts[A], 2, 0);
+    pass_ms(200);
+    world.nodes[2].refuses_connections = false;
+    pass_ms(10000);
+    for (size_t i = 0; i < actor_count; i++) {
+        assert_true(redlock_remaining_ms(actors[i].lock) > 0);
+    }
+}
+
+/* The heal puts the key back only for the lease that is running. */
+TEST(a_renewal_is_not_taken_up_after_a_birth) {
+    begin(1, 2);
+    const struct actor *a = START(A, .ttl_ms = 300000, .renew = true);
+    const int64_t due_ms = now_ms() + (int64_t)redlock_remaining_ms(a->lock) - 200000;
+    until_ms(due_ms - 20);
+    world.nodes[0].frozen_until_ns = (due_ms + 1200) * NS_PER_MS;
+    until_ms(due_ms + 1300);
+    restart(0);
+    while (redlock_remaining_ms(a->lock) < 200000) {
+        assert_true(redlock_remaining_ms(a->lock) > 0);
+        world_run_until(&world, world.now_ns + 5 * NS_PER_US);
+    }
+    cut(A, 0, 999000);
+    START(B, .ttl_ms = 10000, .renew = true, WAITING);
+    pass_ms_with_one_holder(300000);
+}
+
 static void count_result(const redlock_finding *finding, redlock_status status, void *count) {
     *(uint32_t *)count += finding == NULL && status == REDLOCK_OK;
 }
@@ -156,6 +197,8 @@ int main(void) {
         TIMELINE(an_extension_does_not_take_up_one_that_has_timed_out),
         TIMELINE(a_late_answer_does_not_cost_the_vote_of_a_node_that_was_healed_meanwhile),
         TIMELINE(a_renewal_stops_waiting_for_a_frozen_node_when_another_is_back),
+        TIMELINE(a_renewal_stops_waiting_for_a_lagging_node_when_another_is_back),
+        TIMELINE(a_renewal_is_not_taken_up_after_a_birth),
         TIMELINE(a_burst_of_observers_does_not_crowd_out_locks),
         TIMELINE(observers_have_a_limit),
     };

@@ -52,6 +52,7 @@ TEST(a_batch_of_extensions_shortens_no_key_and_leaves_none_without_an_expiry) {
     for (uint32_t node = 0; node < 3; node++) {
         const struct sight sight = node_look(&world, node, "endless");
         NODE_RUN(&world, node, "SET", "endless", sight.value);
+        NODE_RUN(&world, node, "PEXPIRE", "longer", "60000");
     }
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         assert_status(redlock_extend(actors[i].lock, 5000, NULL, NULL), REDLOCK_OK);
@@ -59,8 +60,8 @@ TEST(a_batch_of_extensions_shortens_no_key_and_leaves_none_without_an_expiry) {
     pass_ms(100);
     for (uint32_t node = 0; node < 3; node++) {
         const int64_t node_ms = node_clock_ms(&world, node);
-        assert_in_range(node_look(&world, node, "longer").last_ms - node_ms, 9000, 10000);
-        assert_in_range(node_look(&world, node, "endless").last_ms - node_ms, 4800, 5000);
+        assert_in_range(node_look(&world, node, "longer").last_ms - node_ms, 59000, 60000);
+        assert_in_range(node_look(&world, node, "endless").last_ms - node_ms, 9800, 10000);
     }
 }
 

@@ -2,11 +2,18 @@
 
 #include <inttypes.h>
 
+/* Redis rounds an expiry to whole milliseconds, at both ends. */
+#define ROUNDING_NS (2 * NS_PER_MS)
+
 int64_t locks_validity_ns(const struct locks *locks, uint32_t ttl_ms) {
     /* A millionth of a millisecond is a nanosecond. */
     const int64_t drift_ns = (int64_t)ttl_ms * locks->drift_ppm;
-    /* Redis rounds an expiry to whole milliseconds, at both ends. */
-    return ms_to_ns(ttl_ms) - drift_ns - 2 * NS_PER_MS;
+    return ms_to_ns(ttl_ms) - drift_ns - ROUNDING_NS;
+}
+
+uint32_t locks_ttl_ms(const struct locks *locks, int64_t validity_ns) {
+    const int64_t ns_per_ms = NS_PER_MS - locks->drift_ppm;
+    return (uint32_t)((validity_ns + ROUNDING_NS + ns_per_ms - 1) / ns_per_ms);
 }
 
 int64_t locks_guard_ns(const struct locks *locks, uint32_t ttl_ms) {

@@ -34,6 +34,9 @@ struct locks {
 /* How long a grant of this TTL can be trusted, from the start of its round. */
 int64_t locks_validity_ns(const struct locks *locks, uint32_t ttl_ms);
 
+/* The shortest TTL that gives this validity. */
+uint32_t locks_ttl_ms(const struct locks *locks, int64_t validity_ns);
+
 /* The guard of a lock with this TTL. */
 int64_t locks_guard_ns(const struct locks *locks, uint32_t ttl_ms);
 

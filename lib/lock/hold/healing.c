@@ -81,10 +81,8 @@ static void allow_overwrite(const struct lock *lock, uint32_t node, int64_t vali
 static bool send_heal(struct lock *lock, uint32_t node, int64_t now_ns) {
     const struct nodes *nodes = ROUND(lock)->nodes;
     const int64_t left_ns = validity_left_ns(&lock->valid_until_ns, now_ns);
-    /* The key is to outlast the lease, also on a clock that runs fast. */
-    const int64_t ttl_ms = (left_ns / NS_PER_MS + 3) * 1000000 / (1000000 - lock->locks->drift_ppm);
-    struct command command =
-        lock_command(lock, lock->steps->heal, (uint32_t)ttl_ms, lock->handle.fence);
+    const uint32_t ttl_ms = locks_ttl_ms(lock->locks, left_ns);
+    struct command command = lock_command(lock, lock->steps->heal, ttl_ms, lock->handle.fence);
     if (nodeset_has(lock->holding.healing.backers, node)) {
         allow_overwrite(lock, node, now_ns + left_ns,
                         TOPIC(lock)->is_reader ? &command.reader.overwrite

@@ -90,15 +90,22 @@ static void finish_extension(struct lock *lock, redlock_status status) {
 }
 
 /* A node answers in order, so a second renewal could not overtake one that was too slow, and would
- * only add to the load. If the first can still win, we go on with that. */
+ * only add to the load. So we go on with the first, unless a node could now give a better answer.
+ */
 static bool resume_renewal(struct lock *lock, uint32_t ttl_ms, int64_t now_ns) {
     const struct holding *holding = &lock->holding;
     struct round *round = ROUND(lock);
     const bool is_same = !round->won && round->request.op == lock->steps->extend &&
                          holding->round_ttl_ms == ttl_ms && holding->extend != EXTEND_WANTED;
-    const nodeset hopeful = (round->yes | round->pending) & round->nodes->usable;
-    if (!is_same || !is_quorum(round->nodes, hopeful & round->voters)) {
+    if (!is_same) {
         return false;
+    }
+    const nodeset hopeful = (round->yes | round->pending) & round->voters;
+    FOR_EACH_NODE (node, round->nodes->usable) {
+        const bool may_have_forgotten = round->nodes->at[node].reborn_ns >= holding->round_start_ns;
+        if (!nodeset_has(hopeful, node) || may_have_forgotten) {
+            return false;
+        }
     }
     round->running = true;
     round->request.deadline_ns = now_ns + lock_timeout_ns(lock);
@@ -113,7 +120,7 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
         ttl_ms = (uint32_t)later(ttl_ms, lock->ttl_ms);
     }
     if (ttl_ms == 0 && holding->must_poll) {
-        ttl_ms = 1; /* which only shows where the key is */
+        ttl_ms = 1; /* which gives no new lease */
     }
     const int64_t remaining_ns = left_ns(lock, now_ns);
     if (ttl_ms == 0 || remaining_ns == 0 || resume_renewal(lock, ttl_ms, now_ns)) {
@@ -130,8 +137,10 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
                                              .born_before_ns = lock_born_before_ns(lock, now_ns),
                                              .carried = healing_carried(lock),
                                              .carried_until_ns = until_ns});
+    /* A yes must mean that the key outlasts the lease, even one that has come from a snapshot. */
+    const uint32_t key_ttl_ms = (uint32_t)later(ttl_ms, locks_ttl_ms(lock->locks, remaining_ns));
     round_send(ROUND(lock), ALL_NODES,
-               lock_command(lock, op, ttl_ms,
+               lock_command(lock, op, key_ttl_ms,
                             op == OP_RAISE ? holding->wanted_fence : lock->handle.fence));
 }
 
