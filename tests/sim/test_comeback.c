@@ -354,23 +354,43 @@ TEST(a_holder_overwrites_what_an_earlier_hold_has_left) {
     }
 }
 
+/* Its key is back from a snapshot, to end at 60 s. The holder sleeps until 45 s, too long to heal.
+ */
+static const struct actor *start_a_holder_that_outlasts_its_key(bool is_reader) {
+    begin(1, 2);
+    const struct actor *a = START(A, .ttl_ms = 60000, .shared = is_reader);
+    until_ms(40000);
+    node_save(0);
+    assert_status(redlock_extend(a->lock, 60000, NULL, NULL), REDLOCK_OK);
+    START(B, .ttl_ms = 5000, .renew = true, WAITING);
+    pause_until_ms(A, 45000);
+    restart_from_the_snapshot();
+    return a;
+}
+
 TEST(a_holder_that_is_late_prolongs_its_key_from_a_snapshot) {
     for (int is_reader = 0; is_reader <= 1; is_reader++) {
-        begin(1, 2);
-        const struct actor *a = START(A, .ttl_ms = 60000, .shared = is_reader);
-        until_ms(40000);
-        node_save(0);
-        assert_status(redlock_extend(a->lock, 60000, NULL, NULL), REDLOCK_OK);
-        const struct actor *b = START(B, .ttl_ms = 5000, .renew = true, WAITING);
+        const struct actor *a = start_a_holder_that_outlasts_its_key(is_reader);
         const int64_t end_ms = now_ms() + (int64_t)redlock_remaining_ms(a->lock);
-        pause_until_ms(A, 45000);
-        restart_from_the_snapshot();
         pass_ms_with_one_holder(50000);
         assert_in_range(now_ms() + (int64_t)redlock_remaining_ms(a->lock), end_ms - 1, end_ms + 1);
         pass_ms_with_one_holder(15000);
-        assert_string_equal(b->events, "A");
+        assert_string_equal(actors[1].events, "A");
         teardown(NULL);
     }
+}
+
+TEST(a_late_holder_polls_with_pauses_until_it_is_answered) {
+    const struct actor *a = start_a_holder_that_outlasts_its_key(false);
+    node_deny(0, "PTTL");
+    until_ms(52000);
+    node_allow(0, "PTTL");
+    pass_ms_with_one_holder(30000);
+    assert_lacks(a->events, "L");
+    redlock_stats stats = {.size = sizeof stats};
+    assert_status(redlock_client_stats(world.hosts[A].client, &stats), REDLOCK_OK);
+    assert_in_range(stats.extensions_failed, 2, 4);
+    assert_int_equal(stats.extended, 2);
 }
 
 TEST(a_holder_never_overwrites_another_librarys_value) {
@@ -445,6 +465,7 @@ int main(void) {
         TIMELINE(a_holder_comes_back_to_nodes_that_were_slow_to_load),
         TIMELINE(a_holder_overwrites_what_an_earlier_hold_has_left),
         TIMELINE(a_holder_that_is_late_prolongs_its_key_from_a_snapshot),
+        TIMELINE(a_late_holder_polls_with_pauses_until_it_is_answered),
         TIMELINE(a_holder_never_overwrites_another_librarys_value),
         TIMELINE(a_holder_never_overwrites_its_seal),
         TIMELINE(an_overwrite_that_is_delayed_until_another_has_the_lock_changes_nothing),

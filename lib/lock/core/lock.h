@@ -105,6 +105,7 @@ struct acquiring {
 /* The data of LOCK_HELD and LOCK_LOST. */
 struct holding {
     int64_t renew_ns;
+    int64_t poll_again_ns; /* unless a quorum has shown the key by then; or NEVER */
     int64_t renews_until_ns;
     int64_t rests_until_ns;
     const _Atomic int64_t *whole_heartbeat_ns; /* of what it is part of, or NULL */

@@ -24,6 +24,7 @@ void holding_begin(struct lock *lock, uint64_t fence, int64_t valid_until_ns, in
     lock->holding = (struct holding){
         .renews_until_ns = lock->max_hold_ms == 0 ? NEVER : start_ns + ms_to_ns(lock->max_hold_ms),
         .rests_until_ns = start_ns + ms_to_ns(lock->min_hold_ms),
+        .poll_again_ns = NEVER,
         .granted = granted};
     atomic_store(&lock->valid_until_ns, valid_until_ns);
     atomic_store_explicit(&lock->handle.heartbeat_ns, now_ns, memory_order_relaxed);
@@ -119,13 +120,14 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
         has_heartbeat(lock, now_ns)) {
         ttl_ms = (uint32_t)later(ttl_ms, lock->ttl_ms);
     }
-    if (ttl_ms == 0 && holding->must_poll) {
+    if (ttl_ms == 0 && (holding->must_poll || now_ns >= holding->poll_again_ns)) {
         ttl_ms = 1; /* which gives no new lease */
     }
     const int64_t remaining_ns = left_ns(lock, now_ns);
     if (ttl_ms == 0 || remaining_ns == 0 || resume_renewal(lock, ttl_ms, now_ns)) {
         return;
     }
+    holding->poll_again_ns = holding->must_poll ? now_ns : holding->poll_again_ns;
     holding->must_poll = false;
     broken_review_round(lock);
     holding->round_ttl_ms = ttl_ms;
@@ -137,7 +139,7 @@ void holding_start_round(struct lock *lock, int64_t now_ns) {
                                              .born_before_ns = lock_born_before_ns(lock, now_ns),
                                              .carried = healing_carried(lock),
                                              .carried_until_ns = until_ns});
-    /* A yes must mean that the key outlasts the lease, even one that has come from a snapshot. */
+    /* The key must outlast the lease, even if a snapshot has brought back an earlier expiry. */
     const uint32_t key_ttl_ms = (uint32_t)later(ttl_ms, locks_ttl_ms(lock->locks, remaining_ns));
     round_send(ROUND(lock), ALL_NODES,
                lock_command(lock, op, key_ttl_ms,
@@ -205,6 +207,7 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
         const int64_t pause_ns =
             lock_jitter_ns(lock, earlier(ms_to_ns(lock->ttl_ms) / 16, left_ns(lock, now_ns) / 2));
         holding->renew_ns = later(holding->renew_ns, now_ns + pause_ns);
+        holding->poll_again_ns = later(holding->poll_again_ns, now_ns + pause_ns);
         /* A round that fails as it starts has heard nobody, and this turn's callbacks are over. */
         if (now_ns > holding->round_start_ns) {
             broken_blame_seal(lock);
@@ -215,13 +218,23 @@ static void judge_extension(struct lock *lock, int64_t now_ns) {
     }
 }
 
-/* Queues a renewal if one is due, or else returns when one will be. */
+/* Queues a poll if one is due, or else returns when one will be. */
+static int64_t plan_poll(struct lock *lock, int64_t now_ns) {
+    struct holding *holding = &lock->holding;
+    const struct round *round = ROUND(lock);
+    if (round->request.op == lock->steps->extend && is_quorum(round->nodes, round->yes)) {
+        holding->poll_again_ns = NEVER;
+    }
+    if (!holding->must_poll && now_ns < holding->poll_again_ns) {
+        return holding->poll_again_ns;
+    }
+    task_queue(TASK(lock), PRIORITY_RENEWAL);
+    return NEVER;
+}
+
+/* The same for a renewal. */
 static int64_t renew(struct lock *lock, int64_t now_ns) {
     const struct holding *holding = &lock->holding;
-    if (holding->must_poll) {
-        task_queue(TASK(lock), PRIORITY_RENEWAL);
-        return NEVER;
-    }
     if (later(now_ns, holding->renew_ns) > holding->renews_until_ns) {
         return NEVER;
     }
@@ -267,6 +280,7 @@ int64_t holding_decide(struct lock *lock, int64_t now_ns) {
         task_notify(TASK(lock));
     }
     const int64_t notice_ns = now_ns + remaining_ns - (holding->at_risk ? LOSS_LEAD_NS : margin_ns);
-    return earlier(earlier(notice_ns, heal_ns),
-                   round->running ? round->request.deadline_ns : renew(lock, now_ns));
+    const int64_t round_ns = round->running ? round->request.deadline_ns
+                                            : earlier(plan_poll(lock, now_ns), renew(lock, now_ns));
+    return earlier(earlier(notice_ns, heal_ns), round_ns);
 }
