@@ -91,8 +91,7 @@ static void finish_extension(struct lock *lock, redlock_status status) {
 }
 
 /* A node answers in order, so a second renewal could not overtake one that was too slow, and would
- * only add to the load. So we go on with the first, unless a node could now give a better answer.
- */
+ * only add to the load. So we go on with the first, unless a node could now answer better. */
 static bool resume_renewal(struct lock *lock, uint32_t ttl_ms, int64_t now_ns) {
     const struct holding *holding = &lock->holding;
     struct round *round = ROUND(lock);
