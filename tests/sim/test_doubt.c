@@ -131,6 +131,33 @@ TEST(a_client_that_stalls_between_its_writes_does_not_pass_over_the_last_node) {
     }
 }
 
+static uint32_t writes;
+static uint32_t short_writes;
+
+/* B's socket to n2 takes one byte and is then full for some writes. B stalls before the next. */
+static size_t fill_and_stall(const struct wire *wire, size_t length) {
+    if (wire->host != &world.hosts[B] || wire->node != 2) {
+        return length;
+    }
+    if (++writes <= short_writes) {
+        return writes == 1 ? 1 : 0;
+    }
+    world.before_write = NULL;
+    host_stall(wire->host, 3 * NS_PER_S);
+    return length;
+}
+
+TEST(nor_does_one_that_stalls_before_the_end_of_a_command_has_left) {
+    for (short_writes = 1; short_writes <= 8; short_writes++) {
+        begin_with_a_long_lock_on_the_last_node();
+        writes = 0;
+        world.before_write = fill_and_stall;
+        assert_int_not_equal(outcome_of(launch(B, "k", NULL)), REDLOCK_OK);
+        assert_int_equal(writes, short_writes + 1);
+        teardown(NULL);
+    }
+}
+
 TEST(a_stall_before_the_quorum_leaves_a_far_node_its_whole_timeout) {
     for (uint64_t draws = 0; draws < 30; draws++) {
         begin_with_a_long_lock_on_the_last_node();
@@ -350,6 +377,7 @@ int main(void) {
         TIMELINE(a_slow_vote_gives_every_kind_of_lock_if_its_keys_are_still_there),
         TIMELINE(notes_that_were_read_just_after_a_birth_may_lack_a_long_lock),
         TIMELINE(a_client_that_stalls_between_its_writes_does_not_pass_over_the_last_node),
+        TIMELINE(nor_does_one_that_stalls_before_the_end_of_a_command_has_left),
         TIMELINE(a_stall_before_the_quorum_leaves_a_far_node_its_whole_timeout),
         TIMELINE(
             a_client_that_is_paused_after_its_quorum_still_asks_a_node_that_has_lost_its_scripts),

@@ -203,12 +203,16 @@ static size_t host_send(void *context, uint32_t connection, struct span bytes) {
         host_stall(host, world_draw(world, world->stall_ns));
     }
     struct wire *wire = wire_of(host, connection);
+    const size_t whole = bytes.length;
     if (world->short_write_odds != 0 && world_draw(world, world->short_write_odds) == 0) {
         /* A socket that is empty takes something. */
         const int64_t least = arrival_ns(wire, &wire->to_node) == NEVER;
         bytes.length = (size_t)later(world_draw(world, (int64_t)bytes.length), least);
-        host->has_more_to_write = true;
     }
+    if (world->before_write != NULL) {
+        bytes.length = world->before_write(wire, bytes.length);
+    }
+    host->has_more_to_write |= bytes.length < whole;
     if (wire->served && bytes.length > 0) {
         post_data(wire, &wire->to_node, bytes);
     }

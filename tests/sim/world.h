@@ -100,6 +100,8 @@ struct world {
     struct wire *wires[WIRES_MAX];
     uint32_t wire_count;
     uint64_t commands; /* that nodes have run, pings and handshakes aside */
+    /* Returns how many of the bytes the socket takes. It may stall the host. */
+    size_t (*before_write)(const struct wire *wire, size_t length);
     void (*after_step)(struct world *world);
     void (*after_deed)(struct world *world, const struct deed *deed);
 };
